@@ -1,0 +1,1 @@
+//! Tutti, a task runtime for CPUs and GPUs.
