@@ -1,0 +1,24 @@
+add_custom_target(samples)
+add_custom_target(demo)
+
+# tutti_add_sample(<source> [LIBRARIES <target>...] [TEST_ARGS <argument>...])
+#
+# Builds a program named after its source. The target demo runs it with no arguments. The ctest sample.<name>
+# runs it with TEST_ARGS, and passes if it exits with 0.
+function(tutti_add_sample source)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;TEST_ARGS")
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE Tutti::tutti Threads::Threads m ${arg_LIBRARIES})
+  add_dependencies(samples ${name})
+
+  # Samples print timings, so they run one at a time, once all are built.
+  add_custom_target(run_${name} COMMAND ${name} COMMENT "Running ${name}" USES_TERMINAL)
+  add_dependencies(run_${name} samples)
+  add_dependencies(demo run_${name})
+
+  add_test(NAME sample.${name} COMMAND ${name} ${arg_TEST_ARGS})
+  set_tests_properties(sample.${name} PROPERTIES LABELS sample TIMEOUT 60)
+endfunction()
+
+tutti_add_sample(hello_graph.c)
