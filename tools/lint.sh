@@ -38,12 +38,23 @@ lint_format() {
     c_sources | each clang-format --dry-run --Werror
 }
 
-# Headers are checked through the files that include them. The largest files start first.
+# tidy FOLDER: checks what that CMake build compiles, largest files first, and the headers they include.
+tidy() {
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$1/compile_commands.json" | sort -u | each ls -S |
+        each --max-args=1 --max-procs="$(nproc)" clang-tidy --quiet -p "$1"
+}
+
 lint_tidy() {
     use clang-tidy
     configure_tests
-    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/dev/compile_commands.json" | sort -u | each ls -S |
-        each --max-args=1 --max-procs="$(nproc)" clang-tidy --quiet -p "$build/dev"
+    tidy "$build/dev"
+}
+
+# The benchmarks are a project of their own, which needs an installed Tutti and the peers' headers.
+lint_bench() {
+    use clang-tidy
+    dev_bench --build-only
+    tidy "$build/bench"
 }
 
 lint_shell() {
@@ -56,12 +67,17 @@ lint_python() {
     use ruff mypy
     python_sources | each ruff format --no-cache --check
     python_sources | each ruff check --no-cache
-    python_sources | each mypy --strict --scripts-are-modules --cache-dir "$build/mypy"
+    # Each folder such as tests/bench is a program, whose imports start from there.
+    local folder
+    python_sources | each dirname | cut -d/ -f1-3 | sort -u | while read -r folder; do
+        python_sources | grep "^$folder/" | MYPYPATH=$folder each mypy --strict --explicit-package-bases \
+            --scripts-are-modules --cache-dir "$build/mypy/$folder"
+    done
 }
 
 dev_lint() {
     local linter
-    if (($# == 0)); then set -- format shell python rust tidy; fi
+    if (($# == 0)); then set -- format shell python rust tidy bench; fi
     for linter; do
         declare -F "lint_$linter" >/dev/null || die "there is no linter '$linter'; see ./dev help"
         echo "Linting: $linter"
