@@ -1,0 +1,1 @@
+"""What every benchmark suite shares: building, running drivers and printing tables."""
