@@ -7,7 +7,7 @@
 namespace bench {
 namespace {
 
-uint64_t mix(uint64_t value) { return (value ^ (value >> 32)) * 0x9e3779b97f4a7c15; }
+uint64_t mix(uint64_t value) { return (value ^ (value >> 32U)) * 0x9e3779b97f4a7c15; }
 
 } // namespace
 
@@ -36,7 +36,7 @@ Job::Job(Graph graph, uint32_t steps)
         value = mix(value);
     }
     // Adding an odd number to zero shows a task that ran twice or not at all.
-    results_[task] += value | 1;
+    results_[task] += value | 1U;
 }
 
 void Job::check() {
