@@ -1,1 +1,17 @@
 //! Tutti, a task runtime for CPUs and GPUs.
+//!
+//! The crate's only interface is the C ABI in `ffi`. A module uses only those in groups above its own;
+//! `docs/architecture.md` has the tour.
+
+mod error;
+mod sync;
+mod sys;
+mod tuning;
+
+mod task;
+
+mod executor;
+
+mod group;
+
+mod ffi;

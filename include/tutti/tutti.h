@@ -1,0 +1,439 @@
+// Tutti: a task runtime for CPUs and GPUs.
+//
+// Generated from src/ffi by `./dev header`. Do not edit.
+//
+// These rules hold for every call, unless its comment says otherwise:
+//
+// - A call that can fail returns a tutti_status and leaves a message for tutti_last_error(). A refused
+//   call changes nothing, and outputs are written only on success.
+// - NULL where a pointer is needed gives TUTTI_INVALID_ARGUMENT. An array may be NULL if it is empty.
+//   Strings and arrays that are passed in are copied.
+// - Option structs start with struct_size, which must be their sizeof. A zero field means the default,
+//   and a NULL struct means all defaults.
+// - Any thread may call, at any time. No lock is held during a body or callback, so those may call too.
+// - Objects may be destroyed in any order, on any thread, while work that uses them is in flight. The
+//   pointer must not be passed to a later call.
+// - Timeouts are in nanoseconds. 0 polls and TUTTI_FOREVER never expires.
+// - After fork(), what the child inherited gives TUTTI_INVALID_HANDLE, and new objects work.
+
+#ifndef TUTTI_TUTTI_H
+#define TUTTI_TUTTI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// A timeout that never expires.
+#define TUTTI_FOREVER UINT64_MAX
+
+// Every task goes to the host's workers, and the scheduler starts no worker of its own for them.
+#define TUTTI_SCHEDULER_HOST_WORKERS_ONLY 1
+
+// Pin the workers, in order, to the CPUs that the creating thread may use.
+#define TUTTI_SCHEDULER_PIN_WORKERS 2
+
+// The task ends only once `tutti_task_complete` has been called for it.
+#define TUTTI_TASK_DEFERRED 1
+
+// The largest `tutti_task_options.arg_size`.
+#define TUTTI_MAX_ARG_SIZE 56
+
+// Waits for a set of tasks, a count that the host notifies, or both. It can be filled again and again.
+typedef struct tutti_barrier tutti_barrier;
+
+// A body's view of its task. It lasts until the body returns. Any thread may use its getters; the other
+// calls are for the body's own thread.
+typedef struct tutti_context tutti_context;
+
+// Runs tasks, on workers of its own or on the host's.
+typedef struct tutti_scheduler tutti_scheduler;
+
+// Tasks by integer key. Naming a key creates its task, so tasks can be spawned in any order.
+typedef struct tutti_space tutti_space;
+
+// Room for the host to run one task at a time. It gets the tasks that have a `host_task`, and under
+// `TUTTI_SCHEDULER_HOST_WORKERS_ONLY` all the others.
+typedef struct tutti_worker tutti_worker;
+
+// What every call that can fail returns. Anything but `TUTTI_OK` leaves a message for `tutti_last_error`.
+typedef int32_t tutti_status;
+
+typedef struct tutti_scheduler_options {
+    uint32_t struct_size;
+    // 0 means as many as the CPU set and the CPU quota allow.
+    uint32_t num_workers;
+    // Any of `TUTTI_SCHEDULER_*`.
+    uint32_t flags;
+    // How many tasks may be blocked in waits at once, each replaced by a spare thread. 0 means 256.
+    uint32_t max_spare_threads;
+} tutti_scheduler_options;
+
+// Tells the host that a task has been assigned to one of its workers.
+typedef void (*tutti_launch_fn)(void *host_scheduler, void *host_task, void *host_worker);
+
+// Tells the host that the scheduler has stopped.
+typedef void (*tutti_stop_fn)(void *host_scheduler);
+
+// A task's body. Returning anything but 0 fails the task. It must not throw or jump out.
+typedef int32_t (*tutti_task_fn)(void *arg, struct tutti_context *context);
+
+// A task. 0 is never one. A handle is safe to use however long ago its task ended.
+typedef uint64_t tutti_task;
+
+// Disposes of something that the host gave to the library.
+typedef void (*tutti_drop_fn)(void *arg);
+
+typedef struct tutti_task_options {
+    uint32_t struct_size;
+    // Among ready tasks, higher goes first.
+    int32_t priority;
+    // What messages call the task.
+    const char *name;
+    // Called with `arg` exactly once if the spawn succeeds, whether the body runs or not, and before any
+    // wait for the task returns.
+    tutti_drop_fn drop;
+    // If not NULL, the task goes to a host worker, which gets this pointer.
+    void *host_task;
+    // Any of `TUTTI_TASK_*`.
+    uint32_t flags;
+    // If not 0, this many bytes at `arg` are copied into the task, and the body and `drop` get the copy,
+    // aligned for any type. That saves allocating a small argument.
+    uint32_t arg_size;
+} tutti_task_options;
+
+// How far a task has come: one of `TUTTI_STATE_*`.
+typedef int32_t tutti_task_state;
+
+// How a task ended. Set `struct_size` before passing it.
+typedef struct tutti_failure {
+    uint32_t struct_size;
+    // The task's outcome.
+    tutti_status status;
+    // The task where the trouble began: this one, unless it was skipped.
+    tutti_task root;
+    // What a wait for the task reports. It lasts until the thread's next `tutti_task_get_failure`.
+    const char *message;
+    // The outcome of `root`.
+    tutti_status root_status;
+    // What the body of `root` returned, or 0.
+    int32_t code;
+} tutti_failure;
+
+#define TUTTI_OK 0
+
+// An argument is NULL, out of range or inconsistent. Fix it.
+#define TUTTI_INVALID_ARGUMENT 1
+
+// A handle or pointer is not one that the library gave to this process.
+#define TUTTI_INVALID_HANDLE 2
+
+// The object is not in a state that allows the call.
+#define TUTTI_INVALID_STATE 3
+
+// A wait ran out of time and may be repeated. The message names what is missing.
+#define TUTTI_TIMEOUT 4
+
+// The task's own work failed.
+#define TUTTI_TASK_FAILED 5
+
+// The task was skipped. The message names the task that first failed.
+#define TUTTI_DEPENDENCY_FAILED 6
+
+// The task, or one that it depends on, was cancelled; or what was waited for will never come.
+#define TUTTI_CANCELLED 7
+
+// Tasks wait for one another. The message names the cycle.
+#define TUTTI_DEADLOCK 8
+
+// Memory, threads or a limit ran out. The call may succeed later.
+#define TUTTI_OUT_OF_RESOURCES 9
+
+// A fault in the library. Please report it with its message.
+#define TUTTI_INTERNAL_ERROR 10
+
+// Not spawned yet.
+#define TUTTI_STATE_CREATED 0
+
+// Waiting for its dependencies.
+#define TUTTI_STATE_SPAWNED 1
+
+// Its devices are chosen.
+#define TUTTI_STATE_MAPPED 2
+
+// Its memory is reserved.
+#define TUTTI_STATE_RESERVED 3
+
+// Waiting only for a worker.
+#define TUTTI_STATE_READY 4
+
+// A worker has it.
+#define TUTTI_STATE_RUNNING 5
+
+// Its body has returned, but work that it started elsewhere goes on.
+#define TUTTI_STATE_RUNAHEAD 6
+
+// It has ended, with any outcome.
+#define TUTTI_STATE_COMPLETED 7
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The message of the calling thread's last failing call, in UTF-8; empty if there was none. Never NULL.
+//
+// It lasts until that thread's next failing call. A timeout's message describes the tasks as they are
+// when it is first read.
+const char *tutti_last_error(void);
+
+// The name of a status, such as "TUTTI_TIMEOUT". Never NULL.
+const char *tutti_status_name(tutti_status status);
+
+// The version of the library that is loaded, as "major.minor.patch".
+const char *tutti_version(void);
+
+// Creates a scheduler and starts its workers. It has one active count, held for the host.
+//
+// `TUTTI_OUT_OF_RESOURCES` if a thread cannot be started; none is then left running.
+tutti_status tutti_scheduler_create(const struct tutti_scheduler_options *options,
+                                    struct tutti_scheduler **out);
+
+// Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
+// absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
+//
+// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+tutti_status tutti_scheduler_destroy(struct tutti_scheduler *scheduler);
+
+// Waits until every spawned task has ended. The scheduler stays usable.
+//
+// Gives the first root cause among the failures since the last such report, and marks them all
+// reported. A failure or deadlock goes before a skipped task, and that before a cancellation.
+// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+tutti_status tutti_scheduler_wait(struct tutti_scheduler *scheduler, uint64_t timeout_ns);
+
+// How many workers of its own the scheduler runs at once.
+tutti_status tutti_scheduler_get_num_workers(const struct tutti_scheduler *scheduler, uint32_t *out);
+
+// Sets the pointer that the launch and stop callbacks get first.
+tutti_status tutti_scheduler_set_host(struct tutti_scheduler *scheduler, void *host_scheduler);
+
+// Has `launch` called, on whichever thread makes the assignment, for each task assigned to a host worker
+// from now on. NULL turns that off.
+//
+// The host runs the task anywhere, inside the callback too, and then cleans it up.
+tutti_status tutti_scheduler_set_launch_callback(struct tutti_scheduler *scheduler, tutti_launch_fn launch);
+
+// Has `stop` called once, on whichever thread takes the active count to 0. NULL turns that off.
+tutti_status tutti_scheduler_set_stop_callback(struct tutti_scheduler *scheduler, tutti_stop_fn stop);
+
+// Holds one more active count for the host. `TUTTI_INVALID_STATE` if the scheduler has stopped.
+tutti_status tutti_scheduler_increase_num_active_tasks(struct tutti_scheduler *scheduler);
+
+// Drops one of the host's active counts. Once there is none and every task has ended the scheduler
+// stops: the stop callback fires, host workers are dismissed and spawns give `TUTTI_INVALID_STATE`.
+tutti_status tutti_scheduler_decrease_num_active_tasks(struct tutti_scheduler *scheduler);
+
+// The active count: spawned tasks that have not ended, and the counts that the host holds.
+tutti_status tutti_scheduler_get_num_active_tasks(const struct tutti_scheduler *scheduler, uint64_t *out);
+
+// Spawns a task that calls `body(arg, context)` once all its dependencies have succeeded. If one of them
+// does not, the task is skipped. There is nothing to release afterwards.
+//
+// Dependencies may be in any state and belong to any scheduler. A task with no body and no `host_task`
+// is a join point. `options` and `out` may be NULL; `*out` is written before the task can run.
+tutti_status tutti_spawn(struct tutti_scheduler *scheduler,
+                         tutti_task_fn body,
+                         void *arg,
+                         const tutti_task *dependencies,
+                         size_t num_dependencies,
+                         const struct tutti_task_options *options,
+                         tutti_task *out);
+
+// Creates a task to be set up step by step. Others can depend on it at once. Release it when done with it.
+//
+// The setters and `tutti_task_queue_dependency` give `TUTTI_INVALID_STATE` once it is spawned.
+tutti_status tutti_task_create(tutti_task *out);
+
+// Sets what messages call the task. NULL removes the name.
+tutti_status tutti_task_set_name(tutti_task task, const char *name);
+
+// Sets the task's body and its argument.
+tutti_status tutti_task_set_body(tutti_task task, tutti_task_fn body, void *arg);
+
+// Has `drop` called once with the task's argument when the task ends, even if it is never spawned.
+tutti_status tutti_task_set_drop(tutti_task task, tutti_drop_fn drop);
+
+// Sets the task's priority. Among ready tasks, higher goes first; the default is 0.
+tutti_status tutti_task_set_priority(tutti_task task, int32_t priority);
+
+// Sends the task to a host worker, which gets `host_task`. NULL undoes that.
+tutti_status tutti_task_set_host(tutti_task task, void *host_task);
+
+// Makes the task end only once `tutti_task_complete` has been called for it.
+tutti_status tutti_task_defer(tutti_task task);
+
+// Makes `task` wait for `dependency`, from when it is spawned. Duplicates are harmless.
+tutti_status tutti_task_queue_dependency(tutti_task task, tutti_task dependency);
+
+// Spawns a task from `tutti_task_create` or a task space. `TUTTI_INVALID_STATE` the second time.
+tutti_status tutti_scheduler_spawn_task(struct tutti_scheduler *scheduler, tutti_task task);
+
+// Lets go of a task from `tutti_task_create`. A spawned task goes on; one that was never spawned ends as
+// cancelled and fails its dependents. The handle can still be waited for and depended on.
+tutti_status tutti_task_release(tutti_task task);
+
+// Waits for a task and gives its outcome: `TUTTI_OK`, `TUTTI_TASK_FAILED`, `TUTTI_DEPENDENCY_FAILED`,
+// `TUTTI_CANCELLED` or `TUTTI_DEADLOCK`. After that the library no longer touches the task's `arg`.
+//
+// Inside a body, a wait without a timeout may run the awaited task, and no other, on the caller's stack.
+// Otherwise a spare thread takes the worker's place, or the wait gives `TUTTI_OUT_OF_RESOURCES` if too
+// many have. A wait that is itself part of a cycle gives `TUTTI_DEADLOCK`.
+tutti_status tutti_task_wait(tutti_task task, uint64_t timeout_ns);
+
+// Ends a task that is not running, at once, as `TUTTI_CANCELLED`. Its dependents end the same way.
+//
+// `TUTTI_INVALID_STATE` if it is running or has ended otherwise; nothing changes then.
+tutti_status tutti_task_cancel(tutti_task task);
+
+// Completes a deferred task, from any thread, before or after its body has returned. A `code` other
+// than 0 fails it, and `reason`, which may be NULL, then goes into the message.
+//
+// `TUTTI_INVALID_STATE` if the task was not deferred, has been completed, or has ended some other way.
+tutti_status tutti_task_complete(tutti_task task, int32_t code, const char *reason);
+
+// How far the task has come.
+tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
+
+// Copies as much of the task's name as fits in `capacity` bytes with a terminating zero, and writes its
+// whole length to `out_length` unless that is NULL. The name of a released task that succeeded is gone.
+tutti_status tutti_task_get_name(tutti_task task, char *out, size_t capacity, size_t *out_length);
+
+// The task that is running.
+tutti_status tutti_context_get_task(const struct tutti_context *context, tutti_task *out);
+
+// The scheduler that runs the task.
+tutti_status tutti_context_get_scheduler(const struct tutti_context *context, struct tutti_scheduler **out);
+
+// How many times the task has been continued: 0 in its first body.
+tutti_status tutti_context_get_instance(const struct tutti_context *context, uint32_t *out);
+
+// If the body now returns 0 the task does not end, but runs `body` with the same argument once
+// `dependencies` have succeeded. No thread is held meanwhile. A NULL `body` means the same one again.
+//
+// With no dependency left to wait for, the task goes behind other ready tasks. Once for each body.
+tutti_status tutti_context_continue_after(struct tutti_context *context,
+                                          tutti_task_fn body,
+                                          const tutti_task *dependencies,
+                                          size_t num_dependencies);
+
+// If the body returns 0 the task does not end until `tutti_task_complete` has been called for it. Call
+// this before starting the work that will complete it.
+tutti_status tutti_context_defer(struct tutti_context *context);
+
+// Sets the text that the task's message will have if the body returns anything but 0.
+tutti_status tutti_context_set_failure_reason(struct tutti_context *context, const char *reason);
+
+// For language bindings: keeps an object, such as an exception, with the failure if the body returns
+// anything but 0. `tag` says what it is; see `tutti_visit_failure_payload`. `drop`, which may be NULL,
+// is called once the object is not needed: at the latest when the scheduler's failures are cleared.
+tutti_status tutti_context_set_failure_payload(struct tutti_context *context,
+                                               uint64_t tag,
+                                               void *payload,
+                                               tutti_drop_fn drop);
+
+// Describes how a task ended. If it succeeded, all is 0 and the message is empty. Once its scheduler's
+// failures have been cleared only `status` is left. `TUTTI_INVALID_STATE` if it has not ended.
+tutti_status tutti_task_get_failure(tutti_task task, struct tutti_failure *out);
+
+// Lists the tasks that failed, were cancelled or were deadlocked themselves, rather than skipped, in the
+// order they ended. Writes up to `capacity` of them, and how many there are unless `out_count` is NULL.
+tutti_status tutti_scheduler_get_failures(const struct tutti_scheduler *scheduler,
+                                          tutti_task *out,
+                                          size_t capacity,
+                                          size_t *out_count);
+
+// Frees the codes, messages and payloads of the scheduler's failures, and marks them reported. The tasks
+// keep their outcomes.
+tutti_status tutti_scheduler_clear_failures(struct tutti_scheduler *scheduler);
+
+// For language bindings: if the calling thread's last error was a task's outcome, and its root cause has
+// a payload with this tag, calls `visit(payload, user)`. The payload stays alive during that call.
+tutti_status tutti_visit_failure_payload(uint64_t tag, void (*visit)(void *payload, void *user), void *user);
+
+// Creates an empty barrier.
+tutti_status tutti_barrier_create(struct tutti_barrier **out);
+
+// Destroys a barrier. Its tasks, and waits that have begun, go on.
+tutti_status tutti_barrier_destroy(struct tutti_barrier *barrier);
+
+// Adds tasks, in any state and of any scheduler.
+tutti_status tutti_barrier_add_tasks(struct tutti_barrier *barrier,
+                                     const tutti_task *tasks,
+                                     size_t num_tasks);
+
+// Makes the barrier wait for `count` more calls of `tutti_barrier_notify`.
+tutti_status tutti_barrier_add_count(struct tutti_barrier *barrier, uint64_t count);
+
+// Takes one off the count. `TUTTI_INVALID_STATE` if that is 0.
+tutti_status tutti_barrier_notify(struct tutti_barrier *barrier);
+
+// Waits until every task has ended and the count is 0. If a task did not succeed it gives that outcome,
+// as do later waits until something is added. Inside a body it behaves as `tutti_task_wait` does.
+tutti_status tutti_barrier_wait(struct tutti_barrier *barrier, uint64_t timeout_ns);
+
+// The tasks that have not ended, plus the count.
+tutti_status tutti_barrier_get_num_incomplete(const struct tutti_barrier *barrier, uint64_t *out);
+
+// Creates an empty space. Its tasks are called "name[key]" unless renamed. `name` may be NULL.
+tutti_status tutti_space_create(const char *name, struct tutti_space **out);
+
+// Destroys a space and releases its tasks: spawned ones go on, and the others fail their dependents.
+tutti_status tutti_space_destroy(struct tutti_space *space);
+
+// The task at `key`. The first call creates it, as `tutti_task_create` would, but the space releases it.
+tutti_status tutti_space_get_task(struct tutti_space *space, int64_t key, tutti_task *out);
+
+// Waits, as a barrier does, for every task that has been named, spawned or not.
+tutti_status tutti_space_wait(struct tutti_space *space, uint64_t timeout_ns);
+
+// Creates a host worker, which gets no task until it is enqueued. The launch callback gets `host_worker`.
+tutti_status tutti_worker_create(struct tutti_scheduler *scheduler,
+                                 void *host_worker,
+                                 struct tutti_worker **out);
+
+// Stops and destroys a worker. A task that the host took from it and did not clean up fails.
+tutti_status tutti_worker_destroy(struct tutti_worker *worker);
+
+// Offers the worker for tasks. Call it once; each clean-up offers it again. From now on the host must
+// serve the worker or stop it, because destroying the scheduler waits for the tasks assigned to it.
+tutti_status tutti_worker_enqueue(struct tutti_worker *worker);
+
+// Waits until the worker has a task. `TUTTI_CANCELLED` once the worker or its scheduler has stopped.
+tutti_status tutti_worker_wait(struct tutti_worker *worker, uint64_t timeout_ns);
+
+// The worker's task and its `host_task`; either output may be NULL. `TUTTI_INVALID_STATE` if it has none.
+//
+// Unless the launch callback has announced the task, the calling thread counts as running it until the
+// clean-up or its next `tutti_worker_wait`. That is how its waits are checked for deadlock.
+tutti_status tutti_worker_get_task(struct tutti_worker *worker, tutti_task *out_task, void **out_host_task);
+
+// Calls the body of the worker's task, if it has one, and cleans up. The status is not the task's outcome.
+tutti_status tutti_worker_run_task(struct tutti_worker *worker);
+
+// Says that the host has run the worker's task, and frees the worker for the next. A `code` other than 0
+// fails the task, and `reason`, which may be NULL, then goes into the message.
+tutti_status tutti_worker_task_cleanup(struct tutti_worker *worker, int32_t code, const char *reason);
+
+// Frees the worker without ending its task, which goes to a worker again once `dependencies` have
+// succeeded.
+tutti_status tutti_worker_continue_after(struct tutti_worker *worker,
+                                         const tutti_task *dependencies,
+                                         size_t num_dependencies);
+
+// The worker gets no more tasks, and its waits return. A task that the host has taken must still be
+// cleaned up; one that it has not goes to another worker.
+tutti_status tutti_worker_stop(struct tutti_worker *worker);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* TUTTI_TUTTI_H */

@@ -1,0 +1,146 @@
+//! What a running body can ask for: to be run again, to end later, or to explain its failure.
+
+use std::cell::Cell;
+
+use super::batch::Batch;
+use super::local::{Frame, Local, Role};
+use super::stall;
+use crate::error::{HostPointer, Payload, Result, ensure};
+use crate::sys::thread::PerThread;
+use crate::task::{Body, Edges, Kind, Outside, Phase, Task};
+
+/// Lives on the stack for one call of a body.
+pub struct Context {
+    frame: Frame,
+    task: Task,
+    requests: Cell<Option<Box<Requests>>>,
+}
+
+/// Carried out when the body returns.
+#[derive(Default)]
+pub(super) struct Requests {
+    continuation: Option<Edges>,
+    next_body: Option<Body>,
+    reason: Option<String>,
+    payload: Option<Payload>,
+}
+
+/// Calls the body of a claimed task, if it has one. Returns its code and what it asked for.
+#[inline(always)]
+pub(super) fn call_body(local: &Local, task: Task) -> (i32, Option<Box<Requests>>) {
+    let slot = task.slot();
+    let Some(body) = slot.body() else { return (0, None) };
+    let frame = local.frame(Role::Body(task), slot.kind().executor());
+    let context = Context { frame, task, requests: Cell::new(None) };
+    let raw = std::ptr::from_ref(&context).cast_mut().cast();
+    // SAFETY: the host gave this body for this argument.
+    let code = local.enter(&context.frame, || unsafe { body(slot.arg(), raw) });
+    (code, context.requests.into_inner())
+}
+
+impl Context {
+    /// Checks that `raw` is the context of a body on the calling thread's stack.
+    pub fn of_this_thread<'a>(raw: *const Self) -> Result<&'a Self> {
+        let frame = raw.wrapping_byte_add(std::mem::offset_of!(Self, frame)).cast();
+        let found = Local::get()
+            .frames()
+            .any(|other| std::ptr::eq(other, frame) && matches!(other.role, Role::Body(_)));
+        ensure!(found, InvalidState, "a context can be changed only by its own body, on that body's thread");
+        // SAFETY: a body's frame is always part of a context, which outlives the body.
+        Ok(unsafe { &*raw })
+    }
+
+    pub fn task(&self) -> Task {
+        self.task
+    }
+
+    /// The pointer by which the host knows the task's scheduler.
+    pub fn scheduler(&self) -> HostPointer {
+        let seat = Local::get().seat(self.frame.executor);
+        seat.and_then(|seat| seat.executor.handle.get().copied()).unwrap_or_default()
+    }
+
+    /// How many times the task has been continued.
+    pub fn instance(&self) -> u32 {
+        if self.task.slot().kind().has(Kind::RECORDED) { self.task.slot().record().instance } else { 0 }
+    }
+
+    fn request<T>(&self, change: impl FnOnce(&mut Requests) -> T) -> T {
+        let mut requests = self.requests.take().unwrap_or_default();
+        let result = change(&mut requests);
+        self.requests.set(Some(requests));
+        result
+    }
+
+    /// When the body returns, run `body`, or the same one, after `dependencies`.
+    pub fn continue_after(&self, body: Option<Body>, dependencies: &[u64]) -> Result<()> {
+        let task = self.task;
+        ensure!(!dependencies.contains(&task.raw()), InvalidArgument, "{task} cannot continue after itself");
+        self.request(|requests| {
+            ensure!(
+                requests.continuation.is_none(),
+                InvalidState,
+                "{task} has already asked to continue; name all its dependencies in one call"
+            );
+            let mut edges = Edges::default();
+            edges.add(dependencies)?;
+            edges.reserve(&Local::get().slots)?;
+            (requests.continuation, requests.next_body) = (Some(edges), body);
+            Ok(())
+        })
+    }
+
+    /// The task ends only once the host has completed it.
+    pub fn defer(&self) {
+        let slot = self.task.slot();
+        slot.set_kind(slot.kind().with(Kind::RECORDED));
+        let mut record = slot.record();
+        if matches!(record.outside, Outside::No) {
+            record.outside = Outside::Expected;
+        }
+    }
+
+    pub fn set_reason(&self, reason: String) {
+        self.request(|requests| requests.reason = Some(reason));
+    }
+
+    pub fn set_payload(&self, payload: Payload) {
+        drop(self.request(|requests| requests.payload.replace(payload)));
+    }
+}
+
+impl Batch<'_> {
+    /// A body has returned `code`, and either failed or asked for something.
+    #[inline(never)]
+    pub(super) fn follow_requests(&mut self, task: Task, code: i32, requests: Option<Box<Requests>>) {
+        let Requests { mut continuation, next_body, reason, mut payload } =
+            requests.map(|boxed| *boxed).unwrap_or_default();
+        let failure = (code != 0).then(|| task.failure(code, reason.as_deref(), payload.take()));
+        drop(payload);
+        let goes_on = failure.is_none() && !task.slot().gate.state().is_poisoned();
+        if let Some(edges) = continuation.take_if(|_| goes_on) {
+            task.slot().set_body(next_body.or(task.slot().body()));
+            return self.continue_after(task, &edges);
+        }
+        continuation.iter_mut().for_each(|edges| edges.abandon(&self.local.slots));
+        self.conclude(task, failure);
+    }
+
+    /// Makes a claimed task wait for `edges`, and then run again.
+    pub(super) fn continue_after(&mut self, task: Task, edges: &Edges) {
+        let slot = task.slot();
+        let kind = slot.kind().with(Kind::RECORDED);
+        slot.set_kind(kind);
+        let mut record = slot.record();
+        record.instance = record.instance.wrapping_add(1);
+        drop(record);
+        if edges.count() == 0 && edges.poison.is_none() {
+            slot.gate.rearm(Phase::Waiting, 0);
+            return self.enqueue(task, kind, true);
+        }
+        edges.poison.iter().for_each(|cause| slot.poison(cause));
+        slot.gate.rearm(Phase::Waiting, edges.count());
+        self.link(task, kind, edges);
+        stall::suspect_if_awaited(task);
+    }
+}

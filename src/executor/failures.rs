@@ -1,0 +1,53 @@
+//! An executor's list of the tasks that did not succeed.
+
+use super::Executor;
+use crate::error::{Cause, Result};
+use crate::sync::{Arc, Lock};
+use crate::task::{Task, severity};
+
+#[derive(Default)]
+pub struct Failures(Lock<Log>);
+
+#[derive(Default)]
+struct Log {
+    /// Tasks where some trouble began, in the order they ended.
+    roots: Vec<Task>,
+    skipped: Vec<Task>,
+    /// The first of the most severe since the last report, and its severity.
+    unreported: Option<(u8, Task, Arc<Cause>)>,
+}
+
+impl Failures {
+    pub(super) fn add(&self, task: Task, cause: &Arc<Cause>) {
+        let mut log = self.0.lock();
+        if cause.task == task.raw() { &mut log.roots } else { &mut log.skipped }.push(task);
+        let rank = severity(task.status_after(cause));
+        if log.unreported.as_ref().is_none_or(|&(worst, ..)| rank > worst) {
+            let outranked = log.unreported.replace((rank, task, cause.clone()));
+            drop(log);
+            drop(outranked);
+        }
+    }
+
+    pub(super) fn report(&self) -> Result<()> {
+        let unreported = self.0.lock().unreported.take();
+        unreported.map_or(Ok(()), |(_, task, cause)| Err(task.error(cause)))
+    }
+
+    pub(super) fn clear(&self, keep_messages: bool) {
+        let log = std::mem::take(&mut *self.0.lock());
+        log.roots.iter().chain(&log.skipped).for_each(|task| task.forget_failure(keep_messages));
+    }
+}
+
+impl Executor {
+    /// The tasks that failed, were cancelled or were deadlocked themselves, since the last clearing.
+    pub fn failed_tasks(&self) -> Vec<Task> {
+        // A task is listed a moment before its outcome can be read.
+        self.failures.0.lock().roots.iter().copied().filter(|task| !task.is_unfinished()).collect()
+    }
+
+    pub fn clear_failures(&self) {
+        self.failures.clear(false);
+    }
+}

@@ -1,0 +1,177 @@
+//! Putting workers to sleep without losing a wake-up.
+//!
+//! A worker thread is *busy*, *searching* (for work), *parked*, or *blocked* (in a wait inside a task).
+//! Busy and searching ones are *awake*, and the aim is to keep `target` awake while there is work.
+//!
+//! Whoever queues a task fences, then reads the counts, and wakes a worker only if none is searching and
+//! too few are awake. Whoever lowers either count fences, then looks at the queues again, and does the
+//! same if it finds work. The bad interleaving would have the first see the old counts and the second
+//! the old queue; the two sequentially consistent fences exclude it. So a queued task always has a
+//! searcher, or `target` busy workers that will each look before they sleep.
+//!
+//! A woken worker is counted as searching by its waker, so a burst of tasks wakes workers one at a time:
+//! each wakes the next as it stops searching. A blocked worker resumes at once, even if that makes too
+//! many awake; the next worker to finish a task then retires.
+
+use std::cmp::Reverse;
+
+use crossbeam_utils::CachePadded;
+
+use crate::sync::{Arc, AtomicU64, Lock, Ordering::*, Parker, fence};
+
+const SEARCHING: u64 = 1;
+const AWAKE: u64 = 1 << 32;
+
+#[derive(Clone, Copy)]
+struct Counts(u64);
+
+impl Counts {
+    #[inline(always)]
+    fn searching(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    fn awake(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// Where one worker sleeps.
+pub struct Bed {
+    number: usize,
+    parker: Parker,
+}
+
+#[derive(Default)]
+struct Parked {
+    /// Lowest number last. Waking those first keeps work on few threads, and on the pinned ones.
+    beds: Vec<Arc<Bed>>,
+    closed: bool,
+}
+
+pub struct Idle {
+    target: u32,
+    counts: CachePadded<AtomicU64>,
+    parked: Lock<Parked>,
+}
+
+impl Bed {
+    pub fn new(number: usize) -> Arc<Self> {
+        Arc::new(Self { number, parker: Parker::default() })
+    }
+}
+
+impl Idle {
+    pub fn new(target: usize) -> Self {
+        Self { target: target as u32, counts: CachePadded::default(), parked: Lock::default() }
+    }
+
+    #[inline(always)]
+    fn counts(&self) -> Counts {
+        Counts(self.counts.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn wants_searcher(&self) -> bool {
+        let counts = self.counts();
+        counts.searching() == 0 && counts.awake() < self.target
+    }
+
+    /// Call after queueing a task.
+    #[inline(always)]
+    pub fn announce_work(&self) {
+        fence(SeqCst);
+        if self.wants_searcher() {
+            self.wake_one();
+        }
+    }
+
+    #[cold]
+    fn wake_one(&self) {
+        let mut parked = self.parked.lock();
+        if self.wants_searcher()
+            && let Some(bed) = parked.beds.pop()
+        {
+            self.counts.fetch_add(AWAKE + SEARCHING, SeqCst);
+            drop(parked);
+            bed.parker.unpark();
+        }
+    }
+
+    fn look_again(&self, has_work: impl FnOnce() -> bool) {
+        fence(SeqCst);
+        if self.wants_searcher() && has_work() {
+            self.wake_one();
+        }
+    }
+
+    /// Counts the caller as searching. Returns how many others are, and whether any worker is still busy.
+    pub fn start_searching(&self) -> (u32, bool) {
+        let before = Counts(self.counts.fetch_add(SEARCHING, SeqCst));
+        (before.searching(), before.awake() > before.searching() + 1)
+    }
+
+    /// The searching caller has found work.
+    pub fn stop_searching(&self, has_work: impl FnOnce() -> bool) {
+        self.counts.fetch_sub(SEARCHING, SeqCst);
+        self.look_again(has_work);
+    }
+
+    /// Whether more workers are awake than should be.
+    #[inline(always)]
+    pub fn has_surplus(&self) -> bool {
+        self.counts().awake() > self.target
+    }
+
+    pub fn all_asleep(&self) -> bool {
+        self.counts().awake() == 0
+    }
+
+    /// Counts a thread that has just been started, and that begins with [`Idle::sleep`], as parked.
+    pub fn add(&self, bed: &Arc<Bed>, has_work: impl FnOnce() -> bool) {
+        self.lie_down(bed, 0, has_work);
+    }
+
+    /// Counts the searching caller as parked. It must then [`Idle::sleep`].
+    pub fn give_up(&self, bed: &Arc<Bed>, has_work: impl FnOnce() -> bool) {
+        self.lie_down(bed, AWAKE + SEARCHING, has_work);
+    }
+
+    fn lie_down(&self, bed: &Arc<Bed>, counted: u64, has_work: impl FnOnce() -> bool) {
+        let mut parked = self.parked.lock();
+        self.counts.fetch_sub(counted, SeqCst);
+        if parked.closed {
+            return bed.parker.unpark();
+        }
+        let place = parked.beds.partition_point(|other| Reverse(other.number) < Reverse(bed.number));
+        parked.beds.insert(place, bed.clone());
+        drop(parked);
+        self.look_again(has_work);
+    }
+
+    /// Sleeps until woken, and then counts as searching. False if the thread must exit instead.
+    #[must_use]
+    pub fn sleep(&self, bed: &Bed) -> bool {
+        bed.parker.park();
+        !self.parked.lock().closed
+    }
+
+    /// The busy caller is about to block.
+    pub fn block(&self, has_work: impl FnOnce() -> bool) {
+        self.counts.fetch_sub(AWAKE, SeqCst);
+        self.look_again(has_work);
+    }
+
+    /// A blocked worker is busy again.
+    pub fn resume(&self) {
+        self.counts.fetch_add(AWAKE, SeqCst);
+    }
+
+    /// Makes every worker exit when it next sleeps.
+    pub fn close(&self) {
+        let mut parked = self.parked.lock();
+        parked.closed = true;
+        parked.beds.drain(..).for_each(|bed| bed.parker.unpark());
+    }
+}

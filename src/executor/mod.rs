@@ -1,0 +1,130 @@
+//! Runs tasks: queues, workers, waits, and the reports for when nothing moves.
+//!
+//! There is no scheduler thread. Whoever fires a task's last edge moves it on, in a [`Batch`].
+
+mod activity;
+mod batch;
+mod context;
+mod failures;
+mod host;
+mod idle;
+#[allow(dead_code)]
+mod job;
+mod local;
+mod manual;
+mod pool;
+mod queue;
+mod shutdown;
+mod sleep;
+mod spawn;
+mod stall;
+mod wait;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::{OnceLock, Weak};
+
+use crossbeam_utils::CachePadded;
+
+use self::activity::Activity;
+pub use self::context::Context;
+use self::failures::Failures;
+pub use self::host::HostWorker;
+use self::host::Hosts;
+use self::idle::Idle;
+#[allow(unused_imports)]
+pub use self::job::Promise;
+pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
+use self::pool::Pool;
+use self::queue::{Lanes, Orphans, Ranked};
+pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
+pub use self::spawn::Spawn;
+pub use self::stall::{suspect_if_awaited, timed_out};
+pub use self::wait::{wait, wait_until_ended};
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::sync::{Arc, Lock};
+use crate::sys::cpus;
+use crate::sys::fork::PerProcess;
+use crate::tuning::{DEFAULT_SPARE_THREADS, MAX_SPARE_THREADS, MAX_WORKERS};
+
+#[derive(Default)]
+pub struct Options {
+    /// 0 means as many as there are usable CPUs.
+    pub workers: usize,
+    /// 0 means the default.
+    pub max_spare_threads: usize,
+    /// Every task goes to the host's workers.
+    pub hosted: bool,
+    pub pinned: bool,
+}
+
+pub struct Executor {
+    /// Names the executor in a slot. Unique among those that exist, and never 0.
+    id: u16,
+    hosted: bool,
+    /// The pointer by which the host knows the scheduler.
+    pub handle: OnceLock<HostPointer>,
+    lanes: CachePadded<Lanes>,
+    ranked: CachePadded<Ranked>,
+    orphans: CachePadded<Orphans>,
+    idle: Idle,
+    activity: CachePadded<Activity>,
+    pool: Pool,
+    hosts: CachePadded<Hosts>,
+    failures: Failures,
+}
+
+static REGISTRY: PerProcess<Lock<HashMap<u16, Weak<Executor>>>> = PerProcess::new();
+
+impl Executor {
+    /// Makes an executor and starts its workers. It must be [shut down](Self::shut_down).
+    pub fn start(options: &Options) -> Result<Arc<Self>> {
+        let Options { workers, max_spare_threads: spares, hosted, pinned } = *options;
+        ensure!(
+            workers <= MAX_WORKERS,
+            InvalidArgument,
+            "{workers} workers are over the limit of {MAX_WORKERS}"
+        );
+        ensure!(
+            spares <= MAX_SPARE_THREADS,
+            InvalidArgument,
+            "{spares} spare threads are over the limit of {MAX_SPARE_THREADS}"
+        );
+        let workers = if workers == 0 { cpus::usable().min(MAX_WORKERS) } else { workers };
+        let pool = Pool::new(workers, if spares == 0 { DEFAULT_SPARE_THREADS } else { spares }, pinned);
+
+        let mut registry = REGISTRY.get().lock();
+        let id = (1..=u16::MAX).find(|id| registry.get(id).is_none_or(|old| old.strong_count() == 0));
+        let id = id.ok_or_else(|| error!(OutOfResources, "{} schedulers exist; destroy some", u16::MAX))?;
+        let executor = Arc::new(Self {
+            id,
+            hosted,
+            handle: OnceLock::new(),
+            lanes: CachePadded::default(),
+            ranked: CachePadded::default(),
+            orphans: CachePadded::default(),
+            idle: Idle::new(workers),
+            activity: CachePadded::default(),
+            pool,
+            hosts: CachePadded::default(),
+            failures: Failures::default(),
+        });
+        registry.insert(id, Arc::downgrade(&executor));
+        drop(registry);
+
+        if !hosted {
+            executor.start_workers().inspect_err(|_| executor.join_workers())?;
+        }
+        Ok(executor)
+    }
+
+    /// The executor of a task that has been spawned and has not ended.
+    fn find(id: u16) -> Option<Arc<Self>> {
+        REGISTRY.get().lock().get(&id)?.upgrade()
+    }
+
+    /// Whether a worker could find something to run.
+    fn has_work(&self) -> bool {
+        !self.ranked.is_empty() || !self.orphans.is_empty() || self.lanes.any_queued()
+    }
+}

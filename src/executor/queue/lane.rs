@@ -1,0 +1,186 @@
+//! Each thread's own queue and counts within an executor.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+
+use crossbeam_utils::CachePadded;
+
+use super::deque::{Deque, Owner};
+use crate::executor::Executor;
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sys::memory::prefetch_for_write;
+use crate::task::Task;
+use crate::tuning::{STALE_ENTRIES, STEAL_BATCH};
+
+/// What other threads see of a seat.
+#[derive(Clone)]
+pub struct Lane {
+    deque: Arc<Deque>,
+    counts: Arc<CachePadded<Counts>>,
+    /// Its owner runs tasks too, rather than only submitting them.
+    pub is_worker: bool,
+}
+
+/// Written by one thread. A task is often counted as spawned in one lane and as ended in another.
+#[derive(Default)]
+struct Counts {
+    spawned: AtomicU64,
+    ended: AtomicU64,
+}
+
+impl Lane {
+    pub fn is_empty(&self) -> bool {
+        self.deque.len() == 0
+    }
+
+    /// Takes the oldest entries: half of a worker's, or all of a submitter's, as far as `loot` holds them.
+    pub fn steal(&self, loot: &mut [u64]) -> usize {
+        if self.is_empty() {
+            return 0;
+        }
+        self.deque.steal(loot, |len| if self.is_worker { len.div_ceil(2) } else { len })
+    }
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    len: AtomicUsize,
+    all: Lock<Vec<Lane>>,
+    /// Left by submitting threads that have exited.
+    vacant: Lock<Vec<(Lane, Owner)>>,
+}
+
+impl Lanes {
+    /// Adds to a worker's copy of the list the lanes that it lacks.
+    pub fn refresh(&self, copy: &mut Vec<Lane>) {
+        if self.len.load(Acquire) != copy.len() {
+            copy.extend_from_slice(&self.all.lock()[copy.len()..]);
+        }
+    }
+
+    pub fn any_queued(&self) -> bool {
+        self.all.lock().iter().any(|lane| !lane.is_empty())
+    }
+
+    /// How many tasks have been spawned and how many have ended.
+    ///
+    /// Ends are read first. A task's spawn is counted before its end, so if the sums are equal there was
+    /// a moment between the two passes with nothing unfinished.
+    pub fn totals(&self) -> (u64, u64) {
+        let all = self.all.lock();
+        let ended = all.iter().map(|lane| lane.counts.ended.load(SeqCst)).sum();
+        (all.iter().map(|lane| lane.counts.spawned.load(SeqCst)).sum(), ended)
+    }
+
+    fn occupy(&self, is_worker: bool) -> (Lane, Owner) {
+        if !is_worker && let Some(vacant) = self.vacant.lock().pop() {
+            return vacant;
+        }
+        let queue = Owner::new(4 * STEAL_BATCH);
+        let lane = Lane { deque: queue.deque().clone(), counts: Arc::default(), is_worker };
+        let mut all = self.all.lock();
+        all.push(lane.clone());
+        self.len.store(all.len(), Release);
+        (lane, queue)
+    }
+}
+
+/// One thread's place in one executor.
+pub struct Seat {
+    pub executor: Arc<Executor>,
+    /// The executor's id, kept where it needs no second load.
+    pub id: u16,
+    lane: Lane,
+    queue: ManuallyDrop<Owner>,
+    /// At least as many as the entries whose tasks this thread has run out of turn.
+    stale: Cell<usize>,
+}
+
+impl Seat {
+    pub fn new(executor: Arc<Executor>, is_worker: bool) -> Self {
+        let (lane, queue) = executor.lanes.occupy(is_worker);
+        Self { id: executor.id, executor, lane, queue: ManuallyDrop::new(queue), stale: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn is_worker(&self) -> bool {
+        self.lane.is_worker
+    }
+
+    #[inline(always)]
+    pub fn count_spawned(&self) {
+        let spawned = &self.lane.counts.spawned;
+        spawned.store(spawned.load(Relaxed) + 1, Release);
+    }
+
+    #[inline(always)]
+    pub fn count_ended(&self) {
+        let ended = &self.lane.counts.ended;
+        ended.store(ended.load(Relaxed) + 1, Release);
+    }
+
+    /// Queues a task and sees that a worker comes for it.
+    #[inline(always)]
+    pub fn push(&self, task: Task) {
+        self.push_quietly(task);
+        self.executor.idle.announce_work();
+    }
+
+    #[inline(always)]
+    pub fn push_quietly(&self, task: Task) {
+        if !self.queue.push(task.raw()) {
+            self.executor.orphans.adopt([task]);
+        }
+    }
+
+    /// The newest task in this thread's queue.
+    #[inline(always)]
+    pub fn pop(&self) -> Option<Task> {
+        const LOOK_AHEAD: usize = 4;
+        if let Some(later) = self.queue.peek(LOOK_AHEAD) {
+            prefetch_for_write(Task::from_raw(later).slot());
+        }
+        self.queue.pop().map(Task::from_raw)
+    }
+
+    /// Empties the queue, and returns the tasks in it that are still ready, oldest first.
+    pub fn drain(&self) -> Vec<Task> {
+        let mut tasks: Vec<_> = std::iter::from_fn(|| self.pop()).filter(|task| task.is_ready()).collect();
+        tasks.reverse();
+        self.stale.set(0);
+        tasks
+    }
+
+    /// Tidies up after this thread has run a task without popping it.
+    #[inline]
+    pub fn trim(&self) {
+        let mut dead = 0;
+        while self.queue.peek(dead).is_some_and(|entry| !Task::from_raw(entry).is_ready()) {
+            dead += 1;
+        }
+        if dead > 0 {
+            self.queue.discard(dead);
+        }
+        self.stale.set((self.stale.get() + 1).saturating_sub(dead));
+        if self.stale.get() > STALE_ENTRIES {
+            self.compact();
+        }
+    }
+
+    #[cold]
+    fn compact(&self) {
+        if 2 * self.stale.get() > self.lane.deque.len() {
+            self.drain().into_iter().for_each(|task| self.push(task));
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let queue = unsafe { ManuallyDrop::take(&mut self.queue) };
+        if !self.is_worker() {
+            self.executor.lanes.vacant.lock().push((self.lane.clone(), queue));
+        }
+    }
+}

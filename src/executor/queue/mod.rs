@@ -1,0 +1,11 @@
+//! Where ready tasks wait for a worker.
+//!
+//! An entry is only a hint that a task may be ready; the claim on its gate decides. So entries may be
+//! stale or duplicated, but none may be lost.
+
+mod deque;
+mod lane;
+mod shared;
+
+pub use lane::{Lane, Lanes, Seat};
+pub use shared::{ByPriority, Orphans, Ranked};

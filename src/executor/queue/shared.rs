@@ -1,0 +1,111 @@
+//! The queues that all threads share. Each mirrors enough in one word to be checked without its lock.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::sync::{AtomicBool, AtomicI64, Lock, Ordering::Relaxed};
+use crate::task::Task;
+
+/// Highest priority first; equal ones in order of arrival.
+#[derive(Default)]
+pub struct ByPriority {
+    heap: BinaryHeap<(i32, Reverse<u64>, Task)>,
+    arrivals: u64,
+}
+
+impl ByPriority {
+    pub fn push(&mut self, task: Task, priority: i32) {
+        self.arrivals += 1;
+        self.heap.push((priority, Reverse(self.arrivals), task));
+    }
+
+    pub fn pop(&mut self) -> Option<Task> {
+        self.heap.pop().map(|(.., task)| task)
+    }
+
+    fn best(&self) -> Option<i32> {
+        self.heap.peek().map(|&(priority, ..)| priority)
+    }
+}
+
+/// Tasks with a priority other than 0, and tasks that have yielded.
+pub struct Ranked {
+    best: AtomicI64,
+    tasks: Lock<ByPriority>,
+}
+
+const NONE: i64 = i64::MIN;
+
+impl Default for Ranked {
+    fn default() -> Self {
+        Self { best: AtomicI64::new(NONE), tasks: Lock::default() }
+    }
+}
+
+impl Ranked {
+    pub fn push(&self, task: Task, priority: i32) {
+        let mut tasks = self.tasks.lock();
+        tasks.push(task, priority);
+        self.mirror(&tasks);
+    }
+
+    /// The best task, if its priority is at least `floor`.
+    #[inline]
+    pub fn pop(&self, floor: i32) -> Option<Task> {
+        if !self.reaches(floor) {
+            return None;
+        }
+        let mut tasks = self.tasks.lock();
+        let task = tasks.best().filter(|&best| best >= floor).and_then(|_| tasks.pop());
+        self.mirror(&tasks);
+        task
+    }
+
+    fn mirror(&self, tasks: &ByPriority) {
+        self.best.store(tasks.best().map_or(NONE, i64::from), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn reaches(&self, floor: i32) -> bool {
+        self.best.load(Relaxed) >= i64::from(floor)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.reaches(i32::MIN)
+    }
+}
+
+/// Tasks left behind by workers that block or retire.
+///
+/// They are taken newest first, as their owner would have taken them. A spare thread thus goes on depth
+/// first, and recursion blocks about as many threads as it is deep rather than as it is wide.
+#[derive(Default)]
+pub struct Orphans {
+    any: AtomicBool,
+    tasks: Lock<Vec<Task>>,
+}
+
+impl Orphans {
+    #[cold]
+    pub fn adopt(&self, oldest_first: impl IntoIterator<Item = Task>) {
+        let mut tasks = self.tasks.lock();
+        tasks.extend(oldest_first);
+        self.any.store(!tasks.is_empty(), Relaxed);
+    }
+
+    #[inline]
+    pub fn pop(&self) -> Option<Task> {
+        if self.is_empty() {
+            return None;
+        }
+        let mut tasks = self.tasks.lock();
+        let task = tasks.pop();
+        self.any.store(!tasks.is_empty(), Relaxed);
+        task
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.any.load(Relaxed)
+    }
+}

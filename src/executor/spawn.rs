@@ -1,0 +1,129 @@
+//! Spawning a task in one call: the fast path.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+
+use super::Executor;
+use super::batch::Batch;
+use super::local::Local;
+use super::queue::Seat;
+use crate::error::{Cause, HostPointer, Result};
+use crate::sync::Arc;
+use crate::sys::thread::PerThread;
+use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Slot, Task};
+
+/// All that a task can be given besides its body and dependencies.
+#[derive(Default)]
+pub struct Spawn<'a> {
+    pub name: &'a [u8],
+    pub priority: i32,
+    pub drop: Option<DropFn>,
+    pub host: HostPointer,
+    /// The task ends only once the host has completed it.
+    pub deferred: bool,
+    /// If not empty, the argument is a copy of these bytes.
+    pub arg_bytes: &'a [MaybeUninit<u8>],
+    /// The task goes to the executor's own workers even if the host's tasks do not.
+    pub own_workers: bool,
+}
+
+impl Spawn<'_> {
+    /// Stores the options in a slot that the caller has just taken, and returns the flags for its kind.
+    #[inline]
+    fn apply(&self, slot: &Slot) -> u32 {
+        let mut flags = 0;
+        if !self.arg_bytes.is_empty() {
+            slot.copy_arg(self.arg_bytes);
+        }
+        if self.drop.is_some() {
+            slot.set_drop(self.drop);
+            flags |= Kind::DROPS;
+        }
+        if !self.name.is_empty() || self.priority != 0 || !self.host.is_null() || self.deferred {
+            let mut record = slot.record();
+            record.name.extend_from_slice(self.name);
+            (record.priority, record.host) = (self.priority, self.host);
+            record.outside = if self.deferred { Outside::Expected } else { Outside::No };
+            flags |= Kind::RECORDED | if self.priority == 0 { 0 } else { Kind::RANKED };
+        }
+        flags
+    }
+}
+
+impl Executor {
+    /// Spawns a task. `accepted` gets its handle before the task can run.
+    #[inline(always)]
+    pub fn spawn(
+        &self,
+        body: Option<Body>,
+        arg: *mut c_void,
+        dependencies: &[u64],
+        options: Option<&Spawn>,
+        accepted: impl FnOnce(Task),
+    ) -> Result<()> {
+        let local = Local::get();
+        let mut edges = Edges::default();
+        edges.add(dependencies)?;
+        let task = local.slots.take()?;
+        let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
+
+        let slot = task.slot();
+        slot.set_body(body);
+        slot.set_arg(arg);
+        let kind = match options {
+            None => self.kind(body.is_some(), false),
+            Some(options) if options.own_workers => Kind::new(self.id, options.apply(slot)),
+            Some(options) => self.kind(body.is_some(), !options.host.is_null()).with(options.apply(slot)),
+        };
+        slot.set_kind(kind);
+        slot.gate.start(task.generation(), Phase::Waiting, edges.count());
+        if let Some(cause) = &edges.poison {
+            slot.poison(cause);
+        }
+        slot.links.open();
+        accepted(task);
+
+        let mut batch = Batch::new(local, Some(&seat));
+        batch.link(task, kind, &edges);
+        batch.finish();
+        Ok(())
+    }
+
+    /// The last steps of a spawn that can fail. After them the task is counted as active.
+    #[inline(always)]
+    pub(super) fn admit(&self, local: &Local, edges: &mut Edges) -> Result<Rc<Seat>> {
+        let seat = local.seat(self.id).expect("a borrowed executor is registered");
+        edges.reserve(&local.slots)?;
+        self.count_in(&seat).inspect_err(|_| edges.abandon(&local.slots))?;
+        Ok(seat)
+    }
+
+    /// Who runs a task.
+    #[inline(always)]
+    pub(super) fn kind(&self, has_body: bool, has_host_payload: bool) -> Kind {
+        let runner = match (has_body, has_host_payload) {
+            (false, false) => Kind::JOIN,
+            (true, false) if !self.hosted => 0,
+            _ => Kind::HOSTED,
+        };
+        Kind::new(self.id, runner)
+    }
+}
+
+impl Batch<'_> {
+    /// Links the edges that a task's gate has been set to count, or routes the task if there are none.
+    #[inline(always)]
+    pub(super) fn link(&mut self, task: Task, kind: Kind, edges: &Edges) {
+        if edges.count() == 0 {
+            self.route(task, kind, edges.poison.is_some());
+        } else {
+            edges.link(task, |index, cause| self.fire_late(index, cause));
+        }
+    }
+
+    #[cold]
+    fn fire_late(&mut self, index: u32, cause: Option<Arc<Cause>>) {
+        self.fire(index, cause.as_ref());
+    }
+}

@@ -1,0 +1,115 @@
+//! A snapshot of who waits for whom, through edges and through waits inside tasks.
+
+use std::collections::HashMap;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, Walker};
+
+use crate::executor::sleep::{Awaited, Sleeper};
+use crate::sync::Arc;
+use crate::task::{self, Task};
+
+/// An arc leads from a task to one that cannot end before it does.
+///
+/// Tasks move on while the snapshot is taken. Each arc was true when it was read, and stays true for as
+/// long as both of its tasks are unfinished.
+#[derive(Default)]
+pub struct WaitGraph {
+    graph: DiGraph<Task, ()>,
+    nodes: HashMap<Task, NodeIndex>,
+}
+
+impl WaitGraph {
+    /// The unfinished among `tasks` and all that wait for them, counting the waits of `sleepers`.
+    pub fn behind(tasks: impl IntoIterator<Item = Task>, sleepers: &[Arc<Sleeper>]) -> Self {
+        let mut blocked_on_task = HashMap::<Task, Vec<Task>>::new();
+        let mut blocked_on_executor = HashMap::<u16, Vec<Task>>::new();
+        for sleeper in sleepers {
+            let Some(&waiter) = sleeper.tasks.first() else { continue };
+            let mut blocks = |awaited, waiter| blocked_on_task.entry(awaited).or_default().push(waiter);
+            sleeper
+                .tasks
+                .windows(2)
+                .filter(|pair| pair[0] != pair[1])
+                .for_each(|pair| blocks(pair[0], pair[1]));
+            match &sleeper.awaited {
+                Awaited::Task(task) => blocks(*task, waiter),
+                Awaited::Group(group) => group.members().into_iter().for_each(|task| blocks(task, waiter)),
+                Awaited::Executor(id) => blocked_on_executor.entry(*id).or_default().push(waiter),
+                Awaited::Other => {}
+            }
+        }
+
+        let mut this = Self::default();
+        for task in tasks.into_iter().filter(|task| task.is_unfinished()) {
+            this.node(task);
+        }
+        // Nodes are numbered as they are found, so this visits each once.
+        let mut next = 0;
+        while let Some(&task) = this.graph.node_weight(NodeIndex::new(next)) {
+            let blocked =
+                [blocked_on_task.get(&task), blocked_on_executor.get(&task.slot().kind().executor())];
+            for waiter in
+                task::dependents(task).into_iter().chain(blocked.into_iter().flatten().flatten().copied())
+            {
+                let waiter = this.node(waiter);
+                this.graph.add_edge(NodeIndex::new(next), waiter, ());
+            }
+            next += 1;
+        }
+        this
+    }
+
+    fn node(&mut self, task: Task) -> NodeIndex {
+        *self.nodes.entry(task).or_insert_with(|| self.graph.add_node(task))
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = Task> {
+        self.graph.node_weights().copied()
+    }
+
+    fn walk_from(
+        &self,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Dfs<NodeIndex, <DiGraph<Task, ()> as petgraph::visit::Visitable>::Map> {
+        let mut walk = Dfs::empty(&self.graph);
+        walk.stack.extend(tasks.into_iter().filter_map(|task| self.nodes.get(&task)));
+        walk
+    }
+
+    /// `tasks` and all that wait for them. Each but those comes after one that it waits for.
+    pub fn downstream(&self, tasks: impl IntoIterator<Item = Task>) -> Vec<Task> {
+        self.walk_from(tasks).iter(&self.graph).map(|node| self.graph[node]).collect()
+    }
+
+    /// The tasks that `tasks` are in the end waiting for: those upstream that wait for no other.
+    pub fn sources_of(&self, tasks: impl IntoIterator<Item = Task>) -> Vec<Task> {
+        let upstream = self.walk_from(tasks).iter(Reversed(&self.graph));
+        let is_source = |&node: &NodeIndex| self.graph.first_edge(node, petgraph::Incoming).is_none();
+        upstream.filter(is_source).map(|node| self.graph[node]).collect()
+    }
+
+    /// Each largest set of tasks that all wait for one another.
+    pub fn knots(&self) -> Vec<Vec<Task>> {
+        let components = petgraph::algo::kosaraju_scc(&self.graph).into_iter();
+        components
+            .filter(|nodes| nodes.len() > 1 || self.graph.contains_edge(nodes[0], nodes[0]))
+            .map(|nodes| nodes.into_iter().map(|node| self.graph[node]).collect())
+            .collect()
+    }
+
+    /// One cycle through a knot: each task waits for the next, and the last for the first.
+    pub fn cycle(&self, start: Task, in_knot: impl Fn(Task) -> bool) -> Vec<Task> {
+        let (mut path, mut places) = (Vec::new(), HashMap::new());
+        let mut task = Some(start);
+        while let Some(current) = task {
+            if let Some(place) = places.insert(current, path.len()) {
+                return path.split_off(place);
+            }
+            path.push(current);
+            let awaited = self.graph.neighbors_directed(self.nodes[&current], petgraph::Incoming);
+            task = awaited.map(|node| self.graph[node]).find(|&task| in_knot(task));
+        }
+        path
+    }
+}

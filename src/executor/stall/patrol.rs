@@ -1,0 +1,168 @@
+//! Finding and breaking deadlocks.
+//!
+//! A task spawned in one call has no dependents yet, so it cannot close a cycle. Only these can: a task
+//! spawned step by step that something already waits for, a continuation, and a wait inside a task. Each
+//! leaves its task here as a *suspect*. Threads that are asleep in a wait anyway take turns to search
+//! behind the suspects, so there is no timer while there are none, and no need for workers to go idle.
+
+use std::collections::{HashMap, HashSet};
+use std::task::Wake;
+use std::time::Instant;
+
+use super::graph::WaitGraph;
+use super::report::list;
+use crate::error::Status;
+use crate::executor::manual;
+use crate::executor::sleep::{Interruption, Sleeper};
+use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
+use crate::sys::fork::PerProcess;
+use crate::task::{Phase, Task};
+use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
+
+static PATROL: PerProcess<Patrol> = PerProcess::new();
+
+#[derive(Default)]
+struct Patrol {
+    /// How many sleepers have a task on their stack and no timeout.
+    blocked_tasks: AtomicUsize,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    suspects: Vec<Task>,
+    sleepers: HashMap<usize, Arc<Sleeper>>,
+    searching: bool,
+    rests_until: Option<Instant>,
+}
+
+impl State {
+    fn suspect(&mut self, task: Task) {
+        if self.suspects.len() == self.suspects.capacity() {
+            self.suspects.retain(|task| task.is_unfinished());
+            self.suspects.sort_unstable();
+            self.suspects.dedup();
+            self.suspects.reserve(self.suspects.len());
+        }
+        self.suspects.push(task);
+        if self.suspects.len() == 1 {
+            self.rouse_one();
+        }
+    }
+
+    /// Makes sure that some sleeper knows that there are suspects.
+    fn rouse_one(&self) {
+        if !self.suspects.is_empty() {
+            self.sleepers.values().take(1).for_each(|sleeper| sleeper.parker.unpark());
+        }
+    }
+}
+
+/// Call when `task` has begun to wait for something, or to be waited for, other than by a spawn in one call.
+pub fn suspect_if_awaited(task: Task) {
+    let patrol = PATROL.get();
+    // A barrier's waiter marks only one member at a time, so any blocked task may be waiting for this one.
+    if task
+        .slot()
+        .links
+        .head(task.generation())
+        .is_some_and(|head| head != 0 || patrol.blocked_tasks.load(SeqCst) > 0)
+    {
+        patrol.state.lock().suspect(task);
+    }
+}
+
+/// Every thread that is asleep in a wait.
+pub fn sleepers() -> Vec<Arc<Sleeper>> {
+    PATROL.get().state.lock().sleepers.values().cloned().collect()
+}
+
+/// A sleeper's entry in the list of sleepers.
+pub struct Post<'a>(&'a Arc<Sleeper>);
+
+impl<'a> Post<'a> {
+    pub fn take(sleeper: &'a Arc<Sleeper>) -> Self {
+        let (post, patrol) = (Self(sleeper), PATROL.get());
+        let mut state = patrol.state.lock();
+        state.sleepers.insert(Arc::as_ptr(sleeper).addr(), sleeper.clone());
+        if let Some(task) = post.blocked_task() {
+            patrol.blocked_tasks.fetch_add(1, SeqCst);
+            state.suspect(task);
+        }
+        post
+    }
+
+    fn blocked_task(&self) -> Option<Task> {
+        self.0.tasks.first().copied().filter(|_| !self.0.is_timed)
+    }
+
+    /// When the sleeper should call [`patrol`], if at all.
+    pub fn next_patrol(&self) -> Option<Instant> {
+        let state = PATROL.get().state.lock();
+        let now = Instant::now();
+        let due = if state.searching { now + RECHECK_PERIOD } else { state.rests_until.unwrap_or(now) };
+        (!state.suspects.is_empty()).then_some(due)
+    }
+}
+
+impl Drop for Post<'_> {
+    fn drop(&mut self) {
+        let patrol = PATROL.get();
+        let mut state = patrol.state.lock();
+        state.sleepers.remove(&Arc::as_ptr(self.0).addr());
+        if self.blocked_task().is_some() {
+            patrol.blocked_tasks.fetch_sub(1, SeqCst);
+        }
+        state.rouse_one();
+    }
+}
+
+/// Searches behind the suspects, if there are any and it is time, and ends the cycles that it finds.
+pub fn patrol() {
+    let (patrol, start) = (PATROL.get(), Instant::now());
+    let mut state = patrol.state.lock();
+    if state.suspects.is_empty() || state.searching || state.rests_until.is_some_and(|until| start < until) {
+        return;
+    }
+    state.searching = true;
+    let suspects = std::mem::take(&mut state.suspects);
+    let sleepers: Vec<_> = state.sleepers.values().filter(|sleeper| !sleeper.is_timed).cloned().collect();
+    drop(state);
+
+    let graph = WaitGraph::behind(suspects, &sleepers);
+    let knots = graph.knots();
+    let mut state = patrol.state.lock();
+    state.searching = false;
+    state.rests_until = Some(Instant::now() + start.elapsed() * PATROL_REST);
+    drop(state);
+
+    // Every member is seized before any ends, or the rest would end as mere dependents of the first.
+    let (mut seized, mut interrupted) = (Vec::new(), Vec::new());
+    for knot in knots {
+        let is_stuck =
+            |task: &Task| matches!(task.phase(), Some(Phase::Parked | Phase::Waiting | Phase::Running));
+        if !knot.iter().all(is_stuck) {
+            let mut state = patrol.state.lock();
+            knot.into_iter().for_each(|task| state.suspect(task));
+            continue;
+        }
+        let members = Arc::new(knot.iter().copied().collect::<HashSet<_>>());
+        let message = describe(&graph.cycle(knot[0], |task| members.contains(&task)));
+        for sleeper in
+            sleepers.iter().filter(|sleeper| sleeper.tasks.first().is_some_and(|task| members.contains(task)))
+        {
+            *sleeper.interruption.lock() =
+                Some(Interruption::Deadlock { members: members.clone(), message: message.clone() });
+            interrupted.push(sleeper.clone());
+        }
+        let aborted = knot.into_iter().filter(|task| task.slot().gate.abort(task.generation()).is_ok());
+        seized.extend(aborted.map(|task| (task, task.cause(Status::Deadlock, 0, message.clone()))));
+    }
+    interrupted.into_iter().for_each(Sleeper::wake);
+    seized.into_iter().for_each(|(task, cause)| manual::end(task, Some(Arc::new(cause))));
+}
+
+fn describe(cycle: &[Task]) -> Arc<str> {
+    let chain = list(cycle.iter(), Task::to_string, ", which waits for ");
+    format!("there is a deadlock: {chain}, which waits for {}", cycle[0]).into()
+}

@@ -1,0 +1,85 @@
+//! Saying what a wait that timed out was waiting for.
+
+use super::graph::WaitGraph;
+use super::patrol::sleepers;
+use crate::error::{Error, Status};
+use crate::executor::sleep::Awaited;
+use crate::task::{self, Kind, Phase, Task};
+use crate::tuning::NAMED_IN_REPORTS;
+
+/// What keeps a task from ending, other than another task. Those that the host can mend come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    Unspawned,
+    OutsideCompletion,
+    HostWorker,
+    Running,
+    Worker,
+}
+
+impl Obstacle {
+    pub fn of(task: Task) -> Option<Self> {
+        Some(match task.phase()? {
+            Phase::Created => Self::Unspawned,
+            Phase::Parked => Self::OutsideCompletion,
+            Phase::Waiting if !task.is_ready() => return None,
+            Phase::Waiting if task.slot().kind().has(Kind::HOSTED) => Self::HostWorker,
+            Phase::Waiting => Self::Worker,
+            Phase::Running | Phase::Ending | Phase::Settled => Self::Running,
+        })
+    }
+
+    fn describe(self, task: Task) -> String {
+        let state = match self {
+            Self::Unspawned => "has not been spawned",
+            Self::OutsideCompletion => "awaits its completion from outside",
+            Self::HostWorker => "is ready and waits for a host worker",
+            Self::Running => "is running",
+            Self::Worker => "is ready and waits for a worker",
+        };
+        format!("{task} {state}")
+    }
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn list<T>(
+    items: impl ExactSizeIterator<Item = T>,
+    describe: impl Fn(T) -> String,
+    separator: &str,
+) -> String {
+    let more = items.len().checked_sub(NAMED_IN_REPORTS).filter(|&more| more > 0);
+    let parts = items.take(NAMED_IN_REPORTS).map(describe).chain(more.map(|more| format!("{more} more")));
+    parts.collect::<Vec<_>>().join(separator)
+}
+
+/// The error of a wait that ran out of time. Its message takes a pass over all tasks, and most polls
+/// never read it, so it is worked out on demand.
+pub fn timed_out(awaited: Awaited) -> Error {
+    Error::deferred(Status::Timeout, move || explain(&awaited))
+}
+
+fn explain(awaited: &Awaited) -> String {
+    let graph = WaitGraph::behind(task::unfinished(), &sleepers());
+    let mut reasons = Vec::new();
+    let (subject, tasks) = match awaited {
+        Awaited::Task(task) => (task.to_string(), vec![*task]),
+        Awaited::Group(group) => {
+            let owed = group.notifications_owed();
+            reasons.extend((owed > 0).then(|| format!("{owed} more notifications are due")));
+            (group.label(), group.members())
+        }
+        Awaited::Executor(id) => {
+            let tasks: Vec<_> = graph.tasks().filter(|task| task.slot().kind().executor() == *id).collect();
+            (format!("the scheduler, which has {} unfinished tasks", tasks.len()), tasks)
+        }
+        Awaited::Other => return "the wait timed out".into(),
+    };
+    let sources = graph.sources_of(tasks).into_iter();
+    let mut obstacles: Vec<_> = sources.filter_map(|task| Some((Obstacle::of(task)?, task))).collect();
+    obstacles.sort_unstable();
+    if !obstacles.is_empty() {
+        reasons.push(list(obstacles.into_iter(), |(obstacle, task)| obstacle.describe(task), "; "));
+    }
+    let colon = if reasons.is_empty() { "" } else { ": " };
+    format!("timed out waiting for {subject}{colon}{}", reasons.join("; "))
+}

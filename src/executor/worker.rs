@@ -1,0 +1,167 @@
+//! The loop of one of the executor's own threads.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::Executor;
+use super::batch::Batch;
+use super::idle::Bed;
+use super::local::Local;
+use super::queue::{Lane, Seat};
+use crate::sync::Arc;
+use crate::sys::memory::prefetch_for_write;
+use crate::sys::thread::PerThread;
+use crate::task::Task;
+use crate::tuning::{FAIRNESS_PERIOD, SEARCH_ROUNDS, STEAL_BATCH, SUBMITTER_POLL};
+
+pub fn run(executor: Arc<Executor>, bed: Arc<Bed>) {
+    if !executor.idle.sleep(&bed) {
+        return;
+    }
+    let local = Local::get();
+    let seat = local.become_worker(executor.clone());
+    let mut worker = Worker {
+        executor: &executor,
+        local,
+        seat,
+        bed,
+        lanes: Vec::new(),
+        turn: 0,
+        next_poll: Instant::now(),
+        loot: [0; _],
+    };
+    let mut rounds = SEARCH_ROUNDS;
+    while let Some(task) = worker.search_or_sleep(rounds) {
+        worker.work(task);
+        let (other_searchers, any_busy) = executor.idle.start_searching();
+        if !any_busy {
+            executor.check_activity();
+        }
+        rounds = if other_searchers < executor.pool.max_searchers() { SEARCH_ROUNDS } else { 0 };
+    }
+}
+
+struct Worker<'a> {
+    executor: &'a Executor,
+    local: &'a Local,
+    seat: Rc<Seat>,
+    bed: Arc<Bed>,
+    lanes: Vec<Lane>,
+    /// The source to look at first. It moves on with every steal, so that none is starved.
+    turn: usize,
+    /// When the submitters' lanes may next be looked at.
+    next_poll: Instant,
+    loot: [u64; STEAL_BATCH],
+}
+
+impl Worker<'_> {
+    /// Runs `task` and whatever follows without a steal.
+    fn work(&mut self, mut task: Task) {
+        let (executor, seat) = (self.executor, self.seat.clone());
+        let mut batch = Batch::for_worker(self.local, &seat);
+        let mut until_fairness = FAIRNESS_PERIOD;
+        loop {
+            let next = batch.claim_and_run(task);
+            until_fairness -= 1;
+            let mut other = None;
+            if until_fairness == 0 || executor.ranked.reaches(1) || executor.idle.has_surplus() {
+                if executor.idle.has_surplus() {
+                    executor.orphans.adopt(seat.drain().into_iter().chain(next));
+                    break;
+                }
+                other = executor.ranked.pop(1);
+                if until_fairness == 0 {
+                    until_fairness = FAIRNESS_PERIOD;
+                    other = other.or_else(|| self.steal_oldest());
+                }
+                if let (Some(_), Some(next)) = (other, next) {
+                    seat.push(next);
+                }
+            }
+            match other.or(next).or_else(|| seat.pop()).or_else(|| executor.orphans.pop()) {
+                Some(found) => task = found,
+                None => break,
+            }
+        }
+    }
+
+    /// One task that has waited long, from whichever source has its turn.
+    #[cold]
+    fn steal_oldest(&mut self) -> Option<Task> {
+        let task = self.executor.orphans.pop().or_else(|| self.steal(1, true));
+        // A steal can make a queue look empty for a moment, and this worker is not counted as searching.
+        self.executor.idle.announce_work();
+        task
+    }
+
+    /// Finds a task, sleeping for as long as there is none. Nothing means that the thread must exit.
+    fn search_or_sleep(&mut self, mut rounds: u32) -> Option<Task> {
+        let (executor, idle) = (self.executor, &self.executor.idle);
+        loop {
+            if let Some(task) = self.search(rounds) {
+                idle.stop_searching(|| executor.has_work());
+                return Some(task);
+            }
+            idle.give_up(&self.bed, || executor.has_work());
+            if !idle.sleep(&self.bed) {
+                return None;
+            }
+            rounds = SEARCH_ROUNDS;
+        }
+    }
+
+    fn search(&mut self, mut rounds: u32) -> Option<Task> {
+        let executor = self.executor;
+        let mut polled = false;
+        while rounds > 0 && !executor.idle.has_surplus() {
+            let now = Instant::now();
+            // Before a task of low priority is taken, every other source must have been looked at.
+            let poll = now >= self.next_poll || !executor.ranked.is_empty() || executor.activity.is_watched();
+            let found = executor.ranked.pop(1).or_else(|| executor.orphans.pop());
+            let found = found.or_else(|| self.steal(STEAL_BATCH, poll));
+            let found = found.or_else(|| poll.then(|| executor.ranked.pop(i32::MIN)).flatten());
+            if found.is_some() {
+                return found;
+            }
+            if now >= self.next_poll {
+                self.next_poll = now + SUBMITTER_POLL;
+                rounds -= 1;
+                // The thread that has the work may need this very core.
+                if std::mem::replace(&mut polled, true) {
+                    std::thread::yield_now();
+                }
+            }
+            (0..4).for_each(|_| std::hint::spin_loop());
+        }
+        None
+    }
+
+    /// Moves up to `most` tasks to this worker, and returns the oldest.
+    fn steal(&mut self, most: usize, from_submitters: bool) -> Option<Task> {
+        self.executor.lanes.refresh(&mut self.lanes);
+        // The source after the last lane is the tasks that have yielded.
+        for _ in 0..=self.lanes.len() {
+            self.turn = if self.turn >= self.lanes.len() { 0 } else { self.turn + 1 };
+            let Some(lane) = self.lanes.get(self.turn) else {
+                match self.executor.ranked.pop(0) {
+                    None => continue,
+                    yielded => return yielded,
+                }
+            };
+            if !lane.is_worker && !from_submitters {
+                continue;
+            }
+            let count = lane.steal(&mut self.loot[..most]);
+            let Some((&oldest, rest)) = self.loot[..count].split_first() else { continue };
+            if !lane.is_worker && count < most {
+                self.next_poll = Instant::now() + SUBMITTER_POLL;
+            }
+            self.loot[..count.min(5)]
+                .iter()
+                .for_each(|&entry| prefetch_for_write(Task::from_raw(entry).slot()));
+            rest.iter().rev().for_each(|&entry| self.seat.push_quietly(Task::from_raw(entry)));
+            return Some(Task::from_raw(oldest));
+        }
+        None
+    }
+}

@@ -1,0 +1,180 @@
+//! Checking and converting what the host passes: pointers, arrays, strings and growable structs.
+//!
+//! Each function here is safe to call if its pointer is NULL or valid for what it claims to hold.
+
+use std::borrow::Cow;
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use crate::error::{Result, ensure, error};
+use crate::task::Task;
+use crate::tuning::MAX_NAME_BYTES;
+
+/// An output that must not be NULL. Take it before doing anything, and write it only on success.
+#[inline]
+pub(super) unsafe fn output<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUninit<T>> {
+    // SAFETY: the module's contract.
+    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }
+        .ok_or_else(|| error!(InvalidArgument, "`{name}` is NULL"))
+}
+
+/// Writes an output that may be NULL.
+#[inline(always)]
+pub(super) unsafe fn write_optional<T>(pointer: *mut T, value: T) {
+    if !pointer.is_null() {
+        // SAFETY: the module's contract.
+        unsafe { pointer.write(value) }
+    }
+}
+
+/// An array, which may be NULL if it is empty.
+#[inline(always)]
+pub(super) unsafe fn array<'a, T>(pointer: *const T, length: usize, name: &str) -> Result<&'a [T]> {
+    if length == 0 {
+        return Ok(&[]);
+    }
+    ensure!(!pointer.is_null(), InvalidArgument, "`{name}` is NULL, but its length is {length}");
+    ensure!(
+        length <= isize::MAX as usize / size_of::<T>(),
+        InvalidArgument,
+        "`{name}` cannot have a length of {length}"
+    );
+    // SAFETY: the module's contract.
+    Ok(unsafe { std::slice::from_raw_parts(pointer, length) })
+}
+
+pub(super) unsafe fn tasks(pointer: *const u64, length: usize) -> Result<Vec<Task>> {
+    // SAFETY: the module's contract.
+    unsafe { array(pointer, length, "tasks") }?.iter().map(|&raw| Task::checked(raw)).collect()
+}
+
+/// Writes as many of `items` as fit in `capacity`, and how many there are to `count`.
+pub(super) unsafe fn write_array<T: Copy>(
+    items: &[T],
+    pointer: *mut T,
+    capacity: usize,
+    count: *mut usize,
+) -> Result<()> {
+    ensure!(
+        capacity == 0 || !pointer.is_null(),
+        InvalidArgument,
+        "the output is NULL, but its capacity is {capacity}"
+    );
+    // SAFETY: the module's contract; a copy of nothing may be to NULL.
+    unsafe {
+        std::ptr::copy_nonoverlapping(items.as_ptr(), pointer, items.len().min(capacity));
+        write_optional(count, items.len());
+    }
+    Ok(())
+}
+
+/// Writes as much of `text` as fits in `capacity` with a terminating zero, and its whole length.
+pub(super) unsafe fn write_string(
+    text: &[u8],
+    pointer: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> Result<()> {
+    let terminated = [&text[..text.len().min(capacity.saturating_sub(1))], &[0]].concat();
+    // SAFETY: the module's contract.
+    unsafe {
+        write_array(&terminated, pointer.cast(), capacity, std::ptr::null_mut())?;
+        write_optional(length, text.len());
+    }
+    Ok(())
+}
+
+/// A name: any bytes, and empty for NULL.
+#[inline]
+pub(super) unsafe fn name<'a>(pointer: *const c_char) -> Result<&'a [u8]> {
+    // SAFETY: the module's contract.
+    let length = if pointer.is_null() { 0 } else { unsafe { libc::strnlen(pointer, MAX_NAME_BYTES + 1) } };
+    ensure!(
+        length <= MAX_NAME_BYTES,
+        InvalidArgument,
+        "the name is over the limit of {MAX_NAME_BYTES} bytes"
+    );
+    // SAFETY: `strnlen` has read that many bytes.
+    unsafe { array(pointer.cast(), length, "name") }
+}
+
+/// Text for a message, which may be NULL.
+pub(super) unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
+    // SAFETY: the module's contract.
+    (!pointer.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy())
+}
+
+pub(super) fn flags(flags: u32, known: u32, name: &str) -> Result<u32> {
+    ensure!(flags & !known == 0, InvalidArgument, "{name} has unknown flags {:#x}", flags & !known);
+    Ok(flags)
+}
+
+/// A C struct that starts with its size and may grow in a later release.
+///
+/// # Safety
+/// Its first field is a `u32`, it has no padding, and all zero is a valid value.
+pub(super) unsafe trait Growable: Copy {
+    const NAME: &'static str;
+}
+
+/// The size that the host's struct claims, if a release of the library could have had it.
+unsafe fn claimed_size<T: Growable>(pointer: *const T) -> Result<usize> {
+    const LARGEST: usize = 4096;
+    // SAFETY: the module's contract.
+    let size = unsafe { pointer.cast::<u32>().read() } as usize;
+    let unit = if size < size_of::<T>() && size != 4 { align_of::<T>() } else { 4 };
+    ensure!(
+        (4..=LARGEST).contains(&size) && size.is_multiple_of(unit),
+        InvalidArgument,
+        "{0}.struct_size is {size}; set it to sizeof({0})",
+        T::NAME
+    );
+    Ok(size)
+}
+
+/// Reads options from a program of any age. Fields that it lacks are zero, as are all for NULL.
+#[inline(always)]
+pub(super) unsafe fn options<T: Growable>(pointer: *const T) -> Result<T> {
+    // SAFETY: the module's contract, which covers as many bytes as the struct claims.
+    unsafe {
+        if !pointer.is_null() && pointer.cast::<u32>().read() as usize == size_of::<T>() {
+            return Ok(pointer.read());
+        }
+        options_of_other_size(pointer)
+    }
+}
+
+unsafe fn options_of_other_size<T: Growable>(pointer: *const T) -> Result<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: as above, and `Growable` promises that zero is valid.
+    unsafe {
+        let size = if pointer.is_null() { 0 } else { claimed_size(pointer)? };
+        let (known, tail) = array(pointer.cast::<u8>(), size, "options")?.split_at(size.min(size_of::<T>()));
+        ensure!(
+            tail.iter().all(|&byte| byte == 0),
+            InvalidArgument,
+            "{}.struct_size is {size}, and fields past the {} bytes that this library knows are set; use a newer library",
+            T::NAME,
+            known.len()
+        );
+        std::ptr::copy_nonoverlapping(known.as_ptr(), value.as_mut_ptr().cast(), known.len());
+        Ok(value.assume_init())
+    }
+}
+
+/// Fills in a struct for a program of any age, keeping its `struct_size` and zeroing unknown fields.
+pub(super) unsafe fn write_growable<T: Growable>(pointer: *mut T, value: T) -> Result<()> {
+    ensure!(!pointer.is_null(), InvalidArgument, "the {} is NULL", T::NAME);
+    // SAFETY: the module's contract, which covers as many bytes as the struct claims.
+    unsafe {
+        let size = claimed_size(pointer)?;
+        pointer.cast::<u8>().write_bytes(0, size);
+        std::ptr::copy_nonoverlapping(
+            (&raw const value).cast::<u8>(),
+            pointer.cast(),
+            size.min(size_of::<T>()),
+        );
+        pointer.cast::<u32>().write(size as u32);
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! The C ABI, and nothing else: check, convert, call. One file for each C object.
+//!
+//! `tutti.h` is generated from this module, so items have their C names and comments address C programmers.
+//! Every function's safety contract is its comment and the rules at the top of that header.
+
+// Each export is one `unsafe` block, justified by that contract alone.
+#![allow(non_camel_case_types, clippy::undocumented_unsafe_blocks)]
+
+mod convert;
+mod object;
+
+mod status;
+
+mod scheduler;
+
+mod task;
+
+mod context;
+
+mod failure;
+
+mod barrier;
+
+mod space;
+
+mod worker;

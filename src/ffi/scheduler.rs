@@ -1,0 +1,168 @@
+//! `tutti_scheduler`.
+
+use std::ffi::c_void;
+
+use super::convert::{self, Growable, output};
+use super::object::{self, Opaque, borrow};
+use super::status::{guard, tutti_status};
+use crate::error::HostPointer;
+use crate::executor::{Deadline, Executor, Options};
+use crate::sync::Arc;
+
+/// Runs tasks, on workers of its own or on the host's.
+pub struct tutti_scheduler;
+
+impl Opaque for tutti_scheduler {
+    const NAME: &'static str = "scheduler";
+    type Value = Arc<Executor>;
+}
+
+/// Every task goes to the host's workers, and the scheduler starts no worker of its own for them.
+pub const TUTTI_SCHEDULER_HOST_WORKERS_ONLY: u32 = 1;
+/// Pin the workers, in order, to the CPUs that the creating thread may use.
+pub const TUTTI_SCHEDULER_PIN_WORKERS: u32 = 2;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_scheduler_options {
+    pub struct_size: u32,
+    /// 0 means as many as the CPU set and the CPU quota allow.
+    pub num_workers: u32,
+    /// Any of `TUTTI_SCHEDULER_*`.
+    pub flags: u32,
+    /// How many tasks may be blocked in waits at once, each replaced by a spare thread. 0 means 256.
+    pub max_spare_threads: u32,
+}
+
+// SAFETY: four integers.
+unsafe impl Growable for tutti_scheduler_options {
+    const NAME: &'static str = "tutti_scheduler_options";
+}
+
+/// Tells the host that a task has been assigned to one of its workers.
+pub type tutti_launch_fn = Option<
+    unsafe extern "C" fn(host_scheduler: *mut c_void, host_task: *mut c_void, host_worker: *mut c_void),
+>;
+
+/// Tells the host that the scheduler has stopped.
+pub type tutti_stop_fn = Option<unsafe extern "C" fn(host_scheduler: *mut c_void)>;
+
+/// Creates a scheduler and starts its workers. It has one active count, held for the host.
+///
+/// `TUTTI_OUT_OF_RESOURCES` if a thread cannot be started; none is then left running.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_create(
+    options: *const tutti_scheduler_options,
+    out: *mut *mut tutti_scheduler,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (options, out) = (convert::options(options)?, output(out, "out")?);
+        let known = TUTTI_SCHEDULER_HOST_WORKERS_ONLY | TUTTI_SCHEDULER_PIN_WORKERS;
+        let flags = convert::flags(options.flags, known, tutti_scheduler_options::NAME)?;
+        let executor = Executor::start(&Options {
+            workers: options.num_workers as usize,
+            max_spare_threads: options.max_spare_threads as usize,
+            hosted: flags & TUTTI_SCHEDULER_HOST_WORKERS_ONLY != 0,
+            pinned: flags & TUTTI_SCHEDULER_PIN_WORKERS != 0,
+        })?;
+        let scheduler = *out.write(object::publish(executor.clone()));
+        executor.handle.get_or_init(|| HostPointer::new(scheduler.cast()));
+        Ok(())
+    })
+}
+
+/// Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
+/// absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
+///
+/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler) -> tutti_status {
+    guard(|| unsafe {
+        borrow(scheduler)?.shut_down()?;
+        object::retire(scheduler).map(drop)
+    })
+}
+
+/// Waits until every spawned task has ended. The scheduler stays usable.
+///
+/// Gives the first root cause among the failures since the last such report, and marks them all
+/// reported. A failure or deadlock goes before a skipped task, and that before a cancellation.
+/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_wait(
+    scheduler: *mut tutti_scheduler,
+    timeout_ns: u64,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler)?.clone().wait(Deadline::from_timeout(timeout_ns)) })
+}
+
+/// How many workers of its own the scheduler runs at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_get_num_workers(
+    scheduler: *const tutti_scheduler,
+    out: *mut u32,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(borrow(scheduler)?.num_workers() as u32);
+        Ok(())
+    })
+}
+
+/// Sets the pointer that the launch and stop callbacks get first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_set_host(
+    scheduler: *mut tutti_scheduler,
+    host_scheduler: *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler).map(|executor| executor.set_host(HostPointer::new(host_scheduler))) })
+}
+
+/// Has `launch` called, on whichever thread makes the assignment, for each task assigned to a host worker
+/// from now on. NULL turns that off.
+///
+/// The host runs the task anywhere, inside the callback too, and then cleans it up.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_set_launch_callback(
+    scheduler: *mut tutti_scheduler,
+    launch: tutti_launch_fn,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler).map(|executor| executor.set_launch_callback(launch)) })
+}
+
+/// Has `stop` called once, on whichever thread takes the active count to 0. NULL turns that off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_set_stop_callback(
+    scheduler: *mut tutti_scheduler,
+    stop: tutti_stop_fn,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler).map(|executor| executor.set_stop_callback(stop)) })
+}
+
+/// Holds one more active count for the host. `TUTTI_INVALID_STATE` if the scheduler has stopped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_increase_num_active_tasks(
+    scheduler: *mut tutti_scheduler,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler)?.hold() })
+}
+
+/// Drops one of the host's active counts. Once there is none and every task has ended the scheduler
+/// stops: the stop callback fires, host workers are dismissed and spawns give `TUTTI_INVALID_STATE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_decrease_num_active_tasks(
+    scheduler: *mut tutti_scheduler,
+) -> tutti_status {
+    guard(|| unsafe { borrow(scheduler)?.clone().let_go(false) })
+}
+
+/// The active count: spawned tasks that have not ended, and the counts that the host holds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_get_num_active_tasks(
+    scheduler: *const tutti_scheduler,
+    out: *mut u64,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(borrow(scheduler)?.num_active());
+        Ok(())
+    })
+}

@@ -1,0 +1,123 @@
+//! Statuses, the last error, and the guard around every export.
+
+use std::any::Any;
+use std::cell::{OnceCell, RefCell};
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Error, Result, Status, error};
+use crate::sys::thread::{PerThread, per_thread};
+
+/// What every call that can fail returns. Anything but `TUTTI_OK` leaves a message for `tutti_last_error`.
+pub type tutti_status = i32;
+
+pub const TUTTI_OK: tutti_status = 0;
+/// An argument is NULL, out of range or inconsistent. Fix it.
+pub const TUTTI_INVALID_ARGUMENT: tutti_status = 1;
+/// A handle or pointer is not one that the library gave to this process.
+pub const TUTTI_INVALID_HANDLE: tutti_status = 2;
+/// The object is not in a state that allows the call.
+pub const TUTTI_INVALID_STATE: tutti_status = 3;
+/// A wait ran out of time and may be repeated. The message names what is missing.
+pub const TUTTI_TIMEOUT: tutti_status = 4;
+/// The task's own work failed.
+pub const TUTTI_TASK_FAILED: tutti_status = 5;
+/// The task was skipped. The message names the task that first failed.
+pub const TUTTI_DEPENDENCY_FAILED: tutti_status = 6;
+/// The task, or one that it depends on, was cancelled; or what was waited for will never come.
+pub const TUTTI_CANCELLED: tutti_status = 7;
+/// Tasks wait for one another. The message names the cycle.
+pub const TUTTI_DEADLOCK: tutti_status = 8;
+/// Memory, threads or a limit ran out. The call may succeed later.
+pub const TUTTI_OUT_OF_RESOURCES: tutti_status = 9;
+/// A fault in the library. Please report it with its message.
+pub const TUTTI_INTERNAL_ERROR: tutti_status = 10;
+
+pub(super) fn code(status: Status) -> tutti_status {
+    match status {
+        Status::InvalidArgument => TUTTI_INVALID_ARGUMENT,
+        Status::InvalidHandle => TUTTI_INVALID_HANDLE,
+        Status::InvalidState => TUTTI_INVALID_STATE,
+        Status::Timeout => TUTTI_TIMEOUT,
+        Status::TaskFailed => TUTTI_TASK_FAILED,
+        Status::DependencyFailed => TUTTI_DEPENDENCY_FAILED,
+        Status::Cancelled => TUTTI_CANCELLED,
+        Status::Deadlock => TUTTI_DEADLOCK,
+        Status::OutOfResources => TUTTI_OUT_OF_RESOURCES,
+        Status::Internal => TUTTI_INTERNAL_ERROR,
+    }
+}
+
+/// The calling thread's last error, and its message once that has been asked for.
+#[derive(Default)]
+pub(super) struct LastError(pub(super) RefCell<Option<(Error, OnceCell<CString>)>>);
+
+per_thread!(LastError);
+
+/// Runs the inside of an export: turns its error, or a panic, into a status.
+#[inline(always)]
+pub(super) fn guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(())) => TUTTI_OK,
+        Ok(Err(error)) => report(error),
+        Err(panic) => report_panic(&*panic),
+    }
+}
+
+#[cold]
+fn report(error: Error) -> tutti_status {
+    let status = code(error.status());
+    drop(LastError::get().0.replace(Some((error, OnceCell::new()))));
+    status
+}
+
+#[cold]
+fn report_panic(panic: &(dyn Any + Send)) -> tutti_status {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    report(error!(Internal, "internal error in Tutti: {}", text.unwrap_or("no details")))
+}
+
+pub(super) fn c_string(text: String) -> CString {
+    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
+}
+
+/// The message of the calling thread's last failing call, in UTF-8; empty if there was none. Never NULL.
+///
+/// It lasts until that thread's next failing call. A timeout's message describes the tasks as they are
+/// when it is first read.
+#[unsafe(no_mangle)]
+pub extern "C" fn tutti_last_error() -> *const c_char {
+    let read = || {
+        let last = LastError::get().0.borrow();
+        last.as_ref().map_or(c"".as_ptr(), |(error, message)| {
+            message.get_or_init(|| c_string(error.message())).as_ptr()
+        })
+    };
+    catch_unwind(read).unwrap_or(c"internal error in Tutti while describing an error".as_ptr())
+}
+
+/// The name of a status, such as "TUTTI_TIMEOUT". Never NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
+    let name = match status {
+        TUTTI_OK => c"TUTTI_OK",
+        TUTTI_INVALID_ARGUMENT => c"TUTTI_INVALID_ARGUMENT",
+        TUTTI_INVALID_HANDLE => c"TUTTI_INVALID_HANDLE",
+        TUTTI_INVALID_STATE => c"TUTTI_INVALID_STATE",
+        TUTTI_TIMEOUT => c"TUTTI_TIMEOUT",
+        TUTTI_TASK_FAILED => c"TUTTI_TASK_FAILED",
+        TUTTI_DEPENDENCY_FAILED => c"TUTTI_DEPENDENCY_FAILED",
+        TUTTI_CANCELLED => c"TUTTI_CANCELLED",
+        TUTTI_DEADLOCK => c"TUTTI_DEADLOCK",
+        TUTTI_OUT_OF_RESOURCES => c"TUTTI_OUT_OF_RESOURCES",
+        TUTTI_INTERNAL_ERROR => c"TUTTI_INTERNAL_ERROR",
+        _ => c"unknown status",
+    };
+    name.as_ptr()
+}
+
+/// The version of the library that is loaded, as "major.minor.patch".
+#[unsafe(no_mangle)]
+pub extern "C" fn tutti_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

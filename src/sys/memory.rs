@@ -1,0 +1,59 @@
+//! Large zeroed blocks, and cache hints.
+
+use std::ptr::NonNull;
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Zeroed memory that is never freed. Its pages cost nothing until they are touched.
+///
+/// It comes from `calloc` and not `mmap` so that leak checkers follow the pointers stored in it.
+pub struct Block {
+    allocation: NonNull<u8>,
+}
+
+// SAFETY: a `Block` only names its memory.
+unsafe impl Send for Block {}
+
+impl Block {
+    pub fn new(bytes: usize) -> Option<Self> {
+        // SAFETY: any size may be asked for.
+        let allocation = unsafe { libc::calloc(1, bytes + HUGE_PAGE) };
+        NonNull::new(allocation.cast()).map(|allocation| Self { allocation })
+    }
+
+    /// The first usable byte, aligned to a huge page.
+    pub fn start(&self) -> *mut u8 {
+        self.allocation.as_ptr().map_addr(|address| address.next_multiple_of(HUGE_PAGE))
+    }
+
+    /// Asks for the first `bytes` to be faulted in a huge page at a time. The kernel may decline.
+    pub fn prefer_huge_pages(&self, bytes: usize) {
+        // SAFETY: the advice changes no contents.
+        unsafe { libc::madvise(self.start().cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Whether `bytes` more could be allocated now.
+pub fn has_room_for(bytes: usize) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let fits = probe.try_reserve_exact(bytes).is_ok();
+    std::hint::black_box(&probe);
+    fits
+}
+
+/// Starts to fetch a cache line that this core will soon write.
+#[inline(always)]
+pub fn prefetch_for_write<T>(value: &T) {
+    let address = std::ptr::from_ref(value);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can see; processors without it decode a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch has no effect that a program can see.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}

@@ -1,0 +1,6 @@
+//! The operating system and the processor: everything that makes the library a good guest.
+
+pub mod cpus;
+pub mod fork;
+pub mod memory;
+pub mod thread;

@@ -1,0 +1,139 @@
+//! Starting threads, and state for each thread that works at any point of that thread's life.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::thread::{JoinHandle, LocalKey};
+
+use crate::error::{Result, error};
+use crate::sync::{AtomicU64, Ordering};
+use crate::tuning::STACK_BYTES;
+
+/// Starts a named thread that takes none of the host's asynchronous signals.
+pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    // Faults belong to the thread that causes them, and profilers must be able to sample workers.
+    const DELIVERED: [libc::c_int; 8] = [
+        libc::SIGSEGV,
+        libc::SIGBUS,
+        libc::SIGFPE,
+        libc::SIGILL,
+        libc::SIGTRAP,
+        libc::SIGSYS,
+        libc::SIGABRT,
+        libc::SIGPROF,
+    ];
+    let (mut blocked, mut saved) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises `blocked` and `pthread_sigmask` initialises `saved`.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for signal in DELIVERED {
+            libc::sigdelset(blocked.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), saved.as_mut_ptr());
+    }
+    let started = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(run);
+    // SAFETY: `saved` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, saved.as_ptr(), std::ptr::null_mut()) };
+    started.map_err(|cause| {
+        error!(
+            OutOfResources,
+            "cannot start thread {name}: {cause}; ask for fewer threads or raise the limit"
+        )
+    })
+}
+
+/// The half of the calling thread's stack that is used first. Empty if it cannot be found.
+pub fn upper_stack_half() -> Range<usize> {
+    let mut attributes = MaybeUninit::uninit();
+    let (mut base, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: `attributes` is read and destroyed only after it has been initialised.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut base, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    base.addr() + size / 2..base.addr() + size
+}
+
+/// Roughly where the calling thread's stack pointer is.
+#[inline(always)]
+pub fn stack_position() -> usize {
+    let marker = MaybeUninit::<u8>::uninit();
+    marker.as_ptr().addr()
+}
+
+/// A value for each thread, made on first use and dropped when the thread exits.
+///
+/// A `thread_local!` with a destructor is gone by the time that `atexit` handlers and some C++
+/// destructors run. This one is dropped by a pthread key, which comes later and not at all on the main
+/// thread, and it comes back if it is needed after that. Declare one with [`per_thread!`].
+pub trait PerThread: Default + 'static {
+    const POINTER: LocalKey<Cell<*const Self>>;
+
+    /// The pthread key plus 1, or 0 before it is made.
+    fn key() -> &'static AtomicU64;
+
+    /// The calling thread's value. Types that use this are not `Sync`, so it cannot leave the thread.
+    #[inline(always)]
+    fn get<'a>() -> &'a Self {
+        // SAFETY: the value lives until the key's destructor, which never runs inside a library call.
+        unsafe { Self::POINTER.get().as_ref() }.unwrap_or_else(create)
+    }
+
+    /// Leaks the calling thread's value, so that the next use makes a new one.
+    fn forget() {
+        Self::POINTER.set(std::ptr::null());
+    }
+}
+
+#[cold]
+fn create<'a, T: PerThread>() -> &'a T {
+    unsafe extern "C" fn destroy<T: PerThread>(_: *mut c_void) {
+        let value = T::POINTER.replace(std::ptr::null());
+        if !value.is_null() {
+            // SAFETY: it came from `Box::into_raw` below, and the thread's pointer no longer names it.
+            drop(unsafe { Box::from_raw(value.cast_mut()) });
+        }
+    }
+
+    let mut key = 0;
+    // SAFETY: a key that loses the race is deleted before any use. With no key left, the value leaks.
+    unsafe {
+        if T::key().load(Ordering::Acquire) == 0
+            && libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0
+            && T::key().compare_exchange(0, u64::from(key) + 1, Ordering::AcqRel, Ordering::Acquire).is_err()
+        {
+            libc::pthread_key_delete(key);
+        }
+    }
+    let value = Box::into_raw(Box::<T>::default());
+    T::POINTER.set(value);
+    if let Some(key) = T::key().load(Ordering::Acquire).checked_sub(1) {
+        // SAFETY: the key was created above and is never deleted.
+        unsafe { libc::pthread_setspecific(key as libc::pthread_key_t, value.cast()) };
+    }
+    // SAFETY: just allocated.
+    unsafe { &*value }
+}
+
+/// Implements [`PerThread`] for a type.
+macro_rules! per_thread {
+    ($type:ty) => {
+        const _: () = {
+            thread_local!(static VALUE: std::cell::Cell<*const $type> = const { std::cell::Cell::new(std::ptr::null()) });
+
+            impl $crate::sys::thread::PerThread for $type {
+                const POINTER: std::thread::LocalKey<std::cell::Cell<*const Self>> = VALUE;
+
+                fn key() -> &'static $crate::sync::AtomicU64 {
+                    static KEY: $crate::sync::AtomicU64 = $crate::sync::AtomicU64::new(0);
+                    &KEY
+                }
+            }
+        };
+    };
+}
+
+pub(crate) use per_thread;

@@ -1,0 +1,182 @@
+//! The word that decides who moves a task on: its phase, and how many edges have still to fire.
+//!
+//! ```text
+//! Created ─► Waiting ─► Running ─► Settled        `claim` enters Running, at a count of 0
+//!    │        ▲  ▲         │                      `rearm` leaves it again
+//!    └► Parked┘  └─────────┤ (continuation)
+//!          ▲───────────────┘ (outside completion)
+//! Created, Parked, Waiting ─► Ending ─► Settled   `abort`, at any count
+//! ```
+//!
+//! `claim` and `abort` exchange the same word, so exactly one of them wins and the winner ends the task.
+//! Both check the generation. That makes a queue entry a mere hint: it may be stale or a duplicate.
+//!
+//! An aborted task's edges are still in other tasks' lists, and they live in its slot. So the slot is
+//! freed by whichever comes last of the task settling, its last edge firing and the host releasing it.
+
+use super::links::GENERATION_BITS;
+use crate::sync::{AtomicU64, Ordering};
+
+const GENERATION_SHIFT: u32 = 64 - GENERATION_BITS;
+const COUNT: u64 = u32::MAX as u64;
+const PHASE_SHIFT: u32 = 32;
+const PHASE: u64 = 7 << PHASE_SHIFT;
+/// The record holds a cause that the task must end with.
+const POISONED: u64 = 1 << 35;
+/// The host has yet to release the task.
+const HELD: u64 = 1 << 36;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Created,
+    /// Spawned, but not to be claimed until something other than an edge says so.
+    Parked,
+    Waiting,
+    Running,
+    Ending,
+    Settled,
+}
+
+/// The word at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State(u64);
+
+impl State {
+    #[inline]
+    pub fn generation(self) -> u32 {
+        (self.0 >> GENERATION_SHIFT) as u32
+    }
+
+    #[inline]
+    pub fn phase(self) -> Phase {
+        match (self.0 & PHASE) >> PHASE_SHIFT {
+            0 => Phase::Created,
+            1 => Phase::Parked,
+            2 => Phase::Waiting,
+            3 => Phase::Running,
+            4 => Phase::Ending,
+            _ => Phase::Settled,
+        }
+    }
+
+    #[inline]
+    pub fn count(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub fn is_poisoned(self) -> bool {
+        self.0 & POISONED != 0
+    }
+
+    pub fn is_held(self) -> bool {
+        self.0 & HELD != 0
+    }
+
+    #[inline]
+    pub fn is_claimable(self, generation: u32) -> bool {
+        self.0 & !(POISONED | HELD) == Self::new(generation, Phase::Waiting, 0).0
+    }
+
+    #[inline]
+    fn new(generation: u32, phase: Phase, count: u32) -> Self {
+        Self(u64::from(generation) << GENERATION_SHIFT | u64::from(count)).with_phase(phase)
+    }
+
+    #[inline]
+    fn with_phase(self, phase: Phase) -> Self {
+        Self(self.0 & !PHASE | (phase as u64) << PHASE_SHIFT)
+    }
+
+    fn is_unused(self) -> bool {
+        self.phase() == Phase::Settled && self.0 & (COUNT | HELD) == 0
+    }
+}
+
+/// What the thread that fired an edge must do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Arrival {
+    Nothing,
+    /// That was the last edge of a `Waiting` or `Parked` task. The slot is no longer pinned.
+    Last(State),
+    FreeSlot,
+}
+
+#[derive(Default)]
+pub struct Gate(AtomicU64);
+
+impl Gate {
+    /// Starts a task that the host does not hold.
+    #[inline]
+    pub fn start(&self, generation: u32, phase: Phase, count: u32) {
+        self.0.store(State::new(generation, phase, count).0, Ordering::Release);
+    }
+
+    /// Starts a task that the host holds and will spawn later.
+    pub fn create(&self, generation: u32) {
+        self.0.store(State::new(generation, Phase::Created, 0).0 | HELD, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn state(&self) -> State {
+        State(self.0.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    fn update(&self, change: impl Fn(State) -> Option<State>) -> Result<State, State> {
+        let change = |word| change(State(word)).map(|state| state.0);
+        self.0.fetch_update(Ordering::AcqRel, Ordering::Acquire, change).map(State).map_err(State)
+    }
+
+    /// Gives a `Created` or `Running` task, whose slot the caller pins, `count` edges to wait for.
+    pub fn rearm(&self, phase: Phase, count: u32) {
+        let armed = self.update(|state| Some(State(state.with_phase(phase).0 + u64::from(count))));
+        debug_assert!(armed.is_ok_and(|before| before.count() == 0));
+    }
+
+    /// Fires one edge.
+    #[inline]
+    pub fn arrive(&self) -> Arrival {
+        let state = State(self.0.fetch_sub(1, Ordering::AcqRel) - 1);
+        match state.phase() {
+            _ if state.count() != 0 => Arrival::Nothing,
+            Phase::Waiting | Phase::Parked => Arrival::Last(state),
+            _ if state.is_unused() => Arrival::FreeSlot,
+            _ => Arrival::Nothing,
+        }
+    }
+
+    /// Marks a pinned slot's task as bound to fail.
+    pub fn poison(&self) {
+        self.0.fetch_or(POISONED, Ordering::AcqRel);
+    }
+
+    /// Takes a ready task to run it.
+    #[inline]
+    #[must_use]
+    pub fn claim(&self, generation: u32) -> Option<State> {
+        self.update(|state| state.is_claimable(generation).then(|| state.with_phase(Phase::Running))).ok()
+    }
+
+    /// Takes a task that is not running, to end it.
+    pub fn abort(&self, generation: u32) -> Result<State, State> {
+        self.update(|state| {
+            let idle = matches!(state.phase(), Phase::Created | Phase::Parked | Phase::Waiting);
+            (idle && state.generation() == generation).then(|| state.with_phase(Phase::Ending))
+        })
+    }
+
+    /// The caller has finished ending the task. True if it must now free the slot.
+    #[must_use]
+    pub fn settle(&self) -> bool {
+        let before = self.update(|state| Some(state.with_phase(Phase::Settled)));
+        before.is_ok_and(|state| state.with_phase(Phase::Settled).is_unused())
+    }
+
+    /// The host lets go of a task that it holds. True if the caller must now free the slot.
+    #[must_use]
+    pub fn release(&self) -> bool {
+        State(self.0.fetch_and(!HELD, Ordering::AcqRel) & !HELD).is_unused()
+    }
+}

@@ -1,0 +1,130 @@
+//! Task handles: a tag, a generation and a slot index in 64 bits.
+
+use std::fmt;
+
+use super::links::{GENERATION_BITS, Seen};
+use super::record::Record;
+use super::slab;
+use super::slot::Slot;
+use crate::error::{Error, Result, error};
+use crate::sync::MutexGuard;
+
+pub const INDEX_BITS: u32 = 28;
+const TAG_SHIFT: u32 = INDEX_BITS + GENERATION_BITS;
+/// Keeps small integers, pointers and most other accidents from looking like handles.
+const TAG: u64 = 0x1d3;
+
+/// A handle whose slot exists. The task that it names may have ended long ago.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Task(u64);
+
+impl Task {
+    #[inline]
+    pub fn new(slot: u32, generation: u32) -> Self {
+        Self(TAG << TAG_SHIFT | u64::from(generation) << INDEX_BITS | u64::from(slot))
+    }
+
+    /// Checks a handle that comes from the host.
+    #[inline]
+    pub fn checked(raw: u64) -> Result<Self> {
+        Self::checked_and_seen(raw).map(|(task, _)| task)
+    }
+
+    #[inline(always)]
+    pub fn checked_and_seen(raw: u64) -> Result<(Self, Seen)> {
+        let task = Self(raw);
+        if raw >> TAG_SHIFT == TAG && slab::exists(task.index()) {
+            let seen = task.look();
+            if seen != Seen::NeverIssued {
+                return Ok((task, seen));
+            }
+        }
+        Err(Self::invalid(raw))
+    }
+
+    #[cold]
+    fn invalid(raw: u64) -> Error {
+        if raw >> TAG_SHIFT == TAG && slab::is_inherited(Self(raw).index()) {
+            return error!(InvalidHandle, "task {raw:#x} belongs to the process that forked this one");
+        }
+        error!(InvalidHandle, "{raw:#x} is not a task: the library never issued that handle")
+    }
+
+    /// Takes back a value from [`Task::raw`].
+    #[inline]
+    pub fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+
+    #[inline]
+    pub fn raw(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
+    pub fn index(self) -> u32 {
+        self.0 as u32 & ((1 << INDEX_BITS) - 1)
+    }
+
+    #[inline]
+    pub fn generation(self) -> u32 {
+        (self.0 >> INDEX_BITS) as u32 & ((1 << GENERATION_BITS) - 1)
+    }
+
+    #[inline]
+    pub fn slot(self) -> &'static Slot {
+        slab::slot(self.index())
+    }
+
+    #[inline]
+    pub fn look(self) -> Seen {
+        self.slot().links.look(self.generation())
+    }
+
+    #[inline]
+    pub fn is_unfinished(self) -> bool {
+        self.look() == Seen::Unfinished
+    }
+
+    /// Whether a worker could take the task now.
+    #[inline]
+    pub fn is_ready(self) -> bool {
+        self.slot().gate.state().is_claimable(self.generation())
+    }
+
+    /// The task's phase, while it is unfinished.
+    pub fn phase(self) -> Option<super::Phase> {
+        let state = self.slot().gate.state();
+        (state.generation() == self.generation() && self.is_unfinished()).then(|| state.phase())
+    }
+
+    /// Locks the task's record, unless the slot has moved on to another task.
+    pub fn record(self) -> Option<MutexGuard<'static, Record>> {
+        let record = self.slot().record();
+        (self.slot().links.generation() == self.generation()).then_some(record)
+    }
+
+    /// The task's name, or nothing if it has none or that is no longer kept.
+    pub fn name(self) -> Vec<u8> {
+        let Some(record) = self.slot().existing_record() else { return Vec::new() };
+        if self.slot().links.generation() == self.generation() {
+            return record.name.clone();
+        }
+        record.history.name(self.generation()).to_vec()
+    }
+
+    /// How messages refer to this task, given its name.
+    pub fn label(self, name: &[u8]) -> String {
+        match name {
+            [] => format!("task {:#x}", self.0),
+            name => format!("task '{}'", String::from_utf8_lossy(name)),
+        }
+    }
+}
+
+/// Locks the record: with the lock held, use [`Task::label`].
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.label(&self.name()))
+    }
+}

@@ -1,0 +1,29 @@
+//! What a task is made of: a slot, its two atomic words, its edges and its record.
+//!
+//! Nothing here runs a task; the executor does. These rules say who may touch what:
+//!
+//! 1. Slots and records are never freed, so a handle of any age can be followed safely. Whether it still
+//!    names the slot's task is decided by the generation in [`links`] or [`gate`].
+//! 2. A slot is *pinned* for whoever took it from the free list and has not yet published it, holds one
+//!    of its unfired edges, or moved its gate to `Running` or `Ending`. A pinned slot is not reused.
+//! 3. The body, argument and flags are written only by the thread that took the slot, under the record's
+//!    lock while the task is `Created`, or by the thread that moved the gate to `Running`.
+//! 4. A free slot's record holds nothing but history.
+
+mod edges;
+mod gate;
+mod handle;
+mod links;
+mod outcome;
+mod record;
+mod slab;
+mod slot;
+
+pub use edges::{Edges, Successors, dependents};
+pub use gate::{Arrival, Phase, State};
+pub use handle::Task;
+pub use links::Seen;
+pub use outcome::severity;
+pub use record::{Outside, Record};
+pub use slab::{SlotCache, unfinished};
+pub use slot::{Body, DropFn, INLINE_ARG_BYTES, Kind, Slot};

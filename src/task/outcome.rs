@@ -1,0 +1,146 @@
+//! How tasks ended, remembered for as long as their handles can be asked about: for ever.
+//!
+//! Success costs nothing (see `links`). Any other outcome costs an entry in the slot's history, and a
+//! cause with its message until the host clears its failures.
+
+use super::{Seen, Task};
+use crate::error::{Cause, Error, Payload, Result, Status};
+use crate::sync::{Arc, Lock};
+
+/// The generations of one slot that did not succeed, oldest first.
+#[derive(Default)]
+pub struct History(Vec<Entry>);
+
+struct Entry {
+    generation: u32,
+    status: Status,
+    inherited: Status,
+    details: Option<Box<Details>>,
+}
+
+struct Details {
+    name: Box<[u8]>,
+    cause: Arc<Cause>,
+    /// A scheduler lists this failure and will clear it. Otherwise the slot's next failure does.
+    listed: bool,
+}
+
+impl History {
+    fn position(&self, generation: u32) -> Option<usize> {
+        self.0.binary_search_by_key(&generation, |entry| entry.generation).ok()
+    }
+
+    pub(super) fn name(&self, generation: u32) -> &[u8] {
+        let details = self.position(generation).and_then(|at| self.0[at].details.as_ref());
+        details.map_or(&[], |details| &details.name)
+    }
+}
+
+/// Ranks outcomes, so that of several the one nearest to the root of the trouble is reported.
+pub fn severity(status: Status) -> u8 {
+    match status {
+        Status::Cancelled => 1,
+        Status::DependencyFailed => 2,
+        _ => 3,
+    }
+}
+
+impl Task {
+    /// A cause that begins at this task.
+    pub fn cause(self, status: Status, code: i32, message: impl Into<Arc<str>>) -> Cause {
+        let inherited = if status == Status::Cancelled { status } else { Status::DependencyFailed };
+        Cause { task: self.raw(), status, inherited, code, message: message.into(), payload: Lock::new(None) }
+    }
+
+    /// The cause for a task whose own work ended with a nonzero `code`.
+    #[cold]
+    pub fn failure(self, code: i32, reason: Option<&str>, payload: Option<Payload>) -> Arc<Cause> {
+        let message = match reason {
+            Some(reason) => format!("{self} failed with code {code}: {reason}"),
+            None => format!("{self} failed with code {code}"),
+        };
+        Arc::new(Cause {
+            payload: Lock::new(payload.map(Arc::new)),
+            ..self.cause(Status::TaskFailed, code, message)
+        })
+    }
+
+    /// The cause for a task that the library's own work has failed.
+    #[cold]
+    pub fn failure_from(self, error: &Error) -> Arc<Cause> {
+        Arc::new(self.cause(error.status(), 0, format!("{self} failed: {}", error.message())))
+    }
+
+    /// The outcome of this task if it ends because of `cause`.
+    pub fn status_after(self, cause: &Cause) -> Status {
+        if cause.task == self.raw() { cause.status } else { cause.inherited }
+    }
+
+    /// Writes down that this task, whose slot the caller pins, did not succeed.
+    pub fn remember_failure(self, cause: Arc<Cause>, listed: bool) {
+        let mut record = self.slot().record();
+        let (status, inherited) = (self.status_after(&cause), cause.inherited);
+        let details = Some(Box::new(Details { name: record.name[..].into(), cause, listed }));
+        let entries = &mut record.history.0;
+        let outdated = entries.last_mut().and_then(|last| last.details.take_if(|details| !details.listed));
+        if entries.is_empty() {
+            entries.reserve_exact(1);
+        }
+        entries.push(Entry { generation: self.generation(), status, inherited, details });
+        drop(record);
+        drop(outdated);
+    }
+
+    /// Lets go of a listed failure's payload and, unless `keep_message`, of all but its status.
+    pub fn forget_failure(self, keep_message: bool) {
+        let mut record = self.slot().record();
+        let entries = record.history.0.len();
+        let Some(at) = record.history.position(self.generation()) else { return };
+        let Some(mut details) = record.history.0[at].details.take() else { return };
+        let cause = details.cause.clone();
+        if keep_message && at + 1 == entries {
+            details.listed = false;
+            record.history.0[at].details = Some(details);
+        }
+        drop(record);
+        if cause.task == self.raw() {
+            let payload = cause.payload.lock().take();
+            drop(payload);
+        }
+    }
+
+    /// Why this task, which has ended, did not succeed; nothing if it did.
+    #[cold]
+    pub fn recall_cause(self) -> Option<Arc<Cause>> {
+        let record = self.slot().existing_record()?;
+        let entry = &record.history.0[record.history.position(self.generation())?];
+        Some(entry.details.as_ref().map_or_else(
+            || {
+                let message =
+                    format!("{} did not succeed, and the details have been cleared", self.label(&[]));
+                Arc::new(Cause { inherited: entry.inherited, ..self.cause(entry.status, 0, message) })
+            },
+            |details| details.cause.clone(),
+        ))
+    }
+
+    /// The task's outcome, once it has one.
+    #[inline]
+    pub fn outcome(self) -> Option<Result<()>> {
+        match self.look() {
+            Seen::Succeeded => Some(Ok(())),
+            Seen::Ended => Some(self.recall_cause().map_or(Ok(()), |cause| Err(self.error(cause)))),
+            Seen::Unfinished | Seen::NeverIssued => None,
+        }
+    }
+
+    /// What a wait for this task reports if it ended because of `cause`.
+    #[cold]
+    pub fn error(self, cause: Arc<Cause>) -> Error {
+        let message = match cause.task == self.raw() {
+            true => cause.message.to_string(),
+            false => format!("{self} was skipped because {}", cause.message),
+        };
+        Error::new(self.status_after(&cause), message).caused_by(cause)
+    }
+}

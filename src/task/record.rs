@@ -1,0 +1,48 @@
+//! The part of a task that plain tasks never touch.
+
+use std::task::Waker;
+
+use super::outcome::History;
+use crate::error::{Cause, HostPointer};
+use crate::sync::Arc;
+
+/// Whether a task ends only when the host says so.
+#[derive(Default)]
+pub enum Outside {
+    #[default]
+    No,
+    Expected,
+    /// Nothing else is left to wait for.
+    Awaited,
+    /// The host came first, with this failure or none.
+    Completed(Option<Arc<Cause>>),
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub name: Vec<u8>,
+    pub priority: i32,
+    /// How many times the task has been continued.
+    pub instance: u32,
+    pub host: HostPointer,
+    /// Dependencies of a task that is not spawned yet.
+    pub queued: Vec<u64>,
+    pub outside: Outside,
+    /// The first cause to reach the task.
+    pub poison: Option<Arc<Cause>>,
+    pub waiters: Vec<Waker>,
+    pub history: History,
+}
+
+impl Record {
+    /// Readies the record for the slot's next task, and returns what must be dropped with no lock held.
+    #[must_use]
+    pub fn reset(&mut self) -> impl Sized + use<> {
+        self.name.clear();
+        self.queued.clear();
+        self.priority = 0;
+        self.instance = 0;
+        self.host = HostPointer::default();
+        (std::mem::take(&mut self.outside), self.poison.take())
+    }
+}

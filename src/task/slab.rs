@@ -1,0 +1,178 @@
+//! The process-wide store of slots, and each thread's cache of free ones.
+//!
+//! The slab grows a segment at a time and never shrinks. A segment is a huge page of slots followed by
+//! one of annexes.
+
+use std::cell::Cell;
+
+use super::handle::{INDEX_BITS, Task};
+use super::slot::{Annex, Slot};
+use crate::error::{Result, ensure, error};
+use crate::sync::{AtomicPtr, AtomicU32, Lock, Ordering::*};
+use crate::sys::fork::{ChildHandler, PerProcess};
+use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefetch_for_write};
+use crate::tuning::{SLOT_BATCH, SLOT_PREFETCH};
+
+const SEGMENT_SLOTS: u32 = (HUGE_PAGE / size_of::<Slot>()) as u32;
+const MAX_SLOTS: u32 = 1 << INDEX_BITS;
+const MAX_SEGMENTS: usize = (MAX_SLOTS / SEGMENT_SLOTS) as usize;
+
+static SEGMENTS: [AtomicPtr<Slot>; MAX_SEGMENTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+/// Slots below this index belong to the process that forked this one.
+static FIRST: AtomicU32 = AtomicU32::new(0);
+/// Slots from this index on have never been handed out.
+static END: AtomicU32 = AtomicU32::new(0);
+static SHARED: PerProcess<Lock<Shared>> = PerProcess::new();
+
+#[derive(Default)]
+struct Shared {
+    /// Has room for every slot, so that freeing one never allocates.
+    free: Vec<u32>,
+    blocks: Vec<Block>,
+}
+
+#[inline]
+pub(super) fn exists(index: u32) -> bool {
+    (FIRST.load(Relaxed)..END.load(Acquire)).contains(&index)
+}
+
+pub(super) fn is_inherited(index: u32) -> bool {
+    index < FIRST.load(Relaxed)
+}
+
+/// The slot at an index that came from a [`SlotCache`] or passed [`exists`].
+#[inline(always)]
+pub(super) fn slot(index: u32) -> &'static Slot {
+    let segment = SEGMENTS[(index / SEGMENT_SLOTS) as usize % MAX_SEGMENTS].load(Relaxed);
+    debug_assert!(!segment.is_null());
+    // SAFETY: the segment was published before the index was, is never freed, and began zeroed.
+    unsafe { &*segment.add((index % SEGMENT_SLOTS) as usize) }
+}
+
+#[inline(always)]
+pub(super) fn annex(slot: &Slot) -> &Annex {
+    // SAFETY: every slot is in a segment, whose annexes follow its slots in the same order.
+    unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(slot).addr() + HUGE_PAGE) }
+}
+
+/// Every unfinished task of the process. This reads the whole slab.
+pub fn unfinished() -> impl Iterator<Item = Task> {
+    (FIRST.load(Relaxed)..END.load(Acquire))
+        .map(|index| Task::new(index, slot(index).links.generation()))
+        .filter(|task| task.is_unfinished())
+}
+
+impl Shared {
+    /// Puts a batch of never-used slots on the free list.
+    #[cold]
+    fn extend(&mut self) -> Result<()> {
+        let start = END.load(Relaxed);
+        if start.is_multiple_of(SEGMENT_SLOTS) {
+            self.add_segment(start)?;
+        }
+        let end = start + SLOT_BATCH as u32;
+        END.store(end, Release);
+        self.free.extend(start..end);
+        Ok(())
+    }
+
+    fn add_segment(&mut self, start: u32) -> Result<()> {
+        extern "C" fn disown_slots() {
+            let end = END.load(Relaxed).next_multiple_of(SEGMENT_SLOTS);
+            FIRST.store(end, Relaxed);
+            END.store(end, Relaxed);
+        }
+        static DISOWN: ChildHandler = ChildHandler::new(disown_slots);
+        DISOWN.install();
+
+        ensure!(start < MAX_SLOTS, OutOfResources, "{MAX_SLOTS} tasks are alive; wait for some to end");
+        let slots = (start + SEGMENT_SLOTS) as usize;
+        let exhausted =
+            || error!(OutOfResources, "out of memory with {start} task slots; wait for tasks to end");
+        self.free.try_reserve(slots).map_err(|_| exhausted())?;
+        // Tasks that were accepted need queue space and records later, where failure cannot be
+        // reported. Refusing early keeps room for those.
+        let headroom = 4 * HUGE_PAGE + 16 * slots + 512 * SEGMENT_SLOTS as usize;
+        let block =
+            has_room_for(headroom).then(|| Block::new(2 * HUGE_PAGE)).flatten().ok_or_else(exhausted)?;
+        // A program with few tasks should not pay for a whole huge page.
+        if !self.blocks.is_empty() {
+            block.prefer_huge_pages(2 * HUGE_PAGE);
+        }
+        block.start().expose_provenance();
+        SEGMENTS[(start / SEGMENT_SLOTS) as usize].store(block.start().cast(), Release);
+        self.blocks.push(block);
+        Ok(())
+    }
+}
+
+/// One thread's free slots. The slot freed last is used first, while it is still in the core's cache.
+pub struct SlotCache {
+    len: Cell<usize>,
+    indices: [Cell<u32>; 2 * SLOT_BATCH],
+}
+
+impl Default for SlotCache {
+    fn default() -> Self {
+        Self { len: Cell::new(0), indices: [const { Cell::new(0) }; _] }
+    }
+}
+
+impl SlotCache {
+    /// Takes a free slot, and returns the handle that it will have once it is opened.
+    #[inline(always)]
+    pub fn take(&self) -> Result<Task> {
+        if self.len.get() == 0 {
+            self.refill()?;
+        }
+        let len = self.len.get() - 1;
+        self.len.set(len);
+        if let Some(later) = self.indices.get(len.wrapping_sub(SLOT_PREFETCH)) {
+            prefetch_for_write(slot(later.get()));
+        }
+        let index = self.indices[len % (2 * SLOT_BATCH)].get();
+        Ok(Task::new(index, slot(index).links.generation()))
+    }
+
+    /// Takes back the slot of `task`, which is unopened or recycled.
+    #[inline(always)]
+    pub fn put(&self, task: Task) {
+        if task.slot().links.is_retired() {
+            return;
+        }
+        if self.len.get() == self.indices.len() {
+            self.spill(SLOT_BATCH);
+        }
+        self.indices[self.len.get() % (2 * SLOT_BATCH)].set(task.index());
+        self.len.set(self.len.get() + 1);
+    }
+
+    #[cold]
+    fn refill(&self) -> Result<()> {
+        let mut shared = SHARED.get().lock();
+        if shared.free.is_empty() {
+            shared.extend()?;
+        }
+        let keep = shared.free.len().saturating_sub(SLOT_BATCH);
+        self.len.set(shared.free.len() - keep);
+        // Reversed, so that they are taken in the order they were freed in. That keeps consecutive
+        // tasks in consecutive slots, which the hardware prefetcher rewards.
+        for (cached, index) in self.indices.iter().zip(shared.free.drain(keep..).rev()) {
+            cached.set(index);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn spill(&self, count: usize) {
+        let keep = self.len.get() - count;
+        SHARED.get().lock().free.extend(self.indices[keep..][..count].iter().map(Cell::get));
+        self.len.set(keep);
+    }
+}
+
+impl Drop for SlotCache {
+    fn drop(&mut self) {
+        self.spill(self.len.get());
+    }
+}

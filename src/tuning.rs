@@ -1,0 +1,57 @@
+//! Limits, and the constants that trade one cost for another. `docs/limits.md` lists the limits.
+
+use std::time::Duration;
+
+pub const MAX_WORKERS: usize = 4096;
+pub const MAX_SPARE_THREADS: usize = 32_768;
+pub const DEFAULT_SPARE_THREADS: usize = 256;
+pub const MAX_DEPENDENCIES: usize = 1 << 24;
+pub const MAX_NAME_BYTES: usize = 65_535;
+
+/// The stack of every thread that the library starts. Waits nest tasks in its upper half only.
+pub const STACK_BYTES: usize = 8 << 20;
+
+/// Free slots move between a thread and the shared list this many at a time. More means fewer lock
+/// acquisitions, and more slots idling in each thread.
+pub const SLOT_BATCH: usize = 256;
+
+/// How many allocations ahead a free slot is prefetched. It was last written on another core, and
+/// arrives in about the time that this many spawns take.
+pub const SLOT_PREFETCH: usize = 6;
+
+/// The most tasks that one steal takes. They stay stealable, so a large batch costs no balance.
+pub const STEAL_BATCH: usize = 256;
+
+/// After this many tasks from its own queue a worker takes the oldest task of some other source, so
+/// that a task that keeps spawning its successor starves nobody.
+pub const FAIRNESS_PERIOD: u32 = 1024;
+
+/// Inlined tasks leave dead queue entries. A queue is compacted once it may hold this many.
+pub const STALE_ENTRIES: usize = 4096;
+
+/// How long an idle worker leaves a submitting thread's queue alone between looks. A worker that
+/// follows on the submitter's heels makes both miss the cache on every task; one that lets a backlog
+/// form pays those misses once a batch.
+pub const SUBMITTER_POLL: Duration = Duration::from_micros(4);
+
+/// How many such periods an idle worker searches before it sleeps. Waking it costs the waker a system
+/// call.
+pub const SEARCH_ROUNDS: u32 = 16;
+
+/// How long a wait polls before it sleeps.
+pub const WAIT_SPIN: Duration = Duration::from_micros(15);
+
+/// A waiter looks for cycles only after sleeping this long, so brief waits never pay for it.
+pub const PATROL_DELAY: Duration = Duration::from_millis(1);
+
+/// After a search for cycles, the next one waits this many times as long as it took.
+pub const PATROL_REST: u32 = 20;
+
+/// The longest pause between two looks for a condition that nothing signals.
+pub const RECHECK_PERIOD: Duration = Duration::from_millis(50);
+
+/// How many launch callbacks may be on one stack. Further launches wait for one of them to return.
+pub const LAUNCH_DEPTH: u32 = 4;
+
+/// How many tasks a report names before it says how many more there are.
+pub const NAMED_IN_REPORTS: usize = 12;

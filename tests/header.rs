@@ -1,0 +1,22 @@
+//! The committed header is what cbindgen makes of `src/ffi`. `./dev header` rewrites it.
+
+use std::path::Path;
+
+/// Checks, or with `TUTTI_WRITE_HEADER` set rewrites, one header.
+fn check(source: &str, config: &str, header: &str) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let config = cbindgen::Config::from_file(root.join(config)).expect("the configuration is valid");
+    let bindings = cbindgen::Builder::new().with_config(config).with_src(root.join(source)).generate();
+    let mut generated = Vec::new();
+    bindings.expect("the source parses").write(&mut generated);
+    if std::env::var_os("TUTTI_WRITE_HEADER").is_some() {
+        std::fs::write(root.join(header), &generated).expect("the header is writable");
+    }
+    let committed = std::fs::read(root.join(header)).expect("the header exists");
+    assert!(committed == generated, "{header} is out of date; run ./dev header");
+}
+
+#[test]
+fn public_header_matches_the_source() {
+    check("src/ffi/mod.rs", "cbindgen.toml", "include/tutti/tutti.h");
+}
