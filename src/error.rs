@@ -20,6 +20,8 @@ pub enum Status {
     Deadlock,
     OutOfResources,
     Internal,
+    Unsupported,
+    DeviceError,
 }
 
 /// A status and its message. One word wide, so that `Result<()>` is returned in a register.

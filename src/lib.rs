@@ -14,4 +14,7 @@ mod executor;
 
 mod group;
 
+#[allow(dead_code)]
+mod device;
+
 mod ffi;

@@ -37,12 +37,18 @@
 // The largest `tutti_task_options.arg_size`.
 #define TUTTI_MAX_ARG_SIZE 56
 
+// The device runs on the CPU but has memory of its own, as a GPU does.
+#define TUTTI_DEVICE_SIMULATED 1
+
 // Waits for a set of tasks, a count that the host notifies, or both. It can be filled again and again.
 typedef struct tutti_barrier tutti_barrier;
 
 // A body's view of its task. It lasts until the body returns. Any thread may use its getters; the other
 // calls are for the body's own thread.
 typedef struct tutti_context tutti_context;
+
+// The CPU, a GPU or a simulated device. It belongs to no scheduler. One device always has one pointer.
+typedef struct tutti_device tutti_device;
 
 // Runs tasks, on workers of its own or on the host's.
 typedef struct tutti_scheduler tutti_scheduler;
@@ -118,6 +124,38 @@ typedef struct tutti_failure {
     int32_t code;
 } tutti_failure;
 
+// The kind of code that a device runs.
+typedef int32_t tutti_architecture;
+
+typedef struct tutti_device_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_DEVICE_*`.
+    uint32_t flags;
+    tutti_architecture architecture;
+    uint32_t ordinal;
+    // For messages. NULL means one such as "cuda:0".
+    const char *name;
+    // 0 means as much as the real device has, or no limit if there is none.
+    uint64_t memory_bytes;
+    // Virtual compute units, which tasks share out. 0 means 1000.
+    uint64_t vcus;
+    // 0 means 2.
+    uint64_t copy_engines;
+} tutti_device_options;
+
+typedef struct tutti_device_properties {
+    uint32_t struct_size;
+    // Any of `TUTTI_DEVICE_*`.
+    uint32_t flags;
+    tutti_architecture architecture;
+    uint32_t ordinal;
+    // Lasts as long as the device.
+    const char *name;
+    uint64_t memory_bytes;
+    uint64_t vcus;
+    uint64_t copy_engines;
+} tutti_device_properties;
+
 #define TUTTI_OK 0
 
 // An argument is NULL, out of range or inconsistent. Fix it.
@@ -150,6 +188,12 @@ typedef struct tutti_failure {
 // A fault in the library. Please report it with its message.
 #define TUTTI_INTERNAL_ERROR 10
 
+// This machine, driver or device cannot do that. The message says what is missing.
+#define TUTTI_UNSUPPORTED 11
+
+// A device or its driver failed. The message has the driver's error.
+#define TUTTI_DEVICE_ERROR 12
+
 // Not spawned yet.
 #define TUTTI_STATE_CREATED 0
 
@@ -173,6 +217,10 @@ typedef struct tutti_failure {
 
 // It has ended, with any outcome.
 #define TUTTI_STATE_COMPLETED 7
+
+#define TUTTI_ARCHITECTURE_CPU 0
+
+#define TUTTI_ARCHITECTURE_CUDA 1
 
 #ifdef __cplusplus
 extern "C" {
@@ -431,6 +479,33 @@ tutti_status tutti_worker_continue_after(struct tutti_worker *worker,
 // The worker gets no more tasks, and its waits return. A task that the host has taken must still be
 // cleaned up; one that it has not goes to another worker.
 tutti_status tutti_worker_stop(struct tutti_worker *worker);
+
+// How many real devices of an architecture there are: 1 for the CPU, and 0 for CUDA without a driver.
+tutti_status tutti_device_get_count(tutti_architecture architecture, uint32_t *out);
+
+// Opens a real device. Destroy it once for each call.
+//
+// `TUTTI_UNSUPPORTED` if CUDA cannot be used; the message says why.
+tutti_status tutti_device_open(tutti_architecture architecture, uint32_t ordinal, struct tutti_device **out);
+
+// Creates a simulated device, or declares a real one with capacities of the host's choice.
+//
+// Declaring needs no driver, and tasks can be placed on the device regardless. It has streams and memory
+// only if a real device of that architecture and ordinal exists.
+tutti_status tutti_device_create(const struct tutti_device_options *options, struct tutti_device **out);
+
+// Lets go of a device. It lives on while anything uses it.
+tutti_status tutti_device_destroy(struct tutti_device *device);
+
+// Fills in `properties`, whose `struct_size` must be set.
+tutti_status tutti_device_get_properties(const struct tutti_device *device,
+                                         struct tutti_device_properties *properties);
+
+// Sets a pointer that the library keeps for the host.
+tutti_status tutti_device_set_host(struct tutti_device *device, void *host_device);
+
+// The pointer that `tutti_device_set_host` set, or NULL.
+tutti_status tutti_device_get_host(const struct tutti_device *device, void **out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -8,6 +8,7 @@
 
 mod convert;
 mod object;
+mod shared;
 
 mod status;
 
@@ -24,3 +25,5 @@ mod barrier;
 mod space;
 
 mod worker;
+
+mod device;

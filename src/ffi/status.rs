@@ -32,6 +32,10 @@ pub const TUTTI_DEADLOCK: tutti_status = 8;
 pub const TUTTI_OUT_OF_RESOURCES: tutti_status = 9;
 /// A fault in the library. Please report it with its message.
 pub const TUTTI_INTERNAL_ERROR: tutti_status = 10;
+/// This machine, driver or device cannot do that. The message says what is missing.
+pub const TUTTI_UNSUPPORTED: tutti_status = 11;
+/// A device or its driver failed. The message has the driver's error.
+pub const TUTTI_DEVICE_ERROR: tutti_status = 12;
 
 pub(super) fn code(status: Status) -> tutti_status {
     match status {
@@ -45,6 +49,8 @@ pub(super) fn code(status: Status) -> tutti_status {
         Status::Deadlock => TUTTI_DEADLOCK,
         Status::OutOfResources => TUTTI_OUT_OF_RESOURCES,
         Status::Internal => TUTTI_INTERNAL_ERROR,
+        Status::Unsupported => TUTTI_UNSUPPORTED,
+        Status::DeviceError => TUTTI_DEVICE_ERROR,
     }
 }
 
@@ -111,6 +117,8 @@ pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
         TUTTI_DEADLOCK => c"TUTTI_DEADLOCK",
         TUTTI_OUT_OF_RESOURCES => c"TUTTI_OUT_OF_RESOURCES",
         TUTTI_INTERNAL_ERROR => c"TUTTI_INTERNAL_ERROR",
+        TUTTI_UNSUPPORTED => c"TUTTI_UNSUPPORTED",
+        TUTTI_DEVICE_ERROR => c"TUTTI_DEVICE_ERROR",
         _ => c"unknown status",
     };
     name.as_ptr()

@@ -33,6 +33,13 @@ impl Block {
     }
 }
 
+/// The machine's memory.
+pub fn physical_bytes() -> u64 {
+    // SAFETY: `sysconf` only reads.
+    let (pages, page) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    pages.max(0) as u64 * page.max(0) as u64
+}
+
 /// Whether `bytes` more could be allocated now.
 pub fn has_room_for(bytes: usize) -> bool {
     let mut probe = Vec::<u8>::new();

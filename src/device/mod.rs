@@ -1,0 +1,157 @@
+//! Devices: the CPU, simulated devices and CUDA GPUs, behind one interface.
+
+mod facade;
+
+use std::ffi::{CStr, CString, c_void};
+use std::fmt;
+use std::sync::OnceLock;
+
+pub use self::facade::Facade;
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::sync::{Arc, AtomicPtr, AtomicU64, Ordering::*};
+use crate::sys::fork::PerProcess;
+use crate::sys::memory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Architecture {
+    Cpu,
+    Cuda,
+}
+
+/// How a device came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Discovered,
+    /// Runs on the CPU, with memory that counts as its own.
+    Simulated,
+    /// Stands for the real device of its architecture and ordinal, which need not exist.
+    Declared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    pub memory_bytes: u64,
+    pub vcus: u64,
+    pub copy_engines: u64,
+}
+
+impl Capacity {
+    pub const DEFAULT_VCUS: u64 = 1000;
+    pub const DEFAULT_COPY_ENGINES: u64 = 2;
+
+    /// The defaults, with this much memory.
+    pub fn with_memory(memory_bytes: u64) -> Self {
+        Self { memory_bytes, vcus: Self::DEFAULT_VCUS, copy_engines: Self::DEFAULT_COPY_ENGINES }
+    }
+}
+
+/// Somewhere that work runs. It belongs to no scheduler.
+pub struct Device {
+    serial: u64,
+    architecture: Architecture,
+    origin: Origin,
+    ordinal: u32,
+    name: CString,
+    capacity: Capacity,
+    host: AtomicPtr<c_void>,
+    pub facade: Facade,
+}
+
+impl Device {
+    /// How many real devices there are.
+    pub fn count(architecture: Architecture) -> u32 {
+        match architecture {
+            Architecture::Cpu => 1,
+            Architecture::Cuda => 0,
+        }
+    }
+
+    /// A real device: the same one each time.
+    pub fn discover(architecture: Architecture, ordinal: u32) -> Result<Arc<Self>> {
+        match architecture {
+            Architecture::Cpu => {
+                ensure!(
+                    ordinal == 0,
+                    InvalidArgument,
+                    "there is no CPU device {ordinal}; all cores are device 0"
+                );
+                Ok(Self::cpu().clone())
+            }
+            Architecture::Cuda => Err(error!(Unsupported, "there is no CUDA device {ordinal}")),
+        }
+    }
+
+    pub fn cpu() -> &'static Arc<Self> {
+        static CPU: PerProcess<OnceLock<Arc<Device>>> = PerProcess::new();
+        CPU.get().get_or_init(|| {
+            let capacity = Capacity::with_memory(memory::physical_bytes());
+            Self::new(Origin::Discovered, Architecture::Cpu, 0, b"", capacity)
+        })
+    }
+
+    /// A device of the host's own making. It needs no driver. With no name it gets one such as "cuda:0".
+    pub fn new(
+        origin: Origin,
+        architecture: Architecture,
+        ordinal: u32,
+        name: &[u8],
+        capacity: Capacity,
+    ) -> Arc<Self> {
+        static SERIALS: AtomicU64 = AtomicU64::new(1);
+        let kind = match (origin, architecture) {
+            (Origin::Simulated, _) => "simulated",
+            (_, Architecture::Cpu) => "cpu",
+            (_, Architecture::Cuda) => "cuda",
+        };
+        let name = if name.is_empty() { format!("{kind}:{ordinal}").into_bytes() } else { name.to_vec() };
+        Arc::new(Self {
+            serial: SERIALS.fetch_add(1, Relaxed),
+            architecture,
+            origin,
+            ordinal,
+            name: CString::new(name).unwrap_or_default(),
+            capacity,
+            host: AtomicPtr::default(),
+            facade: Facade::default(),
+        })
+    }
+
+    /// Never 0, and never that of another device of this process.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn ordinal(&self) -> u32 {
+        self.ordinal
+    }
+
+    pub fn name(&self) -> &CStr {
+        &self.name
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    pub fn host(&self) -> HostPointer {
+        HostPointer::new(self.host.load(Acquire))
+    }
+
+    pub fn set_host(&self, host: HostPointer) {
+        self.host.store(host.get(), Release);
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "device '{}'", self.name.to_string_lossy())
+    }
+}

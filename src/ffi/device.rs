@@ -1,0 +1,208 @@
+//! `tutti_device`.
+
+use std::ffi::{c_char, c_void};
+
+use super::convert::{self, Growable, output};
+use super::object::{Opaque, borrow};
+use super::shared::{self, Shared};
+use super::status::{guard, tutti_status};
+use crate::device::{Architecture, Capacity, Device, Facade, Origin};
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::sync::Arc;
+
+/// The CPU, a GPU or a simulated device. It belongs to no scheduler. One device always has one pointer.
+pub struct tutti_device;
+
+impl Opaque for tutti_device {
+    const NAME: &'static str = "device";
+    type Value = Arc<Device>;
+}
+
+impl Shared for tutti_device {
+    type Target = Device;
+
+    fn facade(device: &Device) -> &Facade {
+        &device.facade
+    }
+}
+
+/// The kind of code that a device runs.
+pub type tutti_architecture = i32;
+
+pub const TUTTI_ARCHITECTURE_CPU: tutti_architecture = 0;
+pub const TUTTI_ARCHITECTURE_CUDA: tutti_architecture = 1;
+
+pub(super) fn architecture(code: tutti_architecture) -> Result<Architecture> {
+    match code {
+        TUTTI_ARCHITECTURE_CPU => Ok(Architecture::Cpu),
+        TUTTI_ARCHITECTURE_CUDA => Ok(Architecture::Cuda),
+        _ => Err(error!(InvalidArgument, "{code} is not a tutti_architecture")),
+    }
+}
+
+pub(super) fn architecture_code(architecture: Architecture) -> tutti_architecture {
+    match architecture {
+        Architecture::Cpu => TUTTI_ARCHITECTURE_CPU,
+        Architecture::Cuda => TUTTI_ARCHITECTURE_CUDA,
+    }
+}
+
+/// The device runs on the CPU but has memory of its own, as a GPU does.
+pub const TUTTI_DEVICE_SIMULATED: u32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_device_options {
+    pub struct_size: u32,
+    /// Any of `TUTTI_DEVICE_*`.
+    pub flags: u32,
+    pub architecture: tutti_architecture,
+    pub ordinal: u32,
+    /// For messages. NULL means one such as "cuda:0".
+    pub name: *const c_char,
+    /// 0 means as much as the real device has, or no limit if there is none.
+    pub memory_bytes: u64,
+    /// Virtual compute units, which tasks share out. 0 means 1000.
+    pub vcus: u64,
+    /// 0 means 2.
+    pub copy_engines: u64,
+}
+
+// SAFETY: integers and a pointer, with no padding.
+unsafe impl Growable for tutti_device_options {
+    const NAME: &'static str = "tutti_device_options";
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_device_properties {
+    pub struct_size: u32,
+    /// Any of `TUTTI_DEVICE_*`.
+    pub flags: u32,
+    pub architecture: tutti_architecture,
+    pub ordinal: u32,
+    /// Lasts as long as the device.
+    pub name: *const c_char,
+    pub memory_bytes: u64,
+    pub vcus: u64,
+    pub copy_engines: u64,
+}
+
+// SAFETY: integers and a pointer, with no padding.
+unsafe impl Growable for tutti_device_properties {
+    const NAME: &'static str = "tutti_device_properties";
+}
+
+/// How many real devices of an architecture there are: 1 for the CPU, and 0 for CUDA without a driver.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_get_count(
+    architecture: tutti_architecture,
+    out: *mut u32,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(Device::count(self::architecture(architecture)?));
+        Ok(())
+    })
+}
+
+/// Opens a real device. Destroy it once for each call.
+///
+/// `TUTTI_UNSUPPORTED` if CUDA cannot be used; the message says why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_open(
+    architecture: tutti_architecture,
+    ordinal: u32,
+    out: *mut *mut tutti_device,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?
+            .write(shared::give(Device::discover(self::architecture(architecture)?, ordinal)?));
+        Ok(())
+    })
+}
+
+/// Creates a simulated device, or declares a real one with capacities of the host's choice.
+///
+/// Declaring needs no driver, and tasks can be placed on the device regardless. It has streams and memory
+/// only if a real device of that architecture and ordinal exists.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_create(
+    options: *const tutti_device_options,
+    out: *mut *mut tutti_device,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (options, out) = (convert::options(options)?, output(out, "out")?);
+        let (architecture, name) = (architecture(options.architecture)?, convert::name(options.name)?);
+        let simulated =
+            convert::flags(options.flags, TUTTI_DEVICE_SIMULATED, tutti_device_options::NAME)? != 0;
+        ensure!(
+            !simulated || architecture == Architecture::Cpu,
+            InvalidArgument,
+            "a simulated device runs CPU code, so its architecture must be TUTTI_ARCHITECTURE_CPU"
+        );
+        let real = || Device::discover(architecture, if simulated { 0 } else { options.ordinal });
+        let memory_bytes = match options.memory_bytes {
+            0 => real().map_or(i64::MAX as u64, |real| real.capacity().memory_bytes),
+            chosen => chosen,
+        };
+        let or = |chosen, default| if chosen == 0 { default } else { chosen };
+        let capacity = Capacity {
+            memory_bytes,
+            vcus: or(options.vcus, Capacity::DEFAULT_VCUS),
+            copy_engines: or(options.copy_engines, Capacity::DEFAULT_COPY_ENGINES),
+        };
+        let origin = if simulated { Origin::Simulated } else { Origin::Declared };
+        out.write(shared::give(Device::new(origin, architecture, options.ordinal, name, capacity)));
+        Ok(())
+    })
+}
+
+/// Lets go of a device. It lives on while anything uses it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_destroy(device: *mut tutti_device) -> tutti_status {
+    guard(|| unsafe { shared::release(device).map(drop) })
+}
+
+/// Fills in `properties`, whose `struct_size` must be set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_get_properties(
+    device: *const tutti_device,
+    properties: *mut tutti_device_properties,
+) -> tutti_status {
+    guard(|| unsafe {
+        let device = borrow(device)?;
+        let Capacity { memory_bytes, vcus, copy_engines } = device.capacity();
+        let value = tutti_device_properties {
+            struct_size: 0,
+            flags: if device.origin() == Origin::Simulated { TUTTI_DEVICE_SIMULATED } else { 0 },
+            architecture: architecture_code(device.architecture()),
+            ordinal: device.ordinal(),
+            name: device.name().as_ptr(),
+            memory_bytes,
+            vcus,
+            copy_engines,
+        };
+        convert::write_growable(properties, value)
+    })
+}
+
+/// Sets a pointer that the library keeps for the host.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_set_host(
+    device: *mut tutti_device,
+    host_device: *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe { borrow(device).map(|device| device.set_host(HostPointer::new(host_device))) })
+}
+
+/// The pointer that `tutti_device_set_host` set, or NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_get_host(
+    device: *const tutti_device,
+    out: *mut *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(borrow(device)?.host().get());
+        Ok(())
+    })
+}
