@@ -9,7 +9,7 @@ from support.build import Driver
 from support.figures import TUTTI, Figures, best_peer, combine, numbers
 
 TIMEOUT_SECONDS = 120
-# A peer this many times behind the best peer cannot change a verdict, and runs one round only.
+# A peer this many times behind the best peer runs one round only.
 OUTCLASSED = 4
 
 # What one process printed, or the reason why it has no figures.
@@ -29,9 +29,12 @@ class Runner:
     def measure(
         self, case: str, field: str, only: str | None = None, rounds: int | None = None
     ) -> Figures:
-        """The median of `field` for each runtime, or `only` one. Rows share a case's runs."""
+        """The median of `field` for each runtime, or `only` one. Rows share a case's runs.
+
+        Given `rounds`, even an outclassed peer runs that many.
+        """
         runtimes = [runtime for runtime in self.programs if only in (None, runtime)]
-        self._interleave([(runtime, case) for runtime in runtimes], 1)
+        self._interleave([(runtime, case) for runtime in runtimes], rounds or 1)
         first = {runtime: self._median(runtime, case, field) for runtime in runtimes}
         cutoff = OUTCLASSED * (best_peer(first) or 0)
         rivals = [

@@ -49,7 +49,7 @@ def speed_rows(runner: Runner) -> list[Row]:
         cost("fibonacci", "fibonacci", 1),
         *(cost(shape, graph(shape), 2) for shape in OTHER_SHAPES),
         cost("fan_out", f"{graph('fan_out', 10_001)} hold=1", 2),
-        Row("shortest_task", "ns", partial(runner.measure, "grain", "ns"), 2),
+        Row("shortest_task", "ns", partial(runner.measure, "grain", "ns", rounds=runner.rounds), 2),
         Row("10us_tasks", "ns/task", partial(stencil_of_10_us_tasks, runner), 1 / 1.03),
         Row("wake_up", "us", partial(runner.measure, "wake", "us", rounds=min(runner.rounds, 3))),
     ]
