@@ -354,6 +354,16 @@ tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
 // whole length to `out_length` unless that is NULL. The name of a released task that succeeded is gone.
 tutti_status tutti_task_get_name(tutti_task task, char *out, size_t capacity, size_t *out_length);
 
+// Sets the task's body, argument and drop function in one step, so that a cancellation finds all or none.
+// `arg_size` and `drop` are as in `tutti_task_options`.
+//
+// `TUTTI_INVALID_STATE` if the task already has a body or a drop function.
+tutti_status tutti_task_set_closure(tutti_task task,
+                                    tutti_task_fn body,
+                                    void *arg,
+                                    uint32_t arg_size,
+                                    tutti_drop_fn drop);
+
 // The task that is running.
 tutti_status tutti_context_get_task(const struct tutti_context *context, tutti_task *out);
 

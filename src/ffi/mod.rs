@@ -16,6 +16,8 @@ mod scheduler;
 
 mod task;
 
+mod closure;
+
 mod context;
 
 mod failure;
