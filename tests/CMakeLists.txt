@@ -32,3 +32,4 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 add_subdirectory(support)
 add_subdirectory(package)
+add_subdirectory(cpp)

@@ -1,0 +1,36 @@
+// A body's view of its task.
+#pragma once
+
+#include <tutti/cpp/scheduler.hpp>
+
+namespace tutti {
+
+/// What a body may take, by value or by reference. It lasts until the body returns.
+class Context : public Handle<tutti_context *> {
+public:
+    using Handle::Handle;
+
+    [[nodiscard]] Task task() const {
+        return Task(detail::output<tutti_task>(tutti_context_get_task, raw()));
+    }
+
+    [[nodiscard]] SchedulerRef scheduler() const {
+        return SchedulerRef(detail::output<tutti_scheduler *>(tutti_context_get_scheduler, raw()));
+    }
+
+    /// How many times the task has been continued: 0 in the first call of its body.
+    [[nodiscard]] uint32_t instance() const {
+        return detail::output<uint32_t>(tutti_context_get_instance, raw());
+    }
+
+    /// When the body returns the task does not end, but calls it again once `dependencies` have succeeded.
+    /// A `mutable` lambda keeps its state from one call to the next.
+    void continue_after(TaskList dependencies = {}) const {
+        check(tutti_context_continue_after(raw(), nullptr, dependencies.data(), dependencies.size()));
+    }
+
+    /// When the body returns the task does not end until `Task::complete` has been called for it.
+    void defer() const { check(tutti_context_defer(raw())); }
+};
+
+} // namespace tutti

@@ -1,0 +1,140 @@
+// Schedulers, and spawning.
+#pragma once
+
+#include <tutti/cpp/task.hpp>
+
+#include <vector>
+
+namespace tutti {
+
+struct SchedulerOptions {
+    /// 0 means as many as the CPU set and the CPU quota allow.
+    uint32_t num_workers = 0;
+    /// Any of `TUTTI_SCHEDULER_*`.
+    uint32_t flags = 0;
+    /// How many tasks may be blocked in waits at once. 0 means the default.
+    uint32_t max_spare_threads = 0;
+
+    [[nodiscard]] tutti_scheduler_options raw() const noexcept {
+        tutti_scheduler_options options{};
+        options.struct_size = sizeof options;
+        options.num_workers = num_workers;
+        options.flags = flags;
+        options.max_spare_threads = max_spare_threads;
+        return options;
+    }
+};
+
+namespace detail {
+
+template <class Host, class = void> inline constexpr bool has_launch = false;
+template <class Host> inline constexpr bool has_launch<Host, std::void_t<decltype(&Host::launch)>> = true;
+template <class Host, class = void> inline constexpr bool has_stop = false;
+template <class Host> inline constexpr bool has_stop<Host, std::void_t<decltype(&Host::stop)>> = true;
+
+} // namespace detail
+
+/// A copyable view of a scheduler. Its waits are for every spawned task, and report a failure once.
+class SchedulerRef : public Waitable<tutti_scheduler *, tutti_scheduler_wait> {
+public:
+    using Waitable::Waitable;
+
+    /// Spawns a task that calls `body()` or `body(Context)` once its dependencies have succeeded.
+    ///
+    /// The body is moved or copied into the task, and destroyed before any wait for the task returns. A
+    /// trivially copyable one of up to `TUTTI_MAX_ARG_SIZE` bytes costs no allocation. With `nullptr` for
+    /// a body the task is a join point, or the host's to run if it has a `host_task`.
+    template <class Body>
+    Task spawn(Body &&body, TaskList dependencies = {}, const TaskOptions &options = {}) const {
+        tutti_task task = 0;
+        detail::hand_over(std::forward<Body>(body), [&](tutti_task_fn call, void *arg, uint32_t arg_size,
+                                                        tutti_drop_fn drop) {
+            tutti_task_options all = options.raw();
+            all.arg_size = arg_size;
+            all.drop = drop;
+            return tutti_spawn(raw(), call, arg, dependencies.data(), dependencies.size(), &all, &task);
+        });
+        return Task(task);
+    }
+
+    /// Spawns an `OwnedTask`, or a task of a `Space`, as it has been set up.
+    void spawn_task(Task task) const { check(tutti_scheduler_spawn_task(raw(), task.raw())); }
+
+    /// Sets such a task up and spawns it. If a step is refused, the task keeps the earlier ones.
+    template <class Body>
+    void spawn_task(Task task, Body &&body, TaskList dependencies = {},
+                    const TaskOptions &options = {}) const {
+        task.queue_dependencies(dependencies);
+        task.set_options(options);
+        task.set_body(std::forward<Body>(body));
+        spawn_task(task);
+    }
+
+    [[nodiscard]] uint32_t num_workers() const {
+        return detail::output<uint32_t>(tutti_scheduler_get_num_workers, raw());
+    }
+
+    /// The tasks that failed, were cancelled or were deadlocked themselves, in the order they ended.
+    [[nodiscard]] std::vector<Task> failures() const {
+        std::vector<Task> tasks;
+        size_t count = 0;
+        do {
+            tasks.resize(count);
+            auto *out = reinterpret_cast<tutti_task *>(tasks.data());
+            check(tutti_scheduler_get_failures(raw(), out, tasks.size(), &count));
+        } while (count > tasks.size());
+        tasks.resize(count);
+        return tasks;
+    }
+
+    /// Frees their messages and exceptions. The tasks keep their outcomes.
+    void clear_failures() const { check(tutti_scheduler_clear_failures(raw())); }
+
+    /// Makes the launch and stop callbacks call whichever of these two public members `host` has:
+    ///
+    ///     void launch(void *host_task, void *host_worker) noexcept;
+    ///     void stop() noexcept;
+    ///
+    /// No wait could report an exception from them, hence `noexcept`. Call this once, before spawning.
+    /// `host` must last until the scheduler has stopped.
+    template <class Host> void set_host(Host &host) const {
+        static_assert(detail::has_launch<Host> || detail::has_stop<Host>, "a host has launch, stop or both");
+        check(tutti_scheduler_set_host(raw(), &host));
+        if constexpr (detail::has_launch<Host>) {
+            static_assert(noexcept(host.launch(nullptr, nullptr)), "a host's launch must be noexcept");
+            check(tutti_scheduler_set_launch_callback(raw(), [](void *self, void *task, void *worker) {
+                static_cast<Host *>(self)->launch(task, worker);
+            }));
+        }
+        if constexpr (detail::has_stop<Host>) {
+            static_assert(noexcept(host.stop()), "a host's stop must be noexcept");
+            check(tutti_scheduler_set_stop_callback(raw(),
+                                                    [](void *self) { static_cast<Host *>(self)->stop(); }));
+        }
+    }
+
+    void increase_num_active_tasks() const { check(tutti_scheduler_increase_num_active_tasks(raw())); }
+    void decrease_num_active_tasks() const { check(tutti_scheduler_decrease_num_active_tasks(raw())); }
+
+    [[nodiscard]] uint64_t num_active_tasks() const {
+        return detail::output<uint64_t>(tutti_scheduler_get_num_active_tasks, raw());
+    }
+};
+
+/// Owns a scheduler. The destructor finishes all that can run and reports no failure, so wait first, and
+/// declare what the tasks use before the scheduler.
+class Scheduler : public Owner<SchedulerRef, tutti_scheduler_destroy> {
+public:
+    using Owner::Owner;
+
+    Scheduler() : Scheduler(SchedulerOptions{}) {}
+    explicit Scheduler(uint32_t num_workers) : Scheduler(SchedulerOptions{num_workers}) {}
+    explicit Scheduler(const SchedulerOptions &options) : Owner(adopt, create(options.raw())) {}
+
+private:
+    static tutti_scheduler *create(const tutti_scheduler_options &options) {
+        return detail::output<tutti_scheduler *>(tutti_scheduler_create, &options);
+    }
+};
+
+} // namespace tutti

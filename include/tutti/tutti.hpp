@@ -1,0 +1,14 @@
+// Tutti for C++17: a header-only layer over tutti.h, whose comments give the rules of each call.
+//
+// - A call that fails throws tutti::Error. A wait rethrows what a body threw, with its own type.
+// - Owners are move-only and destroy their object. Task, SchedulerRef and Context are copyable views.
+// - raw() gives the C handle of any of them. A const object is a const handle: its calls all work.
+#pragma once
+
+#include <tutti/cpp/barrier.hpp>
+#include <tutti/cpp/context.hpp>
+#include <tutti/cpp/error.hpp>
+#include <tutti/cpp/scheduler.hpp>
+#include <tutti/cpp/space.hpp>
+#include <tutti/cpp/task.hpp>
+#include <tutti/cpp/worker.hpp>

@@ -1,0 +1,13 @@
+tutti_add_tests(cpp SOURCES bodies.cpp objects.cpp)
+
+# The package tests try the headers with the build's own compiler. This is for the other one.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(other_compiler clang++)
+else()
+  set(other_compiler g++)
+endif()
+add_test(NAME cpp.headers_work_with_${other_compiler}
+  COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/headers.sh" ${other_compiler} "${PROJECT_SOURCE_DIR}/include"
+    $<TARGET_FILE:Tutti::tutti> ${tutti_skip_status})
+set_tests_properties(cpp.headers_work_with_${other_compiler} PROPERTIES
+  LABELS cpp TIMEOUT 300 SKIP_RETURN_CODE ${tutti_skip_status})
