@@ -17,12 +17,12 @@ std::atomic<int> function_calls;
 void function() { ++function_calls; }
 
 /// Move-only, and counts the objects of its type that are alive.
-struct Tracked {
+struct Tracked : std::exception {
     static inline std::atomic<int> alive;
 
     Tracked() { ++alive; }
     Tracked(Tracked &&) noexcept { ++alive; }
-    ~Tracked() { --alive; }
+    ~Tracked() override { --alive; }
 
     void operator()() const {}
 };
@@ -115,7 +115,7 @@ TEST(a_refused_body_is_destroyed_and_the_refusal_survives_that) {
     struct Noisy : Tracked {
         Noisy() = default;
         Noisy(Noisy &&) = default;
-        ~Noisy() { tutti_barrier_create(nullptr); }
+        ~Noisy() override { tutti_barrier_create(nullptr); }
     };
     const Scheduler scheduler(1);
     CHECK_STATUS(THROWN(Error, scheduler.spawn(Tracked(), Task(12345))).status(), TUTTI_INVALID_HANDLE);
@@ -172,6 +172,7 @@ TEST(a_c_caller_gets_the_text_of_an_exception) {
                  TUTTI_TASK_FAILED);
     CHECK_CONTAINS(tutti_last_error(), "'oboe' failed with code 1: the oboe is flat");
 
+    // NOLINTNEXTLINE(bugprone-std-exception-baseclass): that is the case under test.
     const Task odd = scheduler.spawn([] { throw 42; });
     CHECK_EQ(THROWN(int, odd.wait()), 42);
     CHECK_CONTAINS(odd.failure().message, "not a std::exception");

@@ -53,7 +53,7 @@ template <class Callable, class Accept> void hand_over([[maybe_unused]] Callable
                 throw Error(TUTTI_INVALID_ARGUMENT, "the body is a null function pointer");
             }
         }
-        check(accept(call_body<Body>, &body, uint32_t{sizeof(Body)}, nullptr));
+        check(accept(call_body<Body>, static_cast<void *>(&body), uint32_t{sizeof(Body)}, nullptr));
     } else {
         Body *body = new Body(std::forward<Callable>(callable));
         if (const tutti_status status = accept(call_body<Body>, body, 0, drop<Body>); status != TUTTI_OK) {
