@@ -22,3 +22,5 @@ function(tutti_add_sample source)
 endfunction()
 
 tutti_add_sample(hello_graph.c)
+tutti_add_sample(host_workers.cpp)
+tutti_add_sample(cholesky.cpp TEST_ARGS --size 500 --tile 22)

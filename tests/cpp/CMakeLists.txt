@@ -11,3 +11,9 @@ add_test(NAME cpp.headers_work_with_${other_compiler}
     $<TARGET_FILE:Tutti::tutti> ${tutti_skip_status})
 set_tests_properties(cpp.headers_work_with_${other_compiler} PROPERTIES
   LABELS cpp TIMEOUT 300 SKIP_RETURN_CODE ${tutti_skip_status})
+
+if(TUTTI_BUILD_SAMPLES)
+  add_test(NAME cpp.samples_refuse_bad_flags
+    COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/flags.sh" $<TARGET_FILE:cholesky>)
+  set_tests_properties(cpp.samples_refuse_bad_flags PROPERTIES LABELS cpp TIMEOUT 60)
+endif()
