@@ -1,10 +1,10 @@
 //! The committed header is what cbindgen makes of `src/ffi`. `./dev header` rewrites it.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 /// Checks, or with `TUTTI_WRITE_HEADER` set rewrites, one header.
 fn check(source: &str, config: &str, header: &str) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("cargo runs the test"));
     let config = cbindgen::Config::from_file(root.join(config)).expect("the configuration is valid");
     let bindings = cbindgen::Builder::new().with_config(config).with_src(root.join(source)).generate();
     let mut generated = Vec::new();

@@ -5,9 +5,10 @@
 use std::ffi::c_void;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Poll;
 
 use super::local::Local;
-use super::{Executor, Spawn, manual};
+use super::{Context, Executor, Spawn, manual};
 use crate::error::{Result, error};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
@@ -64,6 +65,55 @@ impl Executor {
                 Err(refusal)
             }
         }
+    }
+
+    /// Like [`Self::spawn_job`], for work that has a name, can fail, or polls: while `step` is pending, it
+    /// is called again after the other ready tasks. It is dropped before any wait for the task returns,
+    /// also if the task is cancelled between two calls.
+    pub fn spawn_polled_job<F: FnMut() -> Poll<Result<()>> + Send + 'static>(
+        self: &Arc<Self>,
+        name: &str,
+        dependencies: &[u64],
+        step: F,
+    ) -> Result<Task> {
+        unsafe extern "C" fn run<F: FnMut() -> Poll<Result<()>>>(arg: *mut c_void, raw: *mut c_void) -> i32 {
+            // SAFETY: `arg` is the box below, which only this task uses, and every body gets a context.
+            let (step, context) = unsafe { (&mut *arg.cast::<F>(), &*raw.cast::<Context>()) };
+            let outcome = match catch_unwind(AssertUnwindSafe(step)) {
+                Ok(Poll::Pending) => context.continue_after(None, &[]),
+                Ok(Poll::Ready(outcome)) => outcome,
+                Err(_) => return -1,
+            };
+            i32::from(outcome.map_err(|error| context.set_reason(error.message())).is_err())
+        }
+        unsafe extern "C" fn discard<F>(arg: *mut c_void) {
+            // SAFETY: as in `run`; this is the last use.
+            drop(unsafe { Box::from_raw(arg.cast::<F>()) });
+        }
+
+        if self.hosted {
+            self.start_workers()?;
+        }
+        let arg = Box::into_raw(Box::new(step)).cast();
+        let options =
+            Spawn { name: name.as_bytes(), drop: Some(discard::<F>), own_workers: true, ..Spawn::default() };
+        let mut task = Task::from_raw(0);
+        self.spawn(Some(run::<F>), arg, dependencies, Some(&options), |spawned| task = spawned)
+            // SAFETY: a task that was refused never had the box.
+            .inspect_err(|_| unsafe { discard::<F>(arg) })?;
+        Ok(task)
+    }
+
+    /// Whether the executor takes no more tasks. Work that is done on the spot asks, so that it is refused
+    /// whenever a job would be.
+    #[inline]
+    pub fn has_stopped(&self) -> bool {
+        self.activity.has_stopped()
+    }
+
+    /// Whether the caller is a worker or a spare of any executor.
+    pub fn owns_this_thread() -> bool {
+        Local::get().worker().is_some()
     }
 
     /// Starts a task that stands for work under way elsewhere. It counts as running, so it is never
