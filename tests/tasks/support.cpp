@@ -1,0 +1,292 @@
+#include "support.hpp"
+
+#include <dirent.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+/// Changes whenever one of the threads runs. Empty if one of them is not asleep.
+std::string sleep_marks(const std::vector<int> &ids) {
+    std::string marks = "asleep";
+    for (const int id : ids) {
+        const std::string state = thread_status(id, "State");
+        if (state.empty() || state[0] != 'S') {
+            return {};
+        }
+        marks += " " + thread_status(id, "voluntary_ctxt_switches");
+    }
+    return marks;
+}
+
+template <class Ids> void until_still(Ids ids) {
+    until([&] {
+        const std::string before = sleep_marks(ids());
+        nap(5000);
+        return !before.empty() && before == sleep_marks(ids());
+    });
+}
+
+} // namespace
+
+void nap(int microseconds) { usleep(microseconds); }
+
+void Latch::pass() const {
+    until([this] { return open_.load(); });
+}
+
+Thread::Thread(Closure run) : run_(run) {
+    const auto main = [](void *self) -> void * {
+        auto &thread = *static_cast<Thread *>(self);
+        thread.kernel_id_ = gettid();
+        thread.run_.call(thread.run_.arg, nullptr);
+        return nullptr;
+    };
+    CHECK_EQ(pthread_create(&id_, nullptr, main, this), 0);
+}
+
+void Thread::join() {
+    if (!std::exchange(joined_, true)) {
+        CHECK_EQ(pthread_join(id_, nullptr), 0);
+        run_.drop(run_.arg);
+    }
+}
+
+void Thread::until_asleep() const {
+    until_still([this] { return std::vector<int>{kernel_id_}; });
+}
+
+Scheduler::Scheduler(uint32_t workers, uint32_t flags, uint32_t max_spare_threads) {
+    tutti_scheduler_options options{};
+    options.struct_size = sizeof options;
+    options.num_workers = workers;
+    options.flags = flags;
+    options.max_spare_threads = max_spare_threads;
+    CHECK_OK(tutti_scheduler_create(&options, &raw_));
+}
+
+void Scheduler::destroy() {
+    if (raw_ != nullptr) {
+        CHECK_OK(tutti_scheduler_destroy(raw_));
+        raw_ = nullptr;
+    }
+}
+
+Barrier::Barrier(const Tasks &tasks, uint64_t count) {
+    CHECK_OK(tutti_barrier_create(&raw_));
+    add(tasks);
+    CHECK_OK(tutti_barrier_add_count(raw_, count));
+}
+
+Barrier::~Barrier() { CHECK_OK(tutti_barrier_destroy(raw_)); }
+
+void Barrier::add(const Tasks &tasks) const { CHECK_OK(tutti_barrier_add_tasks(raw_, tasks.data(), tasks.size())); }
+
+Runtime::Runtime(Way way, uint32_t workers)
+    : scheduler_(workers, way == Way::Own ? 0 : TUTTI_SCHEDULER_HOST_WORKERS_ONLY),
+      workers_(way == Way::Own ? 0 : workers) {
+    if (way == Way::Launch) {
+        CHECK_OK(tutti_scheduler_set_launch_callback(scheduler_, [](void *, void *, void *worker) {
+            CHECK_OK(tutti_worker_run_task(*static_cast<tutti_worker **>(worker)));
+        }));
+    }
+    for (tutti_worker *&worker : workers_) {
+        worker = enqueued_worker(scheduler_, static_cast<void *>(&worker));
+        if (way == Way::Pull) {
+            threads_.push_back(new Thread([worker] {
+                tutti_status status = TUTTI_OK;
+                while ((status = tutti_worker_wait(worker, TUTTI_FOREVER)) == TUTTI_OK) {
+                    CHECK_OK(tutti_worker_run_task(worker));
+                }
+                CHECK_STATUS(status, TUTTI_CANCELLED);
+            }));
+        }
+    }
+}
+
+void Runtime::destroy() {
+    scheduler_.destroy();
+    for (const Thread *thread : std::exchange(threads_, {})) {
+        delete thread;
+    }
+    for (tutti_worker *worker : std::exchange(workers_, {})) {
+        CHECK_OK(tutti_worker_destroy(worker));
+    }
+}
+
+Plug::Plug(tutti_scheduler *scheduler) {
+    Latch running;
+    const auto body = [&] {
+        running.open();
+        latch_.pass();
+    };
+    task = spawn(scheduler, body, {}, "plug");
+    running.pass();
+}
+
+Plug::~Plug() {
+    pull();
+    CHECK_OK(outcome(task));
+}
+
+int32_t succeed(void *, tutti_context *) { return 0; }
+
+int32_t must_not_run(void *, tutti_context *) { harness::fail(HARNESS_SITE("must_not_run", "")); }
+
+int32_t count_run(void *counter, tutti_context *) {
+    count_call(counter);
+    return 0;
+}
+
+void count_call(void *counter) { ++*static_cast<Counter *>(counter); }
+
+tutti_task spawn(tutti_scheduler *scheduler, Closure body, const Tasks &after, Options options) {
+    options.drop = body.drop;
+    return spawn_plain(scheduler, body.call, body.arg, after, &options);
+}
+
+tutti_task spawn_plain(tutti_scheduler *scheduler, tutti_task_fn body, void *arg, const Tasks &after,
+                       const tutti_task_options *options) {
+    tutti_task task = 0;
+    CHECK_OK(tutti_spawn(scheduler, body, arg, after.data(), after.size(), options, &task));
+    return task;
+}
+
+tutti_task spawn_failing(tutti_scheduler *scheduler, const char *name, int32_t code, const Tasks &after) {
+    return spawn(scheduler, [code] { return code; }, after, name);
+}
+
+tutti_task spawn_deferred(tutti_scheduler *scheduler, const char *name) {
+    const Options options(name, 0, TUTTI_TASK_DEFERRED);
+    return spawn_plain(scheduler, nullptr, nullptr, {}, &options);
+}
+
+tutti_task spawn_for_host(tutti_scheduler *scheduler, void *host_task, const Tasks &after, Options options) {
+    options.host_task = host_task;
+    return spawn_plain(scheduler, nullptr, nullptr, after, &options);
+}
+
+tutti_task create(const char *name, tutti_task_fn body, void *arg) {
+    tutti_task task = 0;
+    CHECK_OK(tutti_task_create(&task));
+    CHECK_OK(tutti_task_set_name(task, name));
+    CHECK_OK(tutti_task_set_body(task, body, arg));
+    return task;
+}
+
+void start(tutti_scheduler *scheduler, tutti_task task, const Tasks &after) {
+    for (const tutti_task dependency : after) {
+        CHECK_OK(tutti_task_queue_dependency(task, dependency));
+    }
+    CHECK_OK(tutti_scheduler_spawn_task(scheduler, task));
+}
+
+tutti_worker *enqueued_worker(tutti_scheduler *scheduler, void *host_worker) {
+    tutti_worker *worker = nullptr;
+    CHECK_OK(tutti_worker_create(scheduler, host_worker, &worker));
+    CHECK_OK(tutti_worker_enqueue(worker));
+    return worker;
+}
+
+tutti_task task_of(const tutti_context *context) {
+    tutti_task task = 0;
+    CHECK_OK(tutti_context_get_task(context, &task));
+    return task;
+}
+
+tutti_scheduler *scheduler_of(const tutti_context *context) {
+    tutti_scheduler *scheduler = nullptr;
+    CHECK_OK(tutti_context_get_scheduler(context, &scheduler));
+    return scheduler;
+}
+
+uint32_t instance_of(const tutti_context *context) {
+    uint32_t instance = 0;
+    CHECK_OK(tutti_context_get_instance(context, &instance));
+    return instance;
+}
+
+tutti_task_state state_of(tutti_task task) {
+    tutti_task_state state = -1;
+    CHECK_OK(tutti_task_get_state(task, &state));
+    return state;
+}
+
+void until_state(tutti_task task, tutti_task_state state) {
+    until([&] { return state_of(task) == state; });
+}
+
+std::string name_of(tutti_task task) {
+    size_t length = 0;
+    CHECK_OK(tutti_task_get_name(task, nullptr, 0, &length));
+    std::string name(length, '?');
+    CHECK_OK(tutti_task_get_name(task, name.data(), length + 1, nullptr));
+    return name;
+}
+
+tutti_failure failure_of(tutti_task task) {
+    tutti_failure failure{};
+    failure.struct_size = sizeof failure;
+    CHECK_OK(tutti_task_get_failure(task, &failure));
+    return failure;
+}
+
+Tasks failures_of(tutti_scheduler *scheduler) {
+    size_t count = 0;
+    CHECK_OK(tutti_scheduler_get_failures(scheduler, nullptr, 0, &count));
+    Tasks tasks(count);
+    CHECK_OK(tutti_scheduler_get_failures(scheduler, tasks.data(), count, nullptr));
+    return tasks;
+}
+
+uint64_t num_active(tutti_scheduler *scheduler) {
+    uint64_t count = 0;
+    CHECK_OK(tutti_scheduler_get_num_active_tasks(scheduler, &count));
+    return count;
+}
+
+std::vector<int> threads() {
+    std::vector<int> ids;
+    DIR *folder = opendir("/proc/self/task");
+    CHECK(folder != nullptr);
+    while (const dirent *entry = readdir(folder)) {
+        if (entry->d_name[0] != '.') {
+            ids.push_back(static_cast<int>(std::strtol(entry->d_name, nullptr, 10)));
+        }
+    }
+    closedir(folder);
+    return ids;
+}
+
+std::string thread_status(int thread, const char *field) {
+    std::string value;
+    if (FILE *file = std::fopen(("/proc/self/task/" + std::to_string(thread) + "/status").c_str(), "r")) {
+        const size_t length = std::strlen(field);
+        for (char line[1024]; value.empty() && std::fgets(line, sizeof line, file) != nullptr;) {
+            if (std::strncmp(line, field, length) == 0 && line[length] == ':') {
+                value.assign(line + length + 2, std::strcspn(line + length + 2, "\n"));
+            }
+        }
+        std::fclose(file);
+    }
+    return value;
+}
+
+void until_others_sleep() {
+    until_still([] {
+        std::vector<int> others;
+        for (const int id : threads()) {
+            if (id != gettid()) {
+                others.push_back(id);
+            }
+        }
+        return others;
+    });
+}
+
+void until_thread_count(size_t count) {
+    until([count] { return threads().size() == count; });
+}
