@@ -14,6 +14,9 @@ mod executor;
 
 mod group;
 
+#[allow(dead_code, unused_imports)]
+mod copy;
+
 #[allow(dead_code)]
 mod device;
 

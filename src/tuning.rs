@@ -55,3 +55,19 @@ pub const LAUNCH_DEPTH: u32 = 4;
 
 /// How many tasks a report names before it says how many more there are.
 pub const NAMED_IN_REPORTS: usize = 12;
+
+/// A transfer gets one thread for each this many bytes: about what moves while a worker wakes up.
+pub const COPY_BYTES_A_THREAD: usize = 1 << 20;
+
+/// The most threads on one transfer, unless the host chooses. About this many saturate a socket's memory.
+pub const DEFAULT_COPY_THREADS: usize = 16;
+
+/// Threads take a transfer this many bytes at a time. Less means more locking; more, a longer wait for
+/// the last thread.
+pub const COPY_CHUNK_BYTES: usize = 256 << 10;
+
+/// How long the thread that leads a transfer polls for the last chunks before it sleeps.
+pub const COPY_STRAGGLER_SPIN: Duration = Duration::from_micros(100);
+
+/// Transfers from this size on bypass the cache, which would not keep their result for its reader anyway.
+pub const COPY_STREAMING_BYTES: usize = 8 << 20;
