@@ -1,1 +1,12 @@
-tutti_add_tests(tasks SOURCES failures.cpp graph.cpp groups.cpp hosts.cpp stalls.cpp support.cpp waits.cpp)
+tutti_add_tests(tasks SOURCES
+  failures.cpp graph.cpp groups.cpp hosts.cpp input.cpp lifetimes.cpp model.cpp process.cpp stalls.cpp
+  support.cpp waits.cpp)
+target_compile_definitions(test_tasks PRIVATE PROJECT_VERSION="${PROJECT_VERSION}")
+
+add_executable(test_tasks_reload reload.c)
+target_include_directories(test_tasks_reload PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(test_tasks_reload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(test_tasks test_tasks_reload)
+add_test(NAME tasks.the_library_is_loaded_and_unloaded_2000_times
+  COMMAND test_tasks_reload "$<TARGET_FILE:Tutti::tutti>")
+set_tests_properties(tasks.the_library_is_loaded_and_unloaded_2000_times PROPERTIES LABELS tasks TIMEOUT 60)

@@ -51,7 +51,8 @@ TEST(ten_failures_in_a_thousand_tasks_can_all_be_read) {
     const Scheduler scheduler;
     for (int i = 0; i < 1000; ++i) {
         const std::string name = "item " + std::to_string(i);
-        spawn_plain(scheduler, succeed, nullptr, {spawn_failing(scheduler, name.c_str(), i % 100 == 7 ? i : 0)});
+        spawn_plain(scheduler, succeed, nullptr,
+                    {spawn_failing(scheduler, name.c_str(), i % 100 == 7 ? i : 0)});
     }
     CHECK_STATUS(drain(scheduler), TUTTI_TASK_FAILED);
     int hundreds = 0;
@@ -79,7 +80,8 @@ TEST(the_scheduler_reports_the_first_of_the_worst_failures_once) {
         if (kinds == 1) {
             CHECK_ERROR(drain(scheduler), TUTTI_CANCELLED, "'unwanted'");
         } else {
-            CHECK_STATUS(outcome(spawn_plain(scheduler, must_not_run, nullptr, {foreign})), TUTTI_DEPENDENCY_FAILED);
+            CHECK_STATUS(outcome(spawn_plain(scheduler, must_not_run, nullptr, {foreign})),
+                         TUTTI_DEPENDENCY_FAILED);
         }
         if (kinds == 2) {
             CHECK_ERROR(drain(scheduler), TUTTI_DEPENDENCY_FAILED, "'foreign'");
@@ -150,7 +152,8 @@ TEST(a_payload_follows_the_failure_and_is_dropped_once) {
     };
     CHECK_OK(outcome(attach(unused, 0)));
     CHECK_EQ(unused, 1);
-    CHECK_STATUS(outcome(spawn_plain(scheduler, nullptr, nullptr, {attach(kept, 1)})), TUTTI_DEPENDENCY_FAILED);
+    CHECK_STATUS(outcome(spawn_plain(scheduler, nullptr, nullptr, {attach(kept, 1)})),
+                 TUTTI_DEPENDENCY_FAILED);
     CHECK(visit(7) == &kept && visit(1) == nullptr && kept == 0);
     CHECK_STATUS(outcome(0), TUTTI_INVALID_HANDLE);
     CHECK(visit(7) == nullptr);
@@ -171,8 +174,8 @@ TEST(cancelling_ends_a_task_and_its_dependents_at_once) {
     const Plug plug(scheduler);
     const tutti_task waiting = spawn_plain(scheduler, must_not_run, nullptr, Tasks(12, plug.task));
     const tutti_task ready = spawn_plain(scheduler, must_not_run);
-    for (const tutti_task task : {create("unspawned", must_not_run), waiting, ready, spawn_deferred(scheduler),
-                                  spawn_for_host(scheduler, scheduler)}) {
+    for (const tutti_task task : {create("unspawned", must_not_run), waiting, ready,
+                                  spawn_deferred(scheduler), spawn_for_host(scheduler, scheduler)}) {
         const tutti_task dependent = spawn_plain(scheduler, must_not_run, nullptr, {task});
         CHECK_OK(tutti_task_cancel(task));
         CHECK_STATUS(tutti_task_wait(task, 0), TUTTI_CANCELLED);
@@ -204,7 +207,8 @@ TEST(a_cancel_that_races_with_the_run_either_wins_or_changes_nothing) {
         std::vector<bool> cancelled;
         for (Counter &counter : runs) {
             const size_t edges = tasks.size() % 8;
-            tasks.push_back(spawn_plain(runtime, count_run, &counter, Tasks(edges, spawn_plain(runtime, succeed))));
+            tasks.push_back(
+                spawn_plain(runtime, count_run, &counter, Tasks(edges, spawn_plain(runtime, succeed))));
             if (tasks.size() % 16 == 0) {
                 for (size_t i = cancelled.size(); i < tasks.size(); ++i) {
                     cancelled.push_back(tutti_task_cancel(tasks[i]) == TUTTI_OK);

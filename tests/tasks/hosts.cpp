@@ -211,8 +211,8 @@ TEST(the_scheduler_stops_once_when_its_active_count_reaches_zero) {
         CHECK_EQ(runs, 1);
 
         const tutti_task refused = create();
-        CHECK_ERROR(tutti_spawn(runtime, must_not_run, nullptr, nullptr, 0, nullptr, nullptr), TUTTI_INVALID_STATE,
-                    "stopped");
+        CHECK_ERROR(tutti_spawn(runtime, must_not_run, nullptr, nullptr, 0, nullptr, nullptr),
+                    TUTTI_INVALID_STATE, "stopped");
         CHECK_STATUS(tutti_scheduler_spawn_task(runtime, refused), TUTTI_INVALID_STATE);
         CHECK_STATUS(tutti_scheduler_increase_num_active_tasks(runtime), TUTTI_INVALID_STATE);
         CHECK_EQ(num_active(runtime), 0);

@@ -37,8 +37,8 @@ TEST(a_cycle_of_edges_is_named_and_the_scheduler_goes_on) {
 TEST(nothing_that_may_still_come_hides_a_cycle) {
     const Scheduler scheduler, other;
     const Plug plug(scheduler);
-    for (const tutti_task before : {spawn_plain(scheduler, succeed), plug.task, create(), spawn_deferred(scheduler),
-                                    spawn_for_host(scheduler, scheduler)}) {
+    for (const tutti_task before : {spawn_plain(scheduler, succeed), plug.task, create(),
+                                    spawn_deferred(scheduler), spawn_for_host(scheduler, scheduler)}) {
         check_names_cycle(outcome(spawn_cycle(scheduler, other, Tasks(7, before))[1]));
     }
 }
@@ -94,8 +94,9 @@ TEST(a_wait_for_ones_own_dependent_is_a_deadlock) {
             tutti_task pong = 0;
             const auto body = [&](tutti_context *context) {
                 pong = spawn(runtime, [] { return 1; }, {task_of(context)}, "pong");
-                check_names_cycle(through_a_barrier ? tutti_barrier_wait(Barrier({pong, create()}), TUTTI_FOREVER)
-                                                    : outcome(pong));
+                check_names_cycle(through_a_barrier
+                                      ? tutti_barrier_wait(Barrier({pong, create()}), TUTTI_FOREVER)
+                                      : outcome(pong));
             };
             check_names_cycle(outcome(spawn(runtime, body, {}, "ping")));
             check_names_cycle(outcome(pong));

@@ -22,10 +22,10 @@ std::string sleep_marks(const std::vector<int> &ids) {
     return marks;
 }
 
-template <class Ids> void until_still(Ids ids) {
+template <class Ids> void until_still(int microseconds, Ids ids) {
     until([&] {
         const std::string before = sleep_marks(ids());
-        nap(5000);
+        nap(microseconds);
         return !before.empty() && before == sleep_marks(ids());
     });
 }
@@ -56,7 +56,7 @@ void Thread::join() {
 }
 
 void Thread::until_asleep() const {
-    until_still([this] { return std::vector<int>{kernel_id_}; });
+    until_still(5000, [this] { return std::vector<int>{kernel_id_}; });
 }
 
 Scheduler::Scheduler(uint32_t workers, uint32_t flags, uint32_t max_spare_threads) {
@@ -83,7 +83,9 @@ Barrier::Barrier(const Tasks &tasks, uint64_t count) {
 
 Barrier::~Barrier() { CHECK_OK(tutti_barrier_destroy(raw_)); }
 
-void Barrier::add(const Tasks &tasks) const { CHECK_OK(tutti_barrier_add_tasks(raw_, tasks.data(), tasks.size())); }
+void Barrier::add(const Tasks &tasks) const {
+    CHECK_OK(tutti_barrier_add_tasks(raw_, tasks.data(), tasks.size()));
+}
 
 Runtime::Runtime(Way way, uint32_t workers)
     : scheduler_(workers, way == Way::Own ? 0 : TUTTI_SCHEDULER_HOST_WORKERS_ONLY),
@@ -275,8 +277,8 @@ std::string thread_status(int thread, const char *field) {
     return value;
 }
 
-void until_others_sleep() {
-    until_still([] {
+void until_others_sleep(int microseconds) {
+    until_still(microseconds, [] {
         std::vector<int> others;
         for (const int id : threads()) {
             if (id != gettid()) {

@@ -145,7 +145,8 @@ private:
 
 struct Options : tutti_task_options {
     Options(const char *task_name = nullptr, int32_t task_priority = 0, uint32_t task_flags = 0)
-        : tutti_task_options{sizeof(tutti_task_options), task_priority, task_name, nullptr, nullptr, task_flags, 0} {}
+        : tutti_task_options{
+              sizeof(tutti_task_options), task_priority, task_name, nullptr, nullptr, task_flags, 0} {}
 };
 
 int32_t succeed(void *, tutti_context *);
@@ -158,7 +159,8 @@ tutti_task spawn(tutti_scheduler *scheduler, Closure body, const Tasks &after = 
 /// With no drop function and, by default, no options: the library's fast path.
 tutti_task spawn_plain(tutti_scheduler *scheduler, tutti_task_fn body, void *arg = nullptr,
                        const Tasks &after = {}, const tutti_task_options *options = nullptr);
-tutti_task spawn_failing(tutti_scheduler *scheduler, const char *name, int32_t code = 1, const Tasks &after = {});
+tutti_task spawn_failing(tutti_scheduler *scheduler, const char *name, int32_t code = 1,
+                         const Tasks &after = {});
 tutti_task spawn_deferred(tutti_scheduler *scheduler, const char *name = nullptr);
 tutti_task spawn_for_host(tutti_scheduler *scheduler, void *host_task, const Tasks &after = {},
                           Options options = {});
@@ -171,7 +173,9 @@ void start(tutti_scheduler *scheduler, tutti_task task, const Tasks &after = {})
 tutti_worker *enqueued_worker(tutti_scheduler *scheduler, void *host_worker = nullptr);
 
 inline tutti_status outcome(tutti_task task) { return tutti_task_wait(task, TUTTI_FOREVER); }
-inline tutti_status drain(tutti_scheduler *scheduler) { return tutti_scheduler_wait(scheduler, TUTTI_FOREVER); }
+inline tutti_status drain(tutti_scheduler *scheduler) {
+    return tutti_scheduler_wait(scheduler, TUTTI_FOREVER);
+}
 
 tutti_task task_of(const tutti_context *context);
 tutti_scheduler *scheduler_of(const tutti_context *context);
@@ -187,8 +191,8 @@ uint64_t num_active(tutti_scheduler *scheduler);
 std::vector<int> threads();
 /// A field of /proc/self/task/<thread>/status, or nothing.
 std::string thread_status(int thread, const char *field);
-/// Returns once every other thread is asleep and has not been scheduled for a while.
-void until_others_sleep();
+/// Returns once every other thread is asleep and has not been scheduled for this long.
+void until_others_sleep(int microseconds = 5000);
 /// The kernel lists a thread for a moment after it has been joined.
 void until_thread_count(size_t count);
 

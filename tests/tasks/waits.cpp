@@ -17,7 +17,8 @@ int32_t fibonacci(void *arg, tutti_context *context) {
     }
     tutti_scheduler *scheduler = scheduler_of(context);
     Fibonacci left{call.style, call.n - 1, 0}, right{call.style, call.n - 2, 0};
-    const Tasks halves = {spawn_plain(scheduler, fibonacci, &left), spawn_plain(scheduler, fibonacci, &right)};
+    const Tasks halves = {spawn_plain(scheduler, fibonacci, &left),
+                          spawn_plain(scheduler, fibonacci, &right)};
     if (call.style == Fibonacci::Barrier) {
         CHECK_OK(tutti_barrier_wait(Barrier(halves), TUTTI_FOREVER));
     } else if (call.style == Fibonacci::JoinPoint) {
@@ -49,7 +50,8 @@ TEST(fibonacci_25_finishes_on_one_worker_and_no_other_thread) {
 TEST(fibonacci_finishes_however_its_tasks_wait) {
     for (const uint32_t workers : {1, 2, 4}) {
         const Scheduler scheduler(workers);
-        for (const auto style : {Fibonacci::Tasks, Fibonacci::Barrier, Fibonacci::JoinPoint, Fibonacci::Timed}) {
+        for (const auto style :
+             {Fibonacci::Tasks, Fibonacci::Barrier, Fibonacci::JoinPoint, Fibonacci::Timed}) {
             CHECK_EQ(run_fibonacci(scheduler, style, 13), 233);
         }
     }
@@ -225,7 +227,8 @@ TEST(a_task_continues_many_times_before_its_dependents_run) {
                 child = spawn_plain(runtime, count_run, &children);
                 ++expected;
             }
-            return bodies == 260 ? 0 : tutti_context_continue_after(context, nullptr, batch.data(), batch.size());
+            return bodies == 260 ? 0
+                                 : tutti_context_continue_after(context, nullptr, batch.data(), batch.size());
         });
         CHECK_OK(outcome(spawn(runtime, [&] { CHECK_EQ(bodies, 260); }, {parent})));
     }
