@@ -67,6 +67,16 @@ TEST(a_small_body_is_copied_without_allocating) {
     CHECK_EQ(sum, 2 * 5050 + 100);
 }
 
+TEST(a_body_no_larger_than_a_pointer_keeps_its_captures) {
+    const Scheduler scheduler(1);
+    const OwnedTask stepwise;
+    int value = 0;
+    const Task odd = scheduler.spawn([bytes = std::array<char, 3>{1, 2, 3}] { CHECK_EQ(bytes[2], 3); });
+    scheduler.spawn_task(stepwise, [&value] { value = 5; }, odd);
+    scheduler.spawn([&value] { value *= 2; }, stepwise).wait();
+    CHECK_EQ(value, 10);
+}
+
 TEST(large_and_overaligned_bodies_arrive_intact) {
     struct alignas(32) Aligned {
         void operator()() const {

@@ -4,6 +4,7 @@
 #include <tutti/cpp/error.hpp>
 
 #include <cstddef>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -39,6 +40,18 @@ inline constexpr bool fits_in_task =
     std::is_trivially_copyable_v<Body> && sizeof(Body) <= TUTTI_MAX_ARG_SIZE &&
     alignof(Body) <= alignof(std::max_align_t);
 
+/// Whether a body that fits there can even stand in for the `arg` pointer, which saves the task a cache line.
+/// Each call then gets a new copy, so it must have no state to keep for a continuation.
+template <class Body>
+inline constexpr bool fits_in_pointer =
+    sizeof(Body) <= sizeof(void *) && (std::is_empty_v<Body> || !std::is_invocable_v<Body &, Context &>);
+
+template <class Body> int32_t call_body_in_pointer(void *arg, tutti_context *raw) noexcept {
+    alignas(void *) unsigned char body[sizeof arg];
+    std::memcpy(body, static_cast<const void *>(&arg), sizeof arg);
+    return call_body<Body>(body, raw);
+}
+
 /// Gives a callable, or `nullptr` for none, to `accept(body, arg, arg_size, drop)`: a C call that takes
 /// the argument over if it succeeds.
 template <class Callable, class Accept> void hand_over([[maybe_unused]] Callable &&callable, Accept accept) {
@@ -53,7 +66,14 @@ template <class Callable, class Accept> void hand_over([[maybe_unused]] Callable
                 throw Error(TUTTI_INVALID_ARGUMENT, "the body is a null function pointer");
             }
         }
-        check(accept(call_body<Body>, static_cast<void *>(&body), uint32_t{sizeof(Body)}, nullptr));
+        void *bytes = static_cast<void *>(&body);
+        if constexpr (fits_in_pointer<Body>) {
+            void *arg = nullptr;
+            std::memcpy(static_cast<void *>(&arg), bytes, std::is_empty_v<Body> ? 0 : sizeof(Body));
+            check(accept(call_body_in_pointer<Body>, arg, 0, nullptr));
+        } else {
+            check(accept(call_body<Body>, bytes, uint32_t{sizeof(Body)}, nullptr));
+        }
     } else {
         Body *body = new Body(std::forward<Callable>(callable));
         if (const tutti_status status = accept(call_body<Body>, body, 0, drop<Body>); status != TUTTI_OK) {

@@ -23,6 +23,10 @@ struct TaskOptions {
     /// The task ends only once `Task::complete` has been called for it.
     bool deferred = false;
 
+    [[nodiscard]] bool are_defaults() const noexcept {
+        return name.empty() && priority == 0 && host_task == nullptr && !deferred;
+    }
+
     /// The same for the C API. It points into this object.
     [[nodiscard]] tutti_task_options raw() const noexcept {
         tutti_task_options options{};
