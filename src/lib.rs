@@ -20,4 +20,8 @@ mod copy;
 #[allow(dead_code)]
 mod device;
 
+mod array;
+
+mod scheduler;
+
 mod ffi;

@@ -71,3 +71,14 @@ pub const COPY_STRAGGLER_SPIN: Duration = Duration::from_micros(100);
 
 /// Transfers from this size on bypass the cache, which would not keep their result for its reader anyway.
 pub const COPY_STREAMING_BYTES: usize = 8 << 20;
+
+pub const MAX_ALTERNATIVES: usize = 4096;
+pub const MAX_TASK_DEVICES: usize = 256;
+pub const MAX_TASK_ARRAYS: usize = 65_536;
+
+/// How many tasks may have started on one device without their work having ended. This bounds how far bodies
+/// run ahead, and with that the streams and events in use.
+pub const TASKS_IN_FLIGHT: u64 = 256;
+
+/// How many ancestors are searched for uses of an array before a data task simply waits for the rest.
+pub const ANCESTORS_SEARCHED: usize = 64;

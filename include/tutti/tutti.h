@@ -40,6 +40,9 @@
 // The device runs on the CPU but has memory of its own, as a GPU does.
 #define TUTTI_DEVICE_SIMULATED 1
 
+// Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
+typedef struct tutti_array tutti_array;
+
 // Waits for a set of tasks, a count that the host notifies, or both. It can be filled again and again.
 typedef struct tutti_barrier tutti_barrier;
 
@@ -49,6 +52,11 @@ typedef struct tutti_context tutti_context;
 
 // The CPU, a GPU or a simulated device. It belongs to no scheduler. One device always has one pointer.
 typedef struct tutti_device tutti_device;
+
+// Where tasks may run and what they reserve there: a list of alternatives, of which the scheduler takes the
+// one with the task's arrays and the least load. One placement serves any number of tasks, each of which
+// keeps it as it was when given. With no alternative a task runs on the CPU and reserves nothing.
+typedef struct tutti_placement tutti_placement;
 
 // Runs tasks, on workers of its own or on the host's.
 typedef struct tutti_scheduler tutti_scheduler;
@@ -88,6 +96,16 @@ typedef uint64_t tutti_task;
 // Disposes of something that the host gave to the library.
 typedef void (*tutti_drop_fn)(void *arg);
 
+typedef int32_t tutti_access_mode;
+
+// A task's use of an array.
+typedef struct tutti_access {
+    struct tutti_array *array;
+    tutti_access_mode mode;
+    // Which of the task's devices uses it.
+    uint32_t slot;
+} tutti_access;
+
 typedef struct tutti_task_options {
     uint32_t struct_size;
     // Among ready tasks, higher goes first.
@@ -104,10 +122,37 @@ typedef struct tutti_task_options {
     // If not 0, this many bytes at `arg` are copied into the task, and the body and `drop` get the copy,
     // aligned for any type. That saves allocating a small argument.
     uint32_t arg_size;
+    // Where the task runs and what it reserves. If no alternative could ever fit, the spawn gives
+    // `TUTTI_INVALID_ARGUMENT`.
+    const struct tutti_placement *placement;
+    // The arrays that it uses.
+    const struct tutti_access *accesses;
+    size_t num_accesses;
 } tutti_task_options;
 
 // How far a task has come: one of `TUTTI_STATE_*`.
 typedef int32_t tutti_task_state;
+
+// The phase that a task's dependencies let it enter: one of `TUTTI_READINESS_*`. A task with no placement and
+// no array passes all phases at once, and as a dependency reaches them all by ending.
+typedef int32_t tutti_readiness;
+
+// How many of a scheduler's tasks are in each state, the library's own too. Set `struct_size` before passing it.
+typedef struct tutti_counters {
+    uint32_t struct_size;
+    // Host workers that wait for a task.
+    uint32_t idle_host_workers;
+    uint64_t spawned;
+    uint64_t mapped;
+    uint64_t reserved;
+    uint64_t ready;
+    uint64_t running;
+    uint64_t runahead;
+    // Since the scheduler was created.
+    uint64_t completed;
+    // Those of `completed` that did not succeed.
+    uint64_t failed;
+} tutti_counters;
 
 // How a task ended. Set `struct_size` before passing it.
 typedef struct tutti_failure {
@@ -156,6 +201,63 @@ typedef struct tutti_device_properties {
     uint64_t copy_engines;
 } tutti_device_properties;
 
+// One device of a task.
+typedef struct tutti_requirement {
+    uint32_t struct_size;
+    // Counts if `device` is NULL.
+    tutti_architecture architecture;
+    // NULL means any device of `architecture`: of those added to the scheduler if there are any, and
+    // otherwise of the real ones.
+    struct tutti_device *device;
+    // Reserved from before the task starts until it ends or continues.
+    uint64_t memory_bytes;
+    // Reserved while it works, and given back while it waits. With 0 only the workers limit it.
+    uint64_t vcus;
+} tutti_requirement;
+
+// How a task's start is ordered after work that its dependencies have enqueued on devices.
+typedef int32_t tutti_synchronization;
+
+// What the tasks of all schedulers have of a device. Set `struct_size` before passing it.
+typedef struct tutti_device_usage {
+    uint32_t struct_size;
+    // Copy engines in use.
+    uint32_t copy_engines;
+    // Reserved.
+    uint64_t memory_bytes;
+    // Reserved.
+    uint64_t vcus;
+    // The sizes of the arrays that are tracked there.
+    uint64_t tracked_bytes;
+    // Tasks that are mapped there and have not ended, data tasks too.
+    uint64_t num_tasks;
+} tutti_device_usage;
+
+typedef struct tutti_array_declaration {
+    uint32_t struct_size;
+    // Must be 0.
+    uint32_t flags;
+    // What messages call the array.
+    const char *name;
+    uint64_t size_bytes;
+    // The body of the array's data tasks, which gets `host_array`. With NULL they go to a host worker, which
+    // gets `host_array` as their `host_task`.
+    tutti_task_fn mover;
+    void *host_array;
+} tutti_array_declaration;
+
+// What a data task is to do. Its pointers are lent until that ends. Set `struct_size` before passing it.
+typedef struct tutti_transfer {
+    uint32_t struct_size;
+    // 0 if the task is not a data task, or has ended. The other fields are 0 then.
+    int32_t is_data_task;
+    // The task that will use the array.
+    tutti_task owner;
+    struct tutti_access access;
+    // Where the array must be.
+    struct tutti_device *device;
+} tutti_transfer;
+
 #define TUTTI_OK 0
 
 // An argument is NULL, out of range or inconsistent. Fix it.
@@ -203,10 +305,10 @@ typedef struct tutti_device_properties {
 // Its devices are chosen.
 #define TUTTI_STATE_MAPPED 2
 
-// Its memory is reserved.
+// Its memory is reserved. Until it starts, that can be taken back for a task that needs it sooner.
 #define TUTTI_STATE_RESERVED 3
 
-// Waiting only for a worker.
+// Waiting only for a worker, VCUs or a copy engine.
 #define TUTTI_STATE_READY 4
 
 // A worker has it.
@@ -218,9 +320,45 @@ typedef struct tutti_device_properties {
 // It has ended, with any outcome.
 #define TUTTI_STATE_COMPLETED 7
 
+#define TUTTI_READINESS_INITIAL 0
+
+// They have all been spawned.
+#define TUTTI_READINESS_SPAWNABLE 1
+
+// They have all been mapped.
+#define TUTTI_READINESS_MAPPABLE 2
+
+// They have all reserved their memory.
+#define TUTTI_READINESS_RESERVABLE 3
+
+// Only its data tasks are missing.
+#define TUTTI_READINESS_COMPUTE_RUNNABLE 4
+
+#define TUTTI_READINESS_RUNNABLE 5
+
 #define TUTTI_ARCHITECTURE_CPU 0
 
 #define TUTTI_ARCHITECTURE_CUDA 1
+
+// It starts when they have ended, and its dependents start when it has.
+#define TUTTI_SYNCHRONIZATION_NONE 0
+
+// It starts when they have ended. Its dependents may run ahead.
+#define TUTTI_SYNCHRONIZATION_BLOCKING 1
+
+// It starts when their bodies have returned, and its streams wait for their work.
+#define TUTTI_SYNCHRONIZATION_NON_BLOCKING 2
+
+// It starts when their bodies have returned, and waits for their work itself.
+#define TUTTI_SYNCHRONIZATION_USER 3
+
+// The task reads the array.
+#define TUTTI_ACCESS_IN 0
+
+// The task writes all of it, and reads none of what it held.
+#define TUTTI_ACCESS_OUT 1
+
+#define TUTTI_ACCESS_INOUT 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -347,9 +485,6 @@ tutti_status tutti_task_cancel(tutti_task task);
 // `TUTTI_INVALID_STATE` if the task was not deferred, has been completed, or has ended some other way.
 tutti_status tutti_task_complete(tutti_task task, int32_t code, const char *reason);
 
-// How far the task has come.
-tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
-
 // Copies as much of the task's name as fits in `capacity` bytes with a terminating zero, and writes its
 // whole length to `out_length` unless that is NULL. The name of a released task that succeeded is gone.
 tutti_status tutti_task_get_name(tutti_task task, char *out, size_t capacity, size_t *out_length);
@@ -363,6 +498,17 @@ tutti_status tutti_task_set_closure(tutti_task task,
                                     void *arg,
                                     uint32_t arg_size,
                                     tutti_drop_fn drop);
+
+// How far the task has come.
+tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
+
+// How far the task's dependencies have come.
+tutti_status tutti_task_get_readiness(tutti_task task, tutti_readiness *out);
+
+// Fills in `counters`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
+// the most tasks that the process has had alive at once.
+tutti_status tutti_scheduler_get_counters(const struct tutti_scheduler *scheduler,
+                                          struct tutti_counters *counters);
 
 // The task that is running.
 tutti_status tutti_context_get_task(const struct tutti_context *context, tutti_task *out);
@@ -476,6 +622,11 @@ tutti_status tutti_worker_get_task(struct tutti_worker *worker, tutti_task *out_
 // Calls the body of the worker's task, if it has one, and cleans up. The status is not the task's outcome.
 tutti_status tutti_worker_run_task(struct tutti_worker *worker);
 
+// The first half of a clean-up: the body of the worker's task has returned, but work that it enqueued goes
+// on. If the task is placed, dependents with `TUTTI_SYNCHRONIZATION_USER` may now start. The host then waits
+// for that work and calls `tutti_worker_task_cleanup`. A failure given there misses those that have started.
+tutti_status tutti_worker_task_presync(struct tutti_worker *worker);
+
 // Says that the host has run the worker's task, and frees the worker for the next. A `code` other than 0
 // fails the task, and `reason`, which may be NULL, then goes into the message.
 tutti_status tutti_worker_task_cleanup(struct tutti_worker *worker, int32_t code, const char *reason);
@@ -516,6 +667,101 @@ tutti_status tutti_device_set_host(struct tutti_device *device, void *host_devic
 
 // The pointer that `tutti_device_set_host` set, or NULL.
 tutti_status tutti_device_get_host(const struct tutti_device *device, void **out);
+
+// Creates a placement with no alternative.
+tutti_status tutti_placement_create(struct tutti_placement **out);
+
+// Destroys a placement. Tasks that have it keep it.
+tutti_status tutti_placement_destroy(struct tutti_placement *placement);
+
+// Adds one way to place a task: on a different device for each requirement, all reserved together. A
+// requirement's index is that device's slot.
+tutti_status tutti_placement_add_alternative(struct tutti_placement *placement,
+                                             const struct tutti_requirement *requirements,
+                                             size_t num_requirements);
+
+// The default is `TUTTI_SYNCHRONIZATION_NON_BLOCKING`, unless the placement allows the real CPU, where bodies
+// mostly do their work themselves: then it is `TUTTI_SYNCHRONIZATION_NONE`.
+tutti_status tutti_placement_set_synchronization(struct tutti_placement *placement,
+                                                 tutti_synchronization synchronization);
+
+// Places a task that has not been spawned. NULL means the CPU. If no alternative could ever fit, the spawn
+// gives `TUTTI_INVALID_ARGUMENT`.
+tutti_status tutti_task_set_placement(tutti_task task, const struct tutti_placement *placement);
+
+// Writes up to `capacity` of a task's devices, by slot, and how many there are unless `out_count` is NULL. A
+// task has them from its mapping until it ends or continues. They are lent: do not destroy them.
+tutti_status tutti_task_get_devices(tutti_task task,
+                                    struct tutti_device **out,
+                                    size_t capacity,
+                                    size_t *out_count);
+
+// The running task's device in `slot`, lent until the task ends. With no placement, slot 0 is the CPU.
+tutti_status tutti_context_get_device(const struct tutti_context *context,
+                                      uint32_t slot,
+                                      struct tutti_device **out);
+
+// Makes a device one of those that the scheduler's later tasks choose from when they name only an architecture.
+tutti_status tutti_scheduler_add_device(struct tutti_scheduler *scheduler,
+                                        struct tutti_device *device);
+
+// Writes up to `capacity` of the devices that were added, in order, and how many there are unless `out_count`
+// is NULL. They are lent for as long as the scheduler exists.
+tutti_status tutti_scheduler_get_devices(const struct tutti_scheduler *scheduler,
+                                         struct tutti_device **out,
+                                         size_t capacity,
+                                         size_t *out_count);
+
+// Fills in `usage`.
+tutti_status tutti_device_get_usage(const struct tutti_device *device, struct tutti_device_usage *usage);
+
+// Declares an array whose data the host keeps and moves. It adds no edges and takes no device memory.
+//
+// Each use of it gets a data task, which runs before the user and after those of the user's ancestors that
+// write the array, or read it if the user writes. `tutti_task_get_transfer` says what to move.
+tutti_status tutti_array_declare(const struct tutti_array_declaration *declaration, struct tutti_array **out);
+
+// Makes an array that is part of another. It starts with the same host pointer, and is destroyed on its own.
+tutti_status tutti_array_slice(struct tutti_array *array,
+                               uint64_t offset_bytes,
+                               uint64_t size_bytes,
+                               struct tutti_array **out);
+
+// Lets go of an array. It lives on while slices or tasks use it.
+tutti_status tutti_array_destroy(struct tutti_array *array);
+
+// Where the array starts in the whole that it is a slice of, and its size. Either output may be NULL.
+tutti_status tutti_array_get_range(const struct tutti_array *array,
+                                   uint64_t *out_offset_bytes,
+                                   uint64_t *out_size_bytes);
+
+// Changes the size of a declared array.
+tutti_status tutti_array_set_size(struct tutti_array *array, uint64_t size_bytes);
+
+// Sets the pointer that the array's later data tasks get.
+tutti_status tutti_array_set_host(struct tutti_array *array, void *host_array);
+
+// Says that a device has a declared array, or with `tracked` 0 that it no longer has. A slice stands for its
+// whole array. Mapping a task tracks its arrays on its devices.
+tutti_status tutti_array_set_tracked(struct tutti_array *array,
+                                     const struct tutti_device *device,
+                                     int32_t tracked);
+
+// Whether the array is tracked on a device, and how many unfinished tasks mapped there use it. A slice stands
+// for its whole array. Either output may be NULL.
+tutti_status tutti_array_get_presence(const struct tutti_array *array,
+                                      const struct tutti_device *device,
+                                      int32_t *out_tracked,
+                                      uint64_t *out_num_active_tasks);
+
+// Says that a task that has not been spawned uses an array on its device in `slot`.
+tutti_status tutti_task_add_array(tutti_task task,
+                                  struct tutti_array *array,
+                                  tutti_access_mode mode,
+                                  uint32_t slot);
+
+// Fills in `transfer`.
+tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *transfer);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -84,6 +84,10 @@ impl Executor {
         spawned - ended
     }
 
+    pub fn num_ended(&self) -> u64 {
+        self.lanes.totals().1
+    }
+
     /// Unfinished tasks and the host's holds.
     pub fn num_active(&self) -> u64 {
         self.activity.state.lock().holds + self.unfinished()

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::context::call_body;
 use super::host;
 use super::local::{Local, Role};
+use super::plan::planner;
 use super::queue::Seat;
 use crate::error::Cause;
 use crate::sync::Arc;
@@ -44,6 +45,10 @@ impl<'a> Batch<'a> {
         }
     }
 
+    pub(super) fn conclude_later(&mut self, task: Task) {
+        self.bodiless.push(task);
+    }
+
     fn catch_up(&mut self) {
         while let Some(task) = self.bodiless.pop() {
             self.conclude(task, None);
@@ -66,6 +71,9 @@ impl<'a> Batch<'a> {
     /// Runs the body of a task that the caller has claimed.
     #[inline(always)]
     pub(super) fn run(&mut self, task: Task, claimed: State) {
+        if task.slot().kind().has(Kind::PLANNED) {
+            return self.run_planned(task, claimed);
+        }
         match if claimed.is_poisoned() { (0, None) } else { call_body(self.local, task) } {
             (0, None) => self.conclude(task, None),
             (code, requests) => self.follow_requests(task, code, requests),
@@ -77,7 +85,9 @@ impl<'a> Batch<'a> {
     pub(super) fn conclude(&mut self, task: Task, failure: Option<Arc<Cause>>) {
         let slot = task.slot();
         let kind = slot.kind();
-        let plain = failure.is_none() && !kind.has(Kind::RECORDED) && !slot.gate.state().is_poisoned();
+        let plain = failure.is_none()
+            && !kind.has(Kind::RECORDED | Kind::PLANNED)
+            && !slot.gate.state().is_poisoned();
         match self.seat {
             Some(seat) if plain && seat.id == kind.executor() => self.end_plain(task, slot, kind, seat),
             _ => self.conclude_recorded(task, failure),
@@ -103,6 +113,10 @@ impl<'a> Batch<'a> {
     fn conclude_recorded(&mut self, task: Task, failure: Option<Arc<Cause>>) {
         let slot = task.slot();
         let Some(mut record) = slot.existing_record() else { return self.end(task, failure) };
+        if let Some(edges) = record.continuation.take() {
+            drop(record);
+            return self.proceed(task, failure, Some(*edges));
+        }
         let cause = match (record.poison.clone(), &failure, &record.outside) {
             (Some(poison), ..) => Some(poison),
             (None, Some(failure), _) => Some(failure.clone()),
@@ -110,7 +124,13 @@ impl<'a> Batch<'a> {
             (None, None, Outside::No) => None,
             (None, None, Outside::Expected | Outside::Awaited) => {
                 record.outside = Outside::Awaited;
-                return slot.gate.rearm(Phase::Parked, 0);
+                let planned = slot.kind().has(Kind::PLANNED);
+                slot.gate.rearm(Phase::Parked, 0);
+                drop(record);
+                if planned {
+                    self.obey(&planner().pause(task, None).1);
+                }
+                return;
             }
         };
         drop(record);
@@ -128,7 +148,10 @@ impl<'a> Batch<'a> {
             task.remember_failure(cause.clone(), seat.is_some());
             seat.iter().for_each(|seat| seat.executor.failures.add(task, cause));
         }
-        let closed = slot.links.close(cause.is_none());
+        let mut closed = None;
+        let mut close = || closed = Some(slot.links.close(cause.is_none()));
+        let orders = kind.has(Kind::PLANNED).then(|| planner().ended(task, cause.as_ref(), &mut close));
+        let closed = closed.unwrap_or_else(|| slot.links.close(cause.is_none()));
         seat.iter().for_each(|seat| seat.count_ended());
         if closed.has_waiters() {
             wake_waiters(slot);
@@ -137,6 +160,7 @@ impl<'a> Batch<'a> {
             self.free(task);
         }
         self.fire_all(closed.head(), cause.as_ref());
+        orders.iter().for_each(|orders| self.obey(orders));
         if let Some(seat) = seat.filter(|seat| !seat.is_worker()) {
             seat.executor.check_activity();
         }
@@ -197,7 +221,7 @@ impl<'a> Batch<'a> {
     /// Sends a task whose edges have all fired to whoever runs it.
     #[inline(always)]
     pub(super) fn route(&mut self, task: Task, kind: Kind, poisoned: bool) {
-        const SPECIAL: u32 = Kind::RELAY | Kind::JOIN | Kind::HOSTED | Kind::RANKED;
+        const SPECIAL: u32 = Kind::RELAY | Kind::JOIN | Kind::HOSTED | Kind::RANKED | Kind::PLANNED;
         match self.seat {
             Some(seat) if !poisoned && !kind.has(SPECIAL) && seat.id == kind.executor() => {
                 // Edges fire newest first, so the one kept is the oldest and the rest pop in order.
@@ -216,6 +240,8 @@ impl<'a> Batch<'a> {
             let cause = poisoned.then(|| slot.record().poison.take()).flatten();
             self.local.slots.put(task);
             self.fire(target, cause.as_ref());
+        } else if kind.has(Kind::PLANNED) {
+            self.obey(&planner().edges_fired(task));
         } else if poisoned || kind.has(Kind::JOIN) {
             self.bodiless.extend(task.slot().gate.claim(task.generation()).map(|_| task));
         } else {

@@ -4,8 +4,10 @@ use std::cell::Cell;
 
 use super::batch::Batch;
 use super::local::{Frame, Local, Role};
+use super::plan::planner;
 use super::stall;
-use crate::error::{HostPointer, Payload, Result, ensure};
+use crate::error::{Cause, HostPointer, Payload, Result, ensure};
+use crate::sync::Arc;
 use crate::sys::thread::PerThread;
 use crate::task::{Body, Edges, Kind, Outside, Phase, Task};
 
@@ -110,37 +112,61 @@ impl Context {
 }
 
 impl Batch<'_> {
-    /// A body has returned `code`, and either failed or asked for something.
+    /// A body has returned `code`, and may have asked for something.
     #[inline(never)]
     pub(super) fn follow_requests(&mut self, task: Task, code: i32, requests: Option<Box<Requests>>) {
-        let Requests { mut continuation, next_body, reason, mut payload } =
+        let Requests { continuation, next_body, reason, mut payload } =
             requests.map(|boxed| *boxed).unwrap_or_default();
         let failure = (code != 0).then(|| task.failure(code, reason.as_deref(), payload.take()));
         drop(payload);
-        let goes_on = failure.is_none() && !task.slot().gate.state().is_poisoned();
-        if let Some(edges) = continuation.take_if(|_| goes_on) {
-            task.slot().set_body(next_body.or(task.slot().body()));
-            return self.continue_after(task, &edges);
+        task.slot().set_body(next_body.or(task.slot().body()));
+        self.proceed(task, failure, continuation);
+    }
+
+    /// A claimed task has been run. Continues or concludes it, now or when it has stopped lingering.
+    pub(super) fn proceed(&mut self, task: Task, failure: Option<Arc<Cause>>, continuation: Option<Edges>) {
+        let slot = task.slot();
+        if slot.kind().has(Kind::LINGERS) {
+            slot.set_kind(slot.kind().without(Kind::LINGERS));
+            failure.iter().for_each(|cause| slot.poison(cause));
+            let awaits_host =
+                slot.existing_record().is_some_and(|record| !matches!(record.outside, Outside::No));
+            let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
+            if let Some(edges) = continuation {
+                slot.record().continuation = Some(Box::new(edges));
+            }
+            return self.obey(&planner().returned(task, done));
         }
-        continuation.iter_mut().for_each(|edges| edges.abandon(&self.local.slots));
-        self.conclude(task, failure);
+        match continuation {
+            Some(edges) if failure.is_none() && !slot.gate.state().is_poisoned() => {
+                self.continue_after(task, &edges)
+            }
+            mut unused => {
+                unused.iter_mut().for_each(|edges| edges.abandon(&self.local.slots));
+                self.conclude(task, failure);
+            }
+        }
     }
 
     /// Makes a claimed task wait for `edges`, and then run again.
-    pub(super) fn continue_after(&mut self, task: Task, edges: &Edges) {
+    fn continue_after(&mut self, task: Task, edges: &Edges) {
         let slot = task.slot();
         let kind = slot.kind().with(Kind::RECORDED);
         slot.set_kind(kind);
         let mut record = slot.record();
         record.instance = record.instance.wrapping_add(1);
         drop(record);
-        if edges.count() == 0 && edges.poison.is_none() {
-            slot.gate.rearm(Phase::Waiting, 0);
+        edges.poison.iter().for_each(|cause| slot.poison(cause));
+        let (planned, has_edges) = (kind.has(Kind::PLANNED), edges.count() > 0);
+        slot.gate.rearm(if planned { Phase::Parked } else { Phase::Waiting }, edges.count());
+        if planned {
+            self.obey(&planner().continuing(task, has_edges));
+        } else if !has_edges && edges.poison.is_none() {
             return self.enqueue(task, kind, true);
         }
-        edges.poison.iter().for_each(|cause| slot.poison(cause));
-        slot.gate.rearm(Phase::Waiting, edges.count());
-        self.link(task, kind, edges);
+        if has_edges || !planned {
+            self.link(task, kind, edges);
+        }
         stall::suspect_if_awaited(task);
     }
 }

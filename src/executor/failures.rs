@@ -2,11 +2,12 @@
 
 use super::Executor;
 use crate::error::{Cause, Result};
-use crate::sync::{Arc, Lock};
+use crate::sync::{Arc, AtomicU64, Lock, Ordering::Relaxed};
 use crate::task::{Task, severity};
 
+/// The log, and how many have ever been added to it.
 #[derive(Default)]
-pub struct Failures(Lock<Log>);
+pub struct Failures(Lock<Log>, AtomicU64);
 
 #[derive(Default)]
 struct Log {
@@ -19,6 +20,7 @@ struct Log {
 
 impl Failures {
     pub(super) fn add(&self, task: Task, cause: &Arc<Cause>) {
+        self.1.fetch_add(1, Relaxed);
         let mut log = self.0.lock();
         if cause.task == task.raw() { &mut log.roots } else { &mut log.skipped }.push(task);
         let rank = severity(task.status_after(cause));
@@ -45,6 +47,10 @@ impl Executor {
     pub fn failed_tasks(&self) -> Vec<Task> {
         // A task is listed a moment before its outcome can be read.
         self.failures.0.lock().roots.iter().copied().filter(|task| !task.is_unfinished()).collect()
+    }
+
+    pub fn num_failed(&self) -> u64 {
+        self.failures.1.load(Relaxed)
     }
 
     pub fn clear_failures(&self) {

@@ -6,12 +6,13 @@ use std::task::Waker;
 use super::Executor;
 use super::batch::Batch;
 use super::local::{Local, Role};
+use super::plan::planner;
 use super::queue::ByPriority;
 use super::sleep::{Awaited, Deadline, Signal, Wakers, sleep};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*};
 use crate::sys::thread::PerThread;
-use crate::task::{Edges, Phase, Task};
+use crate::task::{Edges, Kind, Phase, Task};
 use crate::tuning::LAUNCH_DEPTH;
 
 pub type LaunchFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void);
@@ -81,6 +82,10 @@ impl Executor {
         self.hosts.0.lock().stop = stop;
     }
 
+    pub fn num_idle_host_workers(&self) -> usize {
+        self.hosts.0.lock().idle.len()
+    }
+
     pub(super) fn has_host_workers(&self) -> bool {
         self.hosts.0.lock().enlisted > 0
     }
@@ -116,6 +121,9 @@ impl State {
         while let Some(worker) = self.idle.last() {
             let Some(task) = self.ready.pop() else { break };
             if task.slot().gate.claim(task.generation()).is_none() {
+                continue;
+            }
+            if task.slot().kind().has(Kind::PLANNED) && !planner().starting(task) {
                 continue;
             }
             worker.set_duty(Duty::Busy { task, told: self.launch.is_some(), leaving: false });
@@ -233,14 +241,16 @@ impl HostWorker {
     pub fn run_task(self: &Arc<Self>) -> Result<()> {
         let (task, _) = self.get_task()?;
         let local = Local::get();
+        let outer = local.working.replace(Some(task).filter(|task| task.slot().kind().has(Kind::PLANNED)));
         let (code, requests) = super::context::call_body(local, task);
+        local.working.set(outer);
         self.hand_back(|batch, task| batch.follow_requests(task, code, requests))
     }
 
     /// The host has run the worker's task, which has failed unless `code` is 0.
     pub fn clean_up(self: &Arc<Self>, code: i32, reason: Option<&str>) -> Result<()> {
         self.hand_back(|batch, task| {
-            batch.conclude(task, (code != 0).then(|| task.failure(code, reason, None)))
+            batch.proceed(task, (code != 0).then(|| task.failure(code, reason, None)), None)
         })
     }
 
@@ -251,7 +261,10 @@ impl HostWorker {
         let (mut edges, slots) = (Edges::default(), &Local::get().slots);
         edges.add(dependencies)?;
         edges.reserve(slots)?;
-        self.hand_back(|batch, task| batch.continue_after(task, &edges)).inspect_err(|_| edges.abandon(slots))
+        let mut edges = Some(edges);
+        let handed_back = self.hand_back(|batch, task| batch.proceed(task, None, edges.take()));
+        edges.iter_mut().for_each(|edges| edges.abandon(slots));
+        handed_back
     }
 
     /// Takes the task off the worker and has `settle` move it on.

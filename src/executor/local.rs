@@ -38,6 +38,8 @@ pub struct Local {
     stack: OnceCell<Range<usize>>,
     /// The task that this thread has pulled as a host worker.
     pub pulled: Cell<Option<Task>>,
+    /// The planned task whose body is on this thread's stack, unless that has paused.
+    pub working: Cell<Option<Task>>,
     /// Launch callbacks that this thread owes, and how many are on its stack.
     pub launches: RefCell<VecDeque<Launch>>,
     pub launch_depth: Cell<u32>,
@@ -59,6 +61,7 @@ impl Default for Local {
             seats: RefCell::default(),
             stack: OnceCell::new(),
             pulled: Cell::new(None),
+            working: Cell::new(None),
             launches: RefCell::default(),
             launch_depth: Cell::new(0),
         }

@@ -2,6 +2,7 @@
 
 use super::batch::Batch;
 use super::local::Local;
+use super::plan::Accepted;
 use super::{Executor, stall};
 use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
@@ -63,6 +64,24 @@ pub fn queue_dependency(task: Task, dependency: Task) -> Result<()> {
 impl Executor {
     /// Spawns a task made by [`create`].
     pub fn spawn_task(&self, task: Task) -> Result<()> {
+        let Accepted { kind, edges, seat, .. } = self.arm(task, 0, |_| false)?;
+        let mut batch = Batch::new(Local::get(), Some(&seat));
+        batch.link(task, kind, &edges);
+        if edges.count() > 0 {
+            stall::suspect_if_awaited(task);
+        }
+        batch.finish();
+        Ok(())
+    }
+
+    /// [`Executor::accept`] for a planned task made by [`create`].
+    pub fn accept_task(&self, task: Task, divert: impl FnMut(Task) -> bool) -> Result<Accepted> {
+        self.arm(task, Kind::PLANNED, divert)
+    }
+
+    /// Spawns a task as far as its gate. `planned` is the flag that the caller saw in its kind, or 0.
+    #[inline]
+    fn arm(&self, task: Task, planned: u32, mut divert: impl FnMut(Task) -> bool) -> Result<Accepted> {
         let (local, slot) = (Local::get(), task.slot());
         let mut edges = Edges::default();
         // Dependencies are looked up with the lock released, since that may take theirs.
@@ -76,29 +95,34 @@ impl Executor {
             queued.extend_from_slice(&record.queued[seen..]);
             seen = record.queued.len();
             drop(record);
-            edges.add(&queued)?;
+            edges.add_unless(&queued, &mut divert)?;
         };
+        ensure!(
+            slot.kind().has(Kind::PLANNED) == (planned != 0),
+            InvalidState,
+            "cannot spawn {} while another thread is placing it",
+            task.label(&record.name)
+        );
         let seat = self.admit(local, &mut edges)?;
 
         let kept = Kind::RECORDED | if slot.kind().has(Kind::DROPS) { Kind::DROPS } else { 0 };
         let ranked = if record.priority == 0 { 0 } else { Kind::RANKED };
-        let kind = self.kind(slot.body().is_some(), !record.host.is_null()).with(kept | ranked);
+        let kind = self.kind(slot.body().is_some(), !record.host.is_null()).with(kept | ranked | planned);
         slot.set_kind(kind);
         record.queued = Vec::new();
         if let Some(cause) = &edges.poison {
             record.poison = Some(cause.clone());
             slot.gate.poison();
         }
-        slot.gate.rearm(Phase::Waiting, edges.count());
-        drop(record);
-
-        let mut batch = Batch::new(local, Some(&seat));
-        batch.link(task, kind, &edges);
-        if edges.count() > 0 {
-            stall::suspect_if_awaited(task);
-        }
-        batch.finish();
-        Ok(())
+        slot.gate.rearm(if planned == 0 { Phase::Waiting } else { Phase::Parked }, edges.count());
+        Ok(Accepted {
+            task,
+            priority: record.priority,
+            has_host_payload: !record.host.is_null(),
+            kind,
+            edges,
+            seat,
+        })
     }
 }
 

@@ -12,6 +12,7 @@ mod idle;
 mod job;
 mod local;
 mod manual;
+pub mod plan;
 mod pool;
 mod queue;
 mod shutdown;
@@ -39,7 +40,7 @@ use self::pool::Pool;
 use self::queue::{Lanes, Orphans, Ranked};
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
 pub use self::spawn::Spawn;
-pub use self::stall::{suspect_if_awaited, timed_out};
+pub use self::stall::{Obstacle, list, suspect, suspect_if_awaited, timed_out};
 pub use self::wait::{wait, wait_until_ended};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, Lock};
@@ -118,8 +119,12 @@ impl Executor {
         Ok(executor)
     }
 
+    pub fn id(&self) -> u16 {
+        self.id
+    }
+
     /// The executor of a task that has been spawned and has not ended.
-    fn find(id: u16) -> Option<Arc<Self>> {
+    pub fn find(id: u16) -> Option<Arc<Self>> {
         REGISTRY.get().lock().get(&id)?.upgrade()
     }
 

@@ -52,7 +52,8 @@ impl Executor {
     /// Starts the workers that have not been started.
     pub(super) fn start_workers(self: &Arc<Self>) -> Result<()> {
         let mut threads = self.pool.threads.lock();
-        while threads.started.len() < self.pool.workers {
+        // Nobody would join threads that started after the stop. The spawn that follows is refused.
+        while threads.started.len() < self.pool.workers && !self.activity.has_stopped() {
             self.start_thread(&mut threads)?;
         }
         Ok(())

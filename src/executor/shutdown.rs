@@ -50,7 +50,7 @@ impl Executor {
             Some(Obstacle::HostWorker) => {
                 Self::find(task.slot().kind().executor()).is_some_and(|executor| !executor.has_host_workers())
             }
-            Some(Obstacle::Running | Obstacle::Worker) | None => false,
+            Some(Obstacle::Reservation(_) | Obstacle::Running | Obstacle::Worker) | None => false,
         };
         let uncounted = sleepers.iter().filter(|sleeper| match &sleeper.awaited {
             Awaited::Group(group) => group.notifications_owed() > 0,
@@ -60,8 +60,12 @@ impl Executor {
             .tasks()
             .filter(needs_host)
             .chain(uncounted.filter_map(|sleeper| sleeper.tasks.first().copied()));
-        let stuck: Vec<_> = graph.downstream(roots).into_iter().filter(is_own).collect();
-        if stuck.len() as u64 != before.0 - before.1 || before != self.lanes.totals() {
+        let roots: Vec<_> = roots.collect();
+        let stuck: Vec<_> = graph.downstream(roots.iter().copied()).into_iter().filter(is_own).collect();
+        // Tasks that only lack the memory of stuck ones run once those are cancelled.
+        let waiting: Vec<_> = stall::starved_behind(&graph, roots).into_iter().filter(is_own).collect();
+        let stuck = if stuck.is_empty() { waiting.clone() } else { stuck };
+        if waiting.len() as u64 != before.0 - before.1 || before != self.lanes.totals() {
             return false;
         }
 

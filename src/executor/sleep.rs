@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::local::Local;
 use super::pool::StandIn;
-use super::{Executor, host, stall};
+use super::{Executor, host, plan, stall};
 use crate::error::{Error, Result, Status, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*, Parker};
 use crate::sys::thread::PerThread;
@@ -29,6 +29,10 @@ impl Deadline {
     #[inline]
     pub fn from_timeout(nanoseconds: u64) -> Self {
         if nanoseconds == u64::MAX { Self::Never } else { Self::After(Duration::from_nanos(nanoseconds)) }
+    }
+
+    pub(super) fn only_polls(self) -> bool {
+        self == Self::After(Duration::ZERO)
     }
 
     fn fix(&mut self, now: Instant) -> Option<Instant> {
@@ -143,6 +147,17 @@ impl Wake for Sleeper {
 
 /// Blocks until `signal` is set. False if the deadline came first.
 pub fn sleep(signal: &dyn Signal, awaited: Awaited, deadline: &mut Deadline) -> Result<bool> {
+    if signal.is_set() {
+        Ok(true)
+    } else if deadline.only_polls() {
+        sleep_holding(signal, awaited, deadline)
+    } else {
+        plan::paused(Local::get(), None, || sleep_holding(signal, awaited, deadline))
+    }
+}
+
+/// The same, but a planned task keeps its compute units meanwhile.
+pub(super) fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mut Deadline) -> Result<bool> {
     if signal.is_set() {
         return Ok(true);
     }

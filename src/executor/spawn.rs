@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::Executor;
 use super::batch::Batch;
 use super::local::Local;
+use super::plan::Accepted;
 use super::queue::Seat;
 use crate::error::{Cause, HostPointer, Result};
 use crate::sync::Arc;
@@ -67,27 +68,53 @@ impl Executor {
         edges.add(dependencies)?;
         let task = local.slots.take()?;
         let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
-
-        let slot = task.slot();
-        slot.set_body(body);
-        slot.set_arg(arg);
-        let kind = match options {
-            None => self.kind(body.is_some(), false),
-            Some(options) if options.own_workers => Kind::new(self.id, options.apply(slot)),
-            Some(options) => self.kind(body.is_some(), !options.host.is_null()).with(options.apply(slot)),
-        };
-        slot.set_kind(kind);
-        slot.gate.start(task.generation(), Phase::Waiting, edges.count());
-        if let Some(cause) = &edges.poison {
-            slot.poison(cause);
-        }
-        slot.links.open();
+        let kind = self.fill(task, body, arg, options);
+        open(task, kind, Phase::Waiting, &edges);
         accepted(task);
 
         let mut batch = Batch::new(local, Some(&seat));
         batch.link(task, kind, &edges);
         batch.finish();
         Ok(())
+    }
+
+    /// Accepts a planned task. `divert` is true for the dependencies that the planner watches itself.
+    pub fn accept(
+        &self,
+        body: Option<Body>,
+        arg: *mut c_void,
+        dependencies: &[u64],
+        options: &Spawn,
+        divert: impl FnMut(Task) -> bool,
+    ) -> Result<Accepted> {
+        let local = Local::get();
+        let mut edges = Edges::default();
+        edges.add_unless(dependencies, divert)?;
+        let task = local.slots.take()?;
+        let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
+        let kind = self.fill(task, body, arg, Some(options)).with(Kind::PLANNED);
+        open(task, kind, Phase::Parked, &edges);
+        Ok(Accepted {
+            task,
+            priority: options.priority,
+            has_host_payload: !options.host.is_null(),
+            kind,
+            edges,
+            seat,
+        })
+    }
+
+    /// Stores a new task's body and options in its slot, and returns its kind.
+    #[inline(always)]
+    fn fill(&self, task: Task, body: Option<Body>, arg: *mut c_void, options: Option<&Spawn>) -> Kind {
+        let slot = task.slot();
+        slot.set_body(body);
+        slot.set_arg(arg);
+        match options {
+            None => self.kind(body.is_some(), false),
+            Some(options) if options.own_workers => Kind::new(self.id, options.apply(slot)),
+            Some(options) => self.kind(body.is_some(), !options.host.is_null()).with(options.apply(slot)),
+        }
     }
 
     /// The last steps of a spawn that can fail. After them the task is counted as active.
@@ -109,6 +136,18 @@ impl Executor {
         };
         Kind::new(self.id, runner)
     }
+}
+
+/// Makes a new task's handle valid.
+#[inline(always)]
+fn open(task: Task, kind: Kind, phase: Phase, edges: &Edges) {
+    let slot = task.slot();
+    slot.set_kind(kind);
+    slot.gate.start(task.generation(), phase, edges.count());
+    if let Some(cause) = &edges.poison {
+        slot.poison(cause);
+    }
+    slot.links.open();
 }
 
 impl Batch<'_> {

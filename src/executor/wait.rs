@@ -7,8 +7,8 @@ use std::task::Waker;
 
 use super::batch::Batch;
 use super::local::{Local, Role};
-use super::sleep::{Awaited, Deadline, Signal, sleep};
-use super::stall;
+use super::sleep::{Awaited, Deadline, Signal, sleep_holding};
+use super::{plan, stall};
 use crate::error::{Result, ensure};
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Seen, Task};
@@ -28,9 +28,20 @@ pub fn wait_until_ended(
     deadline: &mut Deadline,
 ) -> Result<()> {
     let local = Local::get();
+    if local.working.get().is_some() && task.is_unfinished() && !deadline.only_polls() {
+        return wait_paused(local, task, awaited(), deadline);
+    }
     // A body cannot be stopped when a timeout expires, so only waits without one run any.
     while *deadline == Deadline::Never && task.is_ready() && run_inline(local, task) {}
     if task.is_unfinished() { block_on(local, task, awaited(), deadline) } else { Ok(()) }
+}
+
+#[cold]
+fn wait_paused(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadline) -> Result<()> {
+    plan::paused(local, Some(task), || {
+        while *deadline == Deadline::Never && task.is_ready() && run_inline(local, task) {}
+        if task.is_unfinished() { block_on(local, task, awaited, deadline) } else { Ok(()) }
+    })
 }
 
 #[inline(always)]
@@ -70,7 +81,10 @@ fn is_only_a_body(task: Task) -> bool {
 #[inline(never)]
 fn block_on(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadline) -> Result<()> {
     ensure!(local.current() != Some(task), Deadlock, "{task} cannot wait for itself");
-    if sleep(&Ended(task), awaited.clone(), deadline)? { Ok(()) } else { Err(stall::timed_out(awaited)) }
+    let polls = deadline.only_polls();
+    let mut sleep = || sleep_holding(&Ended(task), awaited.clone(), deadline);
+    let ended = if polls { sleep() } else { plan::paused(local, Some(task), sleep) }?;
+    if ended { Ok(()) } else { Err(stall::timed_out(awaited)) }
 }
 
 struct Ended(Task);

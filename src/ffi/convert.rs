@@ -118,7 +118,7 @@ pub(super) unsafe trait Growable: Copy {
 }
 
 /// The size that the host's struct claims, if a release of the library could have had it.
-unsafe fn claimed_size<T: Growable>(pointer: *const T) -> Result<usize> {
+pub(super) unsafe fn claimed_size<T: Growable>(pointer: *const T) -> Result<usize> {
     const LARGEST: usize = 4096;
     // SAFETY: the module's contract.
     let size = unsafe { pointer.cast::<u32>().read() } as usize;
@@ -159,6 +159,39 @@ unsafe fn options_of_other_size<T: Growable>(pointer: *const T) -> Result<T> {
         );
         std::ptr::copy_nonoverlapping(known.as_ptr(), value.as_mut_ptr().cast(), known.len());
         Ok(value.assume_init())
+    }
+}
+
+/// Reads an array of such structs, whose first says how far apart they are.
+pub(super) unsafe fn growable_array<T: Growable>(
+    pointer: *const T,
+    length: usize,
+    name: &str,
+) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+    ensure!(
+        length == 0 || !pointer.is_null(),
+        InvalidArgument,
+        "`{name}` is NULL, but its length is {length}"
+    );
+    // SAFETY: the module's contract, which covers as many bytes as each struct claims.
+    unsafe {
+        let stride = if length == 0 { 0 } else { claimed_size(pointer)? };
+        ensure!(
+            length <= isize::MAX as usize / stride.max(1),
+            InvalidArgument,
+            "`{name}` cannot have a length of {length}"
+        );
+        Ok((0..length).map(move |index| {
+            let element = pointer.byte_add(index * stride);
+            let size = element.cast::<u32>().read() as usize;
+            ensure!(
+                size == stride,
+                InvalidArgument,
+                "{}.struct_size is {size} at index {index}, but {stride} at 0",
+                T::NAME
+            );
+            options(element)
+        }))
     }
 }
 

@@ -18,6 +18,8 @@ mod task;
 
 mod closure;
 
+mod progress;
+
 mod context;
 
 mod failure;
@@ -29,3 +31,7 @@ mod space;
 mod worker;
 
 mod device;
+
+mod placement;
+
+mod array;

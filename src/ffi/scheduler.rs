@@ -78,7 +78,7 @@ pub unsafe extern "C" fn tutti_scheduler_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler) -> tutti_status {
     guard(|| unsafe {
-        borrow(scheduler)?.shut_down()?;
+        crate::scheduler::shut_down(borrow(scheduler)?)?;
         object::retire(scheduler).map(drop)
     })
 }

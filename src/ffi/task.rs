@@ -2,14 +2,17 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::array::{self, tutti_access};
 use super::context::tutti_context;
 use super::convert::{self, Growable, output};
 use super::object::borrow;
+use super::placement::{self, tutti_placement};
 use super::scheduler::tutti_scheduler;
 use super::status::{guard, tutti_status};
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Deadline, Spawn};
-use crate::task::{Body, INLINE_ARG_BYTES, Kind, Phase, Task};
+use crate::scheduler;
+use crate::task::{Body, INLINE_ARG_BYTES, Kind, Task};
 
 /// A task. 0 is never one. A handle is safe to use however long ago its task ended.
 pub type tutti_task = u64;
@@ -45,34 +48,18 @@ pub struct tutti_task_options {
     /// If not 0, this many bytes at `arg` are copied into the task, and the body and `drop` get the copy,
     /// aligned for any type. That saves allocating a small argument.
     pub arg_size: u32,
+    /// Where the task runs and what it reserves. If no alternative could ever fit, the spawn gives
+    /// `TUTTI_INVALID_ARGUMENT`.
+    pub placement: *const tutti_placement,
+    /// The arrays that it uses.
+    pub accesses: *const tutti_access,
+    pub num_accesses: usize,
 }
 
 // SAFETY: pairs of 32-bit integers, and pointers that may be NULL.
 unsafe impl Growable for tutti_task_options {
     const NAME: &'static str = "tutti_task_options";
 }
-
-/// How far a task has come: one of `TUTTI_STATE_*`.
-pub type tutti_task_state = i32;
-
-/// Not spawned yet.
-pub const TUTTI_STATE_CREATED: tutti_task_state = 0;
-/// Waiting for its dependencies.
-pub const TUTTI_STATE_SPAWNED: tutti_task_state = 1;
-/// Its devices are chosen.
-#[expect(dead_code)]
-pub const TUTTI_STATE_MAPPED: tutti_task_state = 2;
-/// Its memory is reserved.
-#[expect(dead_code)]
-pub const TUTTI_STATE_RESERVED: tutti_task_state = 3;
-/// Waiting only for a worker.
-pub const TUTTI_STATE_READY: tutti_task_state = 4;
-/// A worker has it.
-pub const TUTTI_STATE_RUNNING: tutti_task_state = 5;
-/// Its body has returned, but work that it started elsewhere goes on.
-pub const TUTTI_STATE_RUNAHEAD: tutti_task_state = 6;
-/// It has ended, with any outcome.
-pub const TUTTI_STATE_COMPLETED: tutti_task_state = 7;
 
 pub(super) fn body(body: tutti_task_fn) -> Option<Body> {
     // SAFETY: the two types differ only in what a pointer parameter points to.
@@ -81,11 +68,10 @@ pub(super) fn body(body: tutti_task_fn) -> Option<Body> {
 
 #[inline]
 pub(super) unsafe fn spawn_options<'a>(
-    options: *const tutti_task_options,
+    options: &tutti_task_options,
     arg: *const c_void,
 ) -> Result<Spawn<'a>> {
     unsafe {
-        let options = convert::options(options)?;
         let size = options.arg_size;
         ensure!(
             size <= TUTTI_MAX_ARG_SIZE,
@@ -122,10 +108,19 @@ pub unsafe extern "C" fn tutti_spawn(
     guard(|| unsafe {
         let executor = borrow(scheduler)?;
         let dependencies = convert::array(dependencies, num_dependencies, "dependencies")?;
-        let options = if options.is_null() { None } else { Some(spawn_options(options, arg)?) };
-        executor.spawn(self::body(body), arg, dependencies, options.as_ref(), |task| {
-            convert::write_optional(out, task.raw())
-        })
+        let accepted = |task: Task| convert::write_optional(out, task.raw());
+        if options.is_null() {
+            return executor.spawn(self::body(body), arg, dependencies, None, accepted);
+        }
+        let given = convert::options(options)?;
+        let options = spawn_options(&given, arg)?;
+        if given.placement.is_null() && given.num_accesses == 0 {
+            return executor.spawn(self::body(body), arg, dependencies, Some(&options), accepted);
+        }
+        let accesses = convert::array(given.accesses, given.num_accesses, "accesses")?;
+        let accesses = accesses.iter().map(|access| array::access(access)).collect::<Result<_>>()?;
+        let request = (placement::snapshot(given.placement)?, accesses);
+        scheduler::spawn(executor, (self::body(body), arg), dependencies, &options, request, accepted)
     })
 }
 
@@ -208,7 +203,7 @@ pub unsafe extern "C" fn tutti_scheduler_spawn_task(
     scheduler: *mut tutti_scheduler,
     task: tutti_task,
 ) -> tutti_status {
-    guard(|| unsafe { borrow(scheduler)?.spawn_task(Task::checked(task)?) })
+    guard(|| unsafe { scheduler::spawn_task(borrow(scheduler)?, Task::checked(task)?) })
 }
 
 /// Lets go of a task from `tutti_task_create`. A spawned task goes on; one that was never spawned ends as
@@ -248,23 +243,6 @@ pub unsafe extern "C" fn tutti_task_complete(
     reason: *const c_char,
 ) -> tutti_status {
     guard(|| unsafe { executor::complete(Task::checked(task)?, code, convert::text(reason).as_deref()) })
-}
-
-/// How far the task has come.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_task_get_state(task: tutti_task, out: *mut tutti_task_state) -> tutti_status {
-    guard(|| unsafe {
-        let (task, out) = (Task::checked(task)?, output(out, "out")?);
-        out.write(match task.phase() {
-            Some(Phase::Created) => TUTTI_STATE_CREATED,
-            Some(Phase::Waiting) if task.is_ready() => TUTTI_STATE_READY,
-            Some(Phase::Waiting) => TUTTI_STATE_SPAWNED,
-            Some(Phase::Running | Phase::Ending) => TUTTI_STATE_RUNNING,
-            Some(Phase::Parked) => TUTTI_STATE_RUNAHEAD,
-            Some(Phase::Settled) | None => TUTTI_STATE_COMPLETED,
-        });
-        Ok(())
-    })
 }
 
 /// Copies as much of the task's name as fits in `capacity` bytes with a terminating zero, and writes its

@@ -79,6 +79,14 @@ pub unsafe extern "C" fn tutti_worker_run_task(worker: *mut tutti_worker) -> tut
     guard(|| unsafe { borrow(worker)?.clone().run_task() })
 }
 
+/// The first half of a clean-up: the body of the worker's task has returned, but work that it enqueued goes
+/// on. If the task is placed, dependents with `TUTTI_SYNCHRONIZATION_USER` may now start. The host then waits
+/// for that work and calls `tutti_worker_task_cleanup`. A failure given there misses those that have started.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_worker_task_presync(worker: *mut tutti_worker) -> tutti_status {
+    guard(|| unsafe { crate::scheduler::presync(&borrow(worker)?.clone()) })
+}
+
 /// Says that the host has run the worker's task, and frees the worker for the next. A `code` other than 0
 /// fails the task, and `reason`, which may be NULL, then goes into the message.
 #[unsafe(no_mangle)]

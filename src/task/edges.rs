@@ -33,6 +33,12 @@ impl Edges {
     /// Checks `dependencies` and keeps those that are unfinished.
     #[inline(always)]
     pub fn add(&mut self, dependencies: &[u64]) -> Result<()> {
+        self.add_unless(dependencies, |_| false)
+    }
+
+    /// The same, but leaves out the unfinished ones for which `divert` is true.
+    #[inline(always)]
+    pub fn add_unless(&mut self, dependencies: &[u64], mut divert: impl FnMut(Task) -> bool) -> Result<()> {
         let total = self.unfinished.len().saturating_add(dependencies.len());
         ensure!(
             total <= MAX_DEPENDENCIES,
@@ -41,7 +47,7 @@ impl Edges {
         );
         for &raw in dependencies {
             match Task::checked_and_seen(raw)? {
-                (task, Seen::Unfinished) => self.unfinished.push(task),
+                (task, Seen::Unfinished) if !divert(task) => self.unfinished.push(task),
                 (task, Seen::Ended) if self.poison.is_none() => self.poison = task.recall_cause(),
                 _ => {}
             }

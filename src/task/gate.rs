@@ -4,7 +4,7 @@
 //! Created ─► Waiting ─► Running ─► Settled        `claim` enters Running, at a count of 0
 //!    │        ▲  ▲         │                      `rearm` leaves it again
 //!    └► Parked┘  └─────────┤ (continuation)
-//!          ▲───────────────┘ (outside completion)
+//!          ▲───────────────┘ (outside completion, or the planner's turn)
 //! Created, Parked, Waiting ─► Ending ─► Settled   `abort`, at any count
 //! ```
 //!
@@ -133,6 +133,13 @@ impl Gate {
     pub fn rearm(&self, phase: Phase, count: u32) {
         let armed = self.update(|state| Some(State(state.with_phase(phase).0 + u64::from(count))));
         debug_assert!(armed.is_ok_and(|before| before.count() == 0));
+    }
+
+    /// Makes a `Parked` task with no edge left ready. False if it has been aborted.
+    #[must_use]
+    pub fn unpark(&self) -> bool {
+        self.update(|state| (state.phase() == Phase::Parked).then(|| state.with_phase(Phase::Waiting)))
+            .is_ok()
     }
 
     /// Fires one edge.

@@ -2,6 +2,7 @@
 
 use std::task::Waker;
 
+use super::Edges;
 use super::outcome::History;
 use crate::error::{Cause, HostPointer};
 use crate::sync::Arc;
@@ -28,6 +29,8 @@ pub struct Record {
     /// Dependencies of a task that is not spawned yet.
     pub queued: Vec<u64>,
     pub outside: Outside,
+    /// What a task that lingers after its body is then to wait for, before it runs again.
+    pub continuation: Option<Box<Edges>>,
     /// The first cause to reach the task.
     pub poison: Option<Arc<Cause>>,
     pub waiters: Vec<Waker>,

@@ -37,6 +37,12 @@ impl Kind {
     pub const JOIN: u32 = 1 << 20;
     /// Not a task but more edges for one, whose slot index is in `arg`.
     pub const RELAY: u32 = 1 << 21;
+    /// The planner decides when it starts.
+    pub const PLANNED: u32 = 1 << 22;
+    /// After its body the planner decides when it ends.
+    pub const LINGERS: u32 = 1 << 23;
+    /// It gets a host worker after the other tasks of its priority.
+    pub const BEHIND: u32 = 1 << 24;
 
     /// Executor 0 is none.
     #[inline]
@@ -57,6 +63,11 @@ impl Kind {
     #[inline]
     pub fn with(self, flags: u32) -> Self {
         Self(self.0 | flags)
+    }
+
+    #[inline]
+    pub fn without(self, flags: u32) -> Self {
+        Self(self.0 & !flags)
     }
 }
 

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::sync::{AtomicBool, AtomicI64, Lock, Ordering::Relaxed};
-use crate::task::Task;
+use crate::task::{Kind, Task};
 
-/// Highest priority first; equal ones in order of arrival.
+/// Highest priority first; equal ones in order of arrival, but those of kind [`Kind::BEHIND`] last.
 #[derive(Default)]
 pub struct ByPriority {
     heap: BinaryHeap<(i32, Reverse<u64>, Task)>,
@@ -16,7 +16,8 @@ pub struct ByPriority {
 impl ByPriority {
     pub fn push(&mut self, task: Task, priority: i32) {
         self.arrivals += 1;
-        self.heap.push((priority, Reverse(self.arrivals), task));
+        let behind = u64::from(task.slot().kind().has(Kind::BEHIND)) << 63;
+        self.heap.push((priority, Reverse(behind | self.arrivals), task));
     }
 
     pub fn pop(&mut self) -> Option<Task> {

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
+use crate::executor::plan::{Starved, planner};
 use crate::executor::sleep::{Awaited, Sleeper};
 use crate::sync::Arc;
-use crate::task::{self, Task};
+use crate::task::{self, Kind, Task};
 
 /// An arc leads from a task to one that cannot end before it does.
 ///
@@ -49,15 +50,26 @@ impl WaitGraph {
         while let Some(&task) = this.graph.node_weight(NodeIndex::new(next)) {
             let blocked =
                 [blocked_on_task.get(&task), blocked_on_executor.get(&task.slot().kind().executor())];
-            for waiter in
-                task::dependents(task).into_iter().chain(blocked.into_iter().flatten().flatten().copied())
-            {
+            let mut waiters = task::dependents(task);
+            if task.slot().kind().has(Kind::PLANNED) {
+                waiters.extend(planner().dependents(task));
+            }
+            for waiter in waiters.into_iter().chain(blocked.into_iter().flatten().flatten().copied()) {
                 let waiter = this.node(waiter);
                 this.graph.add_edge(NodeIndex::new(next), waiter, ());
             }
             next += 1;
         }
         this
+    }
+
+    /// Adds that a task waits for those that hold its memory.
+    pub fn add_starved(&mut self, starved: &Starved) {
+        let waiter = self.node(starved.task);
+        for &holder in &starved.holders {
+            let holder = self.node(holder);
+            self.graph.add_edge(holder, waiter, ());
+        }
     }
 
     fn node(&mut self, task: Task) -> NodeIndex {

@@ -3,9 +3,10 @@
 mod graph;
 mod patrol;
 mod report;
+mod starvation;
 
 pub(super) use graph::WaitGraph;
-pub use patrol::suspect_if_awaited;
 pub(super) use patrol::{Post, patrol, sleepers};
-pub(super) use report::Obstacle;
-pub use report::timed_out;
+pub use patrol::{suspect, suspect_if_awaited};
+pub use report::{Obstacle, list, timed_out};
+pub(super) use starvation::starved_behind;

@@ -1,16 +1,16 @@
 //! Finding and breaking deadlocks.
 //!
 //! A task spawned in one call has no dependents yet, so it cannot close a cycle. Only these can: a task
-//! spawned step by step that something already waits for, a continuation, and a wait inside a task. Each
-//! leaves its task here as a *suspect*. Threads that are asleep in a wait anyway take turns to search
+//! spawned step by step that something already waits for, a continuation, a wait inside a task, and a
+//! wait for memory. Each leaves its task here as a *suspect*. Threads that are asleep in a wait anyway take turns to search
 //! behind the suspects, so there is no timer while there are none, and no need for workers to go idle.
 
 use std::collections::{HashMap, HashSet};
 use std::task::Wake;
 use std::time::Instant;
 
-use super::graph::WaitGraph;
 use super::report::list;
+use super::starvation;
 use crate::error::Status;
 use crate::executor::manual;
 use crate::executor::sleep::{Interruption, Sleeper};
@@ -72,6 +72,11 @@ pub fn suspect_if_awaited(task: Task) {
     }
 }
 
+/// Has a sleeper look for a cycle through `task`.
+pub fn suspect(task: Task) {
+    PATROL.get().state.lock().suspect(task);
+}
+
 /// Every thread that is asleep in a wait.
 pub fn sleepers() -> Vec<Arc<Sleeper>> {
     PATROL.get().state.lock().sleepers.values().cloned().collect()
@@ -129,7 +134,7 @@ pub fn patrol() {
     let sleepers: Vec<_> = state.sleepers.values().filter(|sleeper| !sleeper.is_timed).cloned().collect();
     drop(state);
 
-    let graph = WaitGraph::behind(suspects, &sleepers);
+    let (graph, starved) = starvation::graph_behind(suspects, &sleepers);
     let knots = graph.knots();
     let mut state = patrol.state.lock();
     state.searching = false;
@@ -147,7 +152,7 @@ pub fn patrol() {
             continue;
         }
         let members = Arc::new(knot.iter().copied().collect::<HashSet<_>>());
-        let message = describe(&graph.cycle(knot[0], |task| members.contains(&task)));
+        let message = describe(&graph.cycle(knot[0], |task| members.contains(&task)), &starved);
         for sleeper in
             sleepers.iter().filter(|sleeper| sleeper.tasks.first().is_some_and(|task| members.contains(task)))
         {
@@ -162,7 +167,8 @@ pub fn patrol() {
     seized.into_iter().for_each(|(task, cause)| manual::end(task, Some(Arc::new(cause))));
 }
 
-fn describe(cycle: &[Task]) -> Arc<str> {
+fn describe(cycle: &[Task], starved: &HashMap<Task, String>) -> Arc<str> {
     let chain = list(cycle.iter(), Task::to_string, ", which waits for ");
-    format!("there is a deadlock: {chain}, which waits for {}", cycle[0]).into()
+    let need = cycle.iter().find_map(|task| Some(format!("; {task} {}", starved.get(task)?)));
+    format!("there is a deadlock: {chain}, which waits for {}{}", cycle[0], need.unwrap_or_default()).into()
 }

@@ -3,16 +3,19 @@
 use super::graph::WaitGraph;
 use super::patrol::sleepers;
 use crate::error::{Error, Status};
+use crate::executor::plan::planner;
 use crate::executor::sleep::Awaited;
 use crate::task::{self, Kind, Phase, Task};
 use crate::tuning::NAMED_IN_REPORTS;
 
 /// What keeps a task from ending, other than another task. Those that the host can mend come first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     Unspawned,
     OutsideCompletion,
     HostWorker,
+    /// What it needs of a device, in words that follow its name.
+    Reservation(String),
     Running,
     Worker,
 }
@@ -21,6 +24,7 @@ impl Obstacle {
     pub fn of(task: Task) -> Option<Self> {
         Some(match task.phase()? {
             Phase::Created => Self::Unspawned,
+            Phase::Parked if task.slot().kind().has(Kind::PLANNED) => return planner().obstacle(task),
             Phase::Parked => Self::OutsideCompletion,
             Phase::Waiting if !task.is_ready() => return None,
             Phase::Waiting if task.slot().kind().has(Kind::HOSTED) => Self::HostWorker,
@@ -30,10 +34,11 @@ impl Obstacle {
     }
 
     fn describe(self, task: Task) -> String {
-        let state = match self {
+        let state = match &self {
             Self::Unspawned => "has not been spawned",
             Self::OutsideCompletion => "awaits its completion from outside",
             Self::HostWorker => "is ready and waits for a host worker",
+            Self::Reservation(need) => need,
             Self::Running => "is running",
             Self::Worker => "is ready and waits for a worker",
         };

@@ -1,0 +1,237 @@
+//! `tutti_array`.
+
+use std::ffi::{c_char, c_void};
+
+use super::convert::{self, Growable, output};
+use super::device::tutti_device;
+use super::object::{Opaque, borrow};
+use super::shared::{self, Shared};
+use super::status::{guard, tutti_status};
+use super::task::{self, tutti_task, tutti_task_fn};
+use crate::array::{Access, Array, Mode};
+use crate::device::Facade;
+use crate::error::{HostPointer, Result, error};
+use crate::scheduler;
+use crate::sync::Arc;
+use crate::task::Task;
+
+/// Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
+pub struct tutti_array;
+
+impl Opaque for tutti_array {
+    const NAME: &'static str = "array";
+    type Value = Arc<Array>;
+}
+
+impl Shared for tutti_array {
+    type Target = Array;
+
+    fn facade(array: &Array) -> &Facade {
+        &array.facade
+    }
+}
+
+pub type tutti_access_mode = i32;
+
+/// The task reads the array.
+pub const TUTTI_ACCESS_IN: tutti_access_mode = 0;
+/// The task writes all of it, and reads none of what it held.
+pub const TUTTI_ACCESS_OUT: tutti_access_mode = 1;
+pub const TUTTI_ACCESS_INOUT: tutti_access_mode = 2;
+
+pub(super) fn mode(mode: tutti_access_mode) -> Result<Mode> {
+    match mode {
+        TUTTI_ACCESS_IN => Ok(Mode::In),
+        TUTTI_ACCESS_OUT => Ok(Mode::Out),
+        TUTTI_ACCESS_INOUT => Ok(Mode::InOut),
+        _ => Err(error!(InvalidArgument, "{mode} is not a tutti_access_mode")),
+    }
+}
+
+/// A task's use of an array.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_access {
+    pub array: *mut tutti_array,
+    pub mode: tutti_access_mode,
+    /// Which of the task's devices uses it.
+    pub slot: u32,
+}
+
+pub(super) unsafe fn access(given: &tutti_access) -> Result<Access> {
+    Ok(Access { array: unsafe { borrow(given.array) }?.clone(), mode: mode(given.mode)?, slot: given.slot })
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_array_declaration {
+    pub struct_size: u32,
+    /// Must be 0.
+    pub flags: u32,
+    /// What messages call the array.
+    pub name: *const c_char,
+    pub size_bytes: u64,
+    /// The body of the array's data tasks, which gets `host_array`. With NULL they go to a host worker, which
+    /// gets `host_array` as their `host_task`.
+    pub mover: tutti_task_fn,
+    pub host_array: *mut c_void,
+}
+
+// SAFETY: integers and pointers that may be NULL, with no padding.
+unsafe impl Growable for tutti_array_declaration {
+    const NAME: &'static str = "tutti_array_declaration";
+}
+
+/// Declares an array whose data the host keeps and moves. It adds no edges and takes no device memory.
+///
+/// Each use of it gets a data task, which runs before the user and after those of the user's ancestors that
+/// write the array, or read it if the user writes. `tutti_task_get_transfer` says what to move.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_declare(
+    declaration: *const tutti_array_declaration,
+    out: *mut *mut tutti_array,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (given, out) = (convert::options(declaration)?, output(out, "out")?);
+        convert::flags(given.flags, 0, tutti_array_declaration::NAME)?;
+        let (name, host) = (convert::name(given.name)?, HostPointer::new(given.host_array));
+        out.write(shared::give(Array::declare(name, given.size_bytes, task::body(given.mover), host)));
+        Ok(())
+    })
+}
+
+/// Makes an array that is part of another. It starts with the same host pointer, and is destroyed on its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_slice(
+    array: *mut tutti_array,
+    offset_bytes: u64,
+    size_bytes: u64,
+    out: *mut *mut tutti_array,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(shared::give(borrow(array)?.slice(offset_bytes, size_bytes)?));
+        Ok(())
+    })
+}
+
+/// Lets go of an array. It lives on while slices or tasks use it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_destroy(array: *mut tutti_array) -> tutti_status {
+    guard(|| unsafe { shared::release(array).map(drop) })
+}
+
+/// Where the array starts in the whole that it is a slice of, and its size. Either output may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_get_range(
+    array: *const tutti_array,
+    out_offset_bytes: *mut u64,
+    out_size_bytes: *mut u64,
+) -> tutti_status {
+    guard(|| unsafe {
+        let array = borrow(array)?;
+        convert::write_optional(out_offset_bytes, array.offset());
+        convert::write_optional(out_size_bytes, array.size());
+        Ok(())
+    })
+}
+
+/// Changes the size of a declared array.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_set_size(array: *mut tutti_array, size_bytes: u64) -> tutti_status {
+    guard(|| unsafe { borrow(array).map(|array| array.set_size(size_bytes)) })
+}
+
+/// Sets the pointer that the array's later data tasks get.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_set_host(
+    array: *mut tutti_array,
+    host_array: *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe { borrow(array).map(|array| array.set_host(HostPointer::new(host_array))) })
+}
+
+/// Says that a device has a declared array, or with `tracked` 0 that it no longer has. A slice stands for its
+/// whole array. Mapping a task tracks its arrays on its devices.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_set_tracked(
+    array: *mut tutti_array,
+    device: *const tutti_device,
+    tracked: i32,
+) -> tutti_status {
+    guard(|| unsafe {
+        borrow(array)?.set_tracked(borrow(device)?, tracked != 0);
+        Ok(())
+    })
+}
+
+/// Whether the array is tracked on a device, and how many unfinished tasks mapped there use it. A slice stands
+/// for its whole array. Either output may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_get_presence(
+    array: *const tutti_array,
+    device: *const tutti_device,
+    out_tracked: *mut i32,
+    out_num_active_tasks: *mut u64,
+) -> tutti_status {
+    guard(|| unsafe {
+        let presence = borrow(array)?.presence(borrow(device)?);
+        convert::write_optional(out_tracked, presence.tracked.is_some().into());
+        convert::write_optional(out_num_active_tasks, presence.active_tasks);
+        Ok(())
+    })
+}
+
+/// Says that a task that has not been spawned uses an array on its device in `slot`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_task_add_array(
+    task: tutti_task,
+    array: *mut tutti_array,
+    mode: tutti_access_mode,
+    slot: u32,
+) -> tutti_status {
+    guard(|| unsafe {
+        scheduler::add_array(Task::checked(task)?, &access(&tutti_access { array, mode, slot })?)
+    })
+}
+
+/// What a data task is to do. Its pointers are lent until that ends. Set `struct_size` before passing it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_transfer {
+    pub struct_size: u32,
+    /// 0 if the task is not a data task, or has ended. The other fields are 0 then.
+    pub is_data_task: i32,
+    /// The task that will use the array.
+    pub owner: tutti_task,
+    pub access: tutti_access,
+    /// Where the array must be.
+    pub device: *mut tutti_device,
+}
+
+// SAFETY: integers and pointers that may be NULL, with no padding.
+unsafe impl Growable for tutti_transfer {
+    const NAME: &'static str = "tutti_transfer";
+}
+
+/// Fills in `transfer`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_task_get_transfer(
+    task: tutti_task,
+    transfer: *mut tutti_transfer,
+) -> tutti_status {
+    guard(|| unsafe {
+        let value =
+            scheduler::transfer(Task::checked(task)?).map_or(std::mem::zeroed(), |found| tutti_transfer {
+                struct_size: 0,
+                is_data_task: 1,
+                owner: found.owner.raw(),
+                access: tutti_access {
+                    array: shared::lend(&found.access.array),
+                    mode: found.access.mode as tutti_access_mode,
+                    slot: found.access.slot,
+                },
+                device: shared::lend(&found.device),
+            });
+        convert::write_growable(transfer, value)
+    })
+}

@@ -1,0 +1,146 @@
+//! The planner as the executor sees it.
+
+use std::task::Waker;
+
+use super::ledger::Class;
+use super::node::{Milestone, Stage};
+use super::{Plan, lock};
+use crate::error::{Cause, Result};
+use crate::executor::plan::{Orders, Planner, Starved, carry_out};
+use crate::executor::{HostWorker, Obstacle};
+use crate::sync::Arc;
+use crate::task::{Kind, Task};
+
+pub struct Hooks;
+
+impl Plan {
+    fn settle_from(&mut self, task: Task) -> Orders {
+        self.advance(task);
+        self.settle()
+    }
+}
+
+/// The host has run the body of the worker's task, and has yet to wait for the work that it enqueued.
+pub fn presync(worker: &HostWorker) -> Result<()> {
+    let (task, _) = worker.get_task()?;
+    if task.slot().kind().has(Kind::PLANNED) {
+        let mut plan = lock();
+        if let Some(node) = plan.nodes.get_mut(task).filter(|node| node.stage == Stage::Started) {
+            (node.stage, node.presynced) = (Stage::Returned, true);
+            plan.announce(task, Milestone::Released, None);
+        }
+        let orders = plan.settle();
+        drop(plan);
+        carry_out(orders);
+    }
+    Ok(())
+}
+
+impl Planner for Hooks {
+    fn edges_fired(&self, task: Task) -> Orders {
+        let mut plan = lock();
+        plan.nodes.get_mut(task).into_iter().for_each(|node| node.has_plain_edges = false);
+        plan.settle_from(task)
+    }
+
+    fn starting(&self, task: Task) -> bool {
+        lock().start(task)
+    }
+
+    fn returned(&self, task: Task, _done: bool) -> Orders {
+        let mut plan = lock();
+        let node = &mut plan.nodes[task];
+        (node.stage, node.lingers) = (Stage::Returned, true);
+        plan.settle_from(task)
+    }
+
+    fn continuing(&self, task: Task, has_edges: bool) -> Orders {
+        let mut plan = lock();
+        if let Some(node) = plan.nodes.get(task) {
+            // A data task keeps its device.
+            let stage = if node.request.transfer.is_some() { Stage::Reserved } else { Stage::Spawned };
+            if stage == Stage::Spawned {
+                plan.unmap(task)
+            } else {
+                plan.release_claims(task)
+            }
+            let arrival = plan.next_arrival();
+            let node = &mut plan.nodes[task];
+            (node.stage, node.arrival, node.launched) = (stage, arrival, false);
+            (node.has_plain_edges, node.yields) = (has_edges, !has_edges);
+            node.dependencies.clear();
+        }
+        plan.settle_from(task)
+    }
+
+    fn ended(&self, task: Task, cause: Option<&Arc<Cause>>, close: &mut dyn FnMut()) -> Orders {
+        let mut plan = lock();
+        plan.dismiss_moves(task);
+        plan.unmap(task);
+        plan.announce(task, Milestone::Ended, cause);
+        let node = &mut plan.nodes[task];
+        node.stage = Stage::Ended;
+        (node.dependencies, node.dependents) = Default::default();
+        let request = std::mem::take(&mut node.request);
+        close();
+        let orders = plan.settle();
+        drop(plan);
+        drop(request);
+        orders
+    }
+
+    fn pause(&self, task: Task, awaited: Option<Task>) -> (bool, Orders) {
+        let plan = &mut *lock();
+        let working = plan.nodes.get_mut(task).filter(|node| node.stage >= Stage::Started && !node.paused);
+        let was_working = working.is_some();
+        if let Some(node) = working {
+            node.paused = true;
+            node.runtime.take().into_iter().for_each(|claim| plan.ledger.release(claim));
+            if let Some(claim) = node.memory {
+                plan.paused_holders += 1;
+                plan.ledger.excuse(claim);
+            }
+        }
+        if let Some(awaited) = awaited.filter(|_| plan.paused_holders > 0) {
+            plan.urge(awaited);
+        }
+        (was_working, plan.settle())
+    }
+
+    fn resume(&self, task: Task, waker: Option<&Waker>) -> (bool, Orders) {
+        let plan = &mut *lock();
+        if plan.nodes.get(task).is_none_or(|node| !node.paused) {
+            return (true, Orders::new());
+        }
+        let resumed = plan.reserve_runtime(task, Class::Urgent);
+        let node = &mut plan.nodes[task];
+        if resumed {
+            node.paused = false;
+            plan.paused_holders -= usize::from(node.memory.is_some());
+        } else if let Some(waker) = waker {
+            node.resumer = Some(waker.clone());
+        }
+        (resumed, plan.settle())
+    }
+
+    fn dependents(&self, task: Task) -> Vec<Task> {
+        let plan = lock();
+        let edges = plan.nodes.get(task).into_iter().flat_map(|node| &node.dependents);
+        let waiting =
+            edges.filter(|edge| edge.told < Milestone::Ended && plan.nodes.get(edge.task).is_some());
+        waiting.map(|edge| edge.task).collect()
+    }
+
+    fn obstacle(&self, task: Task) -> Option<Obstacle> {
+        lock().obstacle(task)
+    }
+
+    fn starved(&self, stuck: &dyn Fn(Task) -> bool) -> Vec<Starved> {
+        lock().starved(stuck)
+    }
+
+    fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders> {
+        let mut plan = lock();
+        plan.relocate(task, stuck).then(|| plan.settle_from(task))
+    }
+}

@@ -1,0 +1,341 @@
+//! Reservations: who holds how much of each device, and who gets it next.
+//!
+//! A *claim* asks for amounts of several pools, and gets all or none. These rules decide:
+//!
+//! 1. Claims rank by class, then priority, then arrival.
+//! 2. Until it is made firm, a claim can be taken back for one of a better class.
+//! 3. A claim that fits may overtake a better one that does not, until the first in line lacks only what
+//!    its overtakers hold. So small claims keep a device busy, and a large one waits at most for the holders
+//!    that it found and one round of overtakers.
+//! 4. A holder that blocks stops counting as an overtaker, since it may be waiting for a claim behind it.
+//! 5. An early claim never overtakes one that is not.
+//!
+//! A waiting claim stands in the queue of each of its pools, but shows its amount only in the one that
+//! last refused it. A release therefore looks only at claims that it can help.
+
+mod pool;
+mod queue;
+
+use std::cmp::Reverse;
+use std::sync::Weak;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use self::pool::Pool;
+use crate::device::Device;
+use crate::sync::Arc;
+use crate::task::Task;
+use crate::tuning::TASKS_IN_FLIGHT;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Resource {
+    Memory,
+    Vcus,
+    CopyEngines,
+    /// One for each task that has started and whose device work has not ended.
+    Flights,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PoolId {
+    /// The device's serial.
+    pub device: u64,
+    pub resource: Resource,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    /// A task that holds something is waiting for this one, or is itself resuming.
+    Urgent,
+    Ready,
+    /// The task still waits for its dependencies.
+    Early,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub class: Class,
+    pub priority: Reverse<i32>,
+    /// Never 0, and different for each task.
+    pub arrival: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Need {
+    pub pool: PoolId,
+    pub amount: u64,
+    ticket: u64,
+}
+
+pub type Needs = SmallVec<[Need; 2]>;
+
+impl Need {
+    pub fn new(device: &Device, resource: Resource, amount: u64) -> Self {
+        Self { pool: PoolId { device: device.serial(), resource }, amount, ticket: 0 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ClaimId(u32);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// Kept waiting by this pool.
+    Queued(PoolId),
+    Revocable,
+    Firm,
+}
+
+pub struct Claim {
+    pub owner: Task,
+    pub rank: Rank,
+    pub needs: Needs,
+    standing: Standing,
+}
+
+impl Claim {
+    /// The need that keeps it waiting, if it is.
+    pub fn unmet(&self) -> Option<&Need> {
+        self.needs.iter().find(|need| self.standing == Standing::Queued(need.pool))
+    }
+
+    pub fn is_held(&self) -> bool {
+        !matches!(self.standing, Standing::Queued(_))
+    }
+}
+
+pub struct Account {
+    device: Weak<Device>,
+    pools: [Pool; 4],
+    /// Tasks mapped to the device, and one more for each of their arrays that is still to be moved.
+    pub load: u64,
+    pub tasks: u64,
+}
+
+#[derive(Default)]
+pub struct Accounts(FxHashMap<u64, Account>);
+
+impl Accounts {
+    pub fn get(&self, device: &Device) -> Option<&Account> {
+        self.0.get(&device.serial())
+    }
+
+    /// The account lasts as long as the device.
+    pub fn open(&mut self, device: &Arc<Device>) -> &mut Account {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, account| account.device.strong_count() > 0);
+        }
+        self.0.entry(device.serial()).or_insert_with(|| {
+            let capacity = device.capacity();
+            let pools =
+                [capacity.memory_bytes, capacity.vcus, capacity.copy_engines, TASKS_IN_FLIGHT].map(Pool::new);
+            Account { device: Arc::downgrade(device), pools, load: 0, tasks: 0 }
+        })
+    }
+
+    fn pool(&self, id: PoolId) -> &Pool {
+        &self.0[&id.device].pools[id.resource as usize]
+    }
+
+    fn pool_mut(&mut self, id: PoolId) -> &mut Pool {
+        &mut self.0.get_mut(&id.device).expect("a claim's devices are alive").pools[id.resource as usize]
+    }
+}
+
+impl Account {
+    pub fn held(&self, resource: Resource) -> u64 {
+        self.pools[resource as usize].total_held() as u64
+    }
+
+    pub fn capacity(&self, resource: Resource) -> u64 {
+        self.pools[resource as usize].capacity
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub accounts: Accounts,
+    claims: Slab<Claim>,
+    /// Pools whose waiters may now get their turn.
+    dirty: Vec<PoolId>,
+    /// The owners of claims that have been granted from a queue, or taken back.
+    changed: Vec<Task>,
+}
+
+impl Ledger {
+    pub fn claim(&self, id: ClaimId) -> &Claim {
+        &self.claims[id.0 as usize]
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().map(|(_, claim)| claim)
+    }
+
+    /// Grants or queues a claim, whose amounts are above 0 and within capacity. It is `firm` at once if so asked.
+    pub fn request(&mut self, owner: Task, rank: Rank, needs: Needs, firm: bool) -> ClaimId {
+        let claim = Claim { owner, rank, needs, standing: Standing::Firm };
+        let refusal = self.refusal(&claim);
+        let id = ClaimId(self.claims.insert(claim) as u32);
+        match refusal {
+            Some(pool) => self.enqueue(id, pool),
+            None => self.grant(id, firm),
+        }
+        id
+    }
+
+    /// Withdraws a claim, held or not.
+    pub fn release(&mut self, id: ClaimId) {
+        self.withdraw(id);
+        self.claims.remove(id.0 as usize);
+    }
+
+    /// A claim that is held can no longer be taken back.
+    pub fn make_firm(&mut self, id: ClaimId) {
+        let claim = &mut self.claims[id.0 as usize];
+        if std::mem::replace(&mut claim.standing, Standing::Firm) == Standing::Revocable {
+            for need in &claim.needs {
+                let pool = self.accounts.pool_mut(need.pool);
+                pool.revocable.remove(&claim.rank);
+                pool.held[claim.rank.class as usize] -= need.amount;
+                pool.held[Class::Urgent as usize] += need.amount;
+            }
+        }
+    }
+
+    /// The holder of a claim has blocked (rule 4).
+    pub fn excuse(&mut self, id: ClaimId) {
+        for need in &mut self.claims[id.0 as usize].needs {
+            self.accounts
+                .pool_mut(need.pool)
+                .forget_overtaking(std::mem::take(&mut need.ticket), need.amount);
+        }
+        let waited_for = self.accounts.0.iter().filter(|(_, account)| account.pools[0].has_waiters());
+        self.dirty.extend(waited_for.map(|(&device, _)| PoolId { device, resource: Resource::Memory }));
+    }
+
+    /// Grants what can be granted, and gives the owners of the claims that have changed.
+    pub fn settle(&mut self) -> impl Iterator<Item = Task> {
+        while let Some(pool) = self.dirty.pop() {
+            self.serve(pool);
+        }
+        self.changed.drain(..)
+    }
+
+    fn serve(&mut self, id: PoolId) {
+        for class in [Class::Urgent, Class::Ready, Class::Early] {
+            loop {
+                let pool = self.accounts.pool(id);
+                let Some(next) =
+                    pool.queues[class as usize].first_within(pool.available(class).min(HIDDEN - 1))
+                else {
+                    break;
+                };
+                let refusal = self.refusal(self.claim(next));
+                if refusal == Some(id) {
+                    return;
+                }
+                self.dequeue(next);
+                if let Some(other) = refusal {
+                    self.enqueue(next, other);
+                } else {
+                    self.touch(next, Some(id));
+                    self.changed.push(self.claim(next).owner);
+                    self.grant(next, false);
+                }
+            }
+        }
+    }
+
+    /// The pool that keeps a claim waiting, if any does.
+    fn refusal(&self, claim: &Claim) -> Option<PoolId> {
+        let refuses = |need: &&Need| {
+            let pool = self.accounts.pool(need.pool);
+            let head = || pool.head().map(|head| self.claim(head)).filter(|head| head.rank < claim.rank);
+            pool.available(claim.rank.class) < need.amount
+                || head().is_some_and(|head| self.bars(head, claim))
+        };
+        claim.needs.iter().find(refuses).map(|need| need.pool)
+    }
+
+    /// Rules 3 and 5.
+    fn bars(&self, head: &Claim, claim: &Claim) -> bool {
+        let lacks_only_overtakers = |need: &Need| {
+            let pool = self.accounts.pool(need.pool);
+            pool.available(head.rank.class).saturating_add(pool.passed(head.rank)) >= need.amount
+        };
+        head.rank.class != Class::Early
+            && (claim.rank.class == Class::Early || head.needs.iter().all(lacks_only_overtakers))
+    }
+
+    fn grant(&mut self, id: ClaimId, firm: bool) {
+        let rank = self.claim(id).rank;
+        self.claims[id.0 as usize].standing = if firm { Standing::Firm } else { Standing::Revocable };
+        for at in 0..self.claim(id).needs.len() {
+            let Need { pool: pool_id, amount, .. } = self.claim(id).needs[at];
+            let head = self.accounts.pool(pool_id).head().map(|head| self.claim(head).rank);
+            let pool = self.accounts.pool_mut(pool_id);
+            let overtaken = head.filter(|&head| head < rank && rank.class != Class::Early);
+            self.claims[id.0 as usize].needs[at].ticket =
+                overtaken.map_or(0, |head| pool.overtake(head, amount));
+            while let pool = self.accounts.pool(pool_id)
+                && pool.total_held() + u128::from(amount) > u128::from(pool.capacity)
+            {
+                let (_, &worst) = pool.revocable.last_key_value().expect("the claim fits");
+                self.withdraw(worst);
+                self.enqueue(worst, pool_id);
+                self.changed.push(self.claim(worst).owner);
+            }
+            let pool = self.accounts.pool_mut(pool_id);
+            pool.held[if firm { Class::Urgent } else { rank.class } as usize] += amount;
+            if !firm {
+                pool.revocable.insert(rank, id);
+            }
+        }
+    }
+
+    fn withdraw(&mut self, id: ClaimId) {
+        let claim = &self.claims[id.0 as usize];
+        if claim.is_held() {
+            let revocable = claim.standing == Standing::Revocable;
+            for need in &claim.needs {
+                let pool = self.accounts.pool_mut(need.pool);
+                pool.held[if revocable { claim.rank.class } else { Class::Urgent } as usize] -= need.amount;
+                pool.forget_overtaking(need.ticket, need.amount);
+                if revocable {
+                    pool.revocable.remove(&claim.rank);
+                }
+            }
+        } else {
+            self.dequeue(id);
+        }
+        self.touch(id, None);
+    }
+
+    /// Has the waiters of a claim's pools looked at again.
+    fn touch(&mut self, id: ClaimId, except: Option<PoolId>) {
+        let pools = self.claims[id.0 as usize].needs.iter().map(|need| need.pool);
+        self.dirty
+            .extend(pools.filter(|&pool| Some(pool) != except && self.accounts.pool(pool).has_waiters()));
+    }
+
+    fn enqueue(&mut self, id: ClaimId, refused_by: PoolId) {
+        let claim = &mut self.claims[id.0 as usize];
+        claim.standing = Standing::Queued(refused_by);
+        for need in &claim.needs {
+            let shown = if need.pool == refused_by { need.amount.min(HIDDEN - 1) } else { HIDDEN };
+            self.accounts.pool_mut(need.pool).queues[claim.rank.class as usize].insert(claim.rank, id, shown);
+        }
+    }
+
+    fn dequeue(&mut self, id: ClaimId) {
+        let claim = &self.claims[id.0 as usize];
+        for need in &claim.needs {
+            self.accounts.pool_mut(need.pool).queues[claim.rank.class as usize].remove(claim.rank);
+        }
+    }
+}
+
+/// The amount that a claim shows in the queues that are not keeping it waiting.
+const HIDDEN: u64 = u64::MAX;

@@ -1,0 +1,114 @@
+//! Choosing a task's devices: first by where its arrays are, then by load.
+
+use smallvec::SmallVec;
+
+use super::placement::{Amounts, Candidates, Placement, Requirement};
+use crate::array::Access;
+use crate::device::Device;
+use crate::sync::Arc;
+
+/// A byte that need not move outweighs any difference in load.
+const LOCALITY_WEIGHT: f64 = 30.0;
+const LOAD_WEIGHT: f64 = 10.0;
+
+pub type Choice<'a> = SmallVec<[(&'a Arc<Device>, Amounts); 2]>;
+
+pub struct Mapper<'a> {
+    pub fleet: &'a [Arc<Device>],
+    pub accesses: &'a [Access],
+    /// How many bytes a device could ever give the task.
+    pub room: &'a dyn Fn(&Device) -> u64,
+    /// A device's share of all load, from 0 to 1.
+    pub load: &'a dyn Fn(&Device) -> f64,
+    /// Where the scan of a slot's candidates starts, so that ties go round.
+    pub rotation: usize,
+}
+
+impl<'a> Mapper<'a> {
+    /// The best alternative that fits. A tie goes to the later one.
+    pub fn choose(&self, placement: &'a Placement) -> Option<Choice<'a>> {
+        let slots = self.slots_named();
+        let mut usable = placement.alternatives.iter().filter(|requirements| requirements.len() >= slots);
+        if placement.alternatives.len() == 1 {
+            return self.fill(usable.next()?);
+        }
+        let mean = |choice: &Choice| {
+            choice.iter().enumerate().map(|(slot, (device, _))| self.score(slot, device)).sum::<f64>()
+                / choice.len() as f64
+        };
+        let scored =
+            usable.filter_map(|requirements| self.fill(requirements)).map(|choice| (mean(&choice), choice));
+        scored.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, choice)| choice)
+    }
+
+    /// How many slots the task's arrays need it to have.
+    pub fn slots_named(&self) -> usize {
+        self.accesses.iter().map(|access| access.slot as usize + 1).max().unwrap_or(0)
+    }
+
+    fn in_slot(&self, slot: usize) -> impl Iterator<Item = &'a Access> + use<'a> {
+        self.accesses.iter().filter(move |access| access.slot as usize == slot)
+    }
+
+    fn score(&self, slot: usize, device: &Device) -> f64 {
+        let locality = self.in_slot(slot).map(|Access { array, .. }| {
+            array.size() as f64 * if array.presence(device).tracked.is_some() { 1.0 } else { -1.0 }
+        });
+        LOCALITY_WEIGHT * locality.sum::<f64>() - LOAD_WEIGHT * (self.load)(device)
+    }
+
+    /// The candidates that are large enough, best first.
+    fn ranked(&self, slot: usize, requirement: &'a Requirement) -> Candidates<'a> {
+        let mut candidates = requirement.candidates(self.fleet);
+        candidates.retain(|(device, amounts)| {
+            amounts.memory_bytes <= (self.room)(device) && amounts.vcus <= device.capacity().vcus
+        });
+        if let count @ 2.. = candidates.len() {
+            candidates.rotate_left(self.rotation % count);
+            let mut scored: SmallVec<[_; 8]> = candidates
+                .drain(..)
+                .rev()
+                .map(|candidate| (self.score(slot, candidate.0), candidate))
+                .collect();
+            scored.sort_by(|left, right| right.0.total_cmp(&left.0));
+            candidates.extend(scored.into_iter().map(|(_, candidate)| candidate));
+        }
+        candidates
+    }
+
+    /// A different device for each slot.
+    fn fill(&self, requirements: &'a [Requirement]) -> Option<Choice<'a>> {
+        if let [only] = requirements {
+            return Some(Choice::from_slice(self.ranked(0, only).get(..1)?));
+        }
+        let ranked: Vec<_> =
+            requirements.iter().enumerate().map(|(slot, one)| self.ranked(slot, one)).collect();
+        let mut chosen = vec![None; ranked.len()];
+        for slot in 0..ranked.len() {
+            assign(&ranked, &mut chosen, slot, &mut vec![false; ranked.len()]).then_some(())?;
+        }
+        chosen.into_iter().collect()
+    }
+}
+
+/// Gives `slot` its best free device. If none is free, an earlier slot moves to another.
+fn assign<'a>(
+    ranked: &[Candidates<'a>],
+    chosen: &mut [Option<(&'a Arc<Device>, Amounts)>],
+    slot: usize,
+    asked: &mut [bool],
+) -> bool {
+    let user = |chosen: &[Option<(&Arc<Device>, Amounts)>], device| {
+        chosen.iter().position(|choice| choice.is_some_and(|(other, _)| Arc::ptr_eq(other, device)))
+    };
+    asked[slot] = true;
+    let free = ranked[slot].iter().find(|(device, _)| user(chosen, device).is_none());
+    let found = free.or_else(|| {
+        let mut freed = |device| {
+            user(chosen, device).is_some_and(|other| !asked[other] && assign(ranked, chosen, other, asked))
+        };
+        ranked[slot].iter().find(|(device, _)| freed(device))
+    });
+    chosen[slot] = found.copied().or(chosen[slot]);
+    found.is_some()
+}

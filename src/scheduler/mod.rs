@@ -1,0 +1,77 @@
+//! The planner: placement, reservation, data movement and run-ahead.
+//!
+//! A task with a placement or an array is *planned*. It has a node here besides its slot, and passes through
+//! the phases in `phases`. Plain tasks never come here.
+//!
+//! Devices belong to no scheduler and edges may cross schedulers, so there is one planner in a process, behind
+//! one lock. It has no thread: whoever spawns, starts or ends a task moves on all that this lets move.
+
+mod edges;
+mod hooks;
+mod ledger;
+mod mapper;
+mod moves;
+mod node;
+mod phases;
+mod placement;
+mod query;
+mod spawn;
+mod starvation;
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+pub use self::hooks::presync;
+use self::ledger::Ledger;
+pub use self::moves::transfer;
+use self::node::{Fleet, Nodes};
+pub use self::placement::{Amounts, Placement, Requirement, Synchronization};
+pub use self::query::{Readiness, State, counters, device, devices, readiness, state, usage};
+pub use self::spawn::{add_array, add_device, fleet, set_placement, shut_down, spawn, spawn_task};
+use crate::executor::plan::Orders;
+use crate::sync::{Lock, MutexGuard};
+use crate::sys::fork::PerProcess;
+use crate::task::Task;
+
+#[derive(Default)]
+struct Plan {
+    nodes: Nodes,
+    ledger: Ledger,
+    /// By executor.
+    fleets: FxHashMap<u16, Fleet>,
+    arrivals: u64,
+    mappings: usize,
+    total_load: u64,
+    /// How many tasks hold memory while they wait.
+    paused_holders: usize,
+    /// Tasks that may be able to move on.
+    stirred: VecDeque<Task>,
+    orders: Orders,
+}
+
+fn lock() -> MutexGuard<'static, Plan> {
+    static PLAN: PerProcess<Lock<Plan>> = PerProcess::new();
+    PLAN.get().lock()
+}
+
+impl Plan {
+    /// Moves on all that can move, and returns what the executor must do about it.
+    #[must_use]
+    fn settle(&mut self) -> Orders {
+        loop {
+            while let Some(task) = self.stirred.pop_front() {
+                self.advance(task);
+            }
+            self.stirred.extend(self.ledger.settle());
+            if self.stirred.is_empty() {
+                return std::mem::take(&mut self.orders);
+            }
+        }
+    }
+
+    fn next_arrival(&mut self) -> u64 {
+        self.arrivals += 1;
+        self.arrivals
+    }
+}

@@ -1,0 +1,117 @@
+//! Data tasks. Each brings one array to the device of the task that uses it, as early as that is safe.
+
+use smallvec::SmallVec;
+
+use super::node::{Milestone, Site, Stage};
+use super::placement::Amounts;
+use super::{Plan, lock};
+use crate::array::Access;
+use crate::device::Device;
+use crate::error::{HostPointer, Result, error};
+use crate::executor::plan::Order;
+use crate::executor::{Executor, Spawn};
+use crate::sync::Arc;
+use crate::task::{Kind, Task};
+use crate::tuning::ANCESTORS_SEARCHED;
+
+/// What a data task is to do.
+#[derive(Clone)]
+pub struct Transfer {
+    /// The task that uses the array.
+    pub owner: Task,
+    pub access: Access,
+    pub device: Arc<Device>,
+    /// The tasks that it was made to wait for.
+    pub after: SmallVec<[Task; 4]>,
+}
+
+/// What `task` is to move, if it is a data task that has not ended.
+pub fn transfer(task: Task) -> Option<Transfer> {
+    task.slot()
+        .kind()
+        .has(Kind::BEHIND)
+        .then(|| lock().nodes.get(task)?.request.transfer.as_deref().cloned())?
+}
+
+impl Plan {
+    pub(super) fn spawn_moves(&mut self, owner: Task) {
+        let count = self.nodes[owner].request.accesses.len();
+        let ancestors = if count > 0 { self.nodes[owner].dependencies.clone() } else { return };
+        for at in 0..count {
+            let access = self.nodes[owner].request.accesses[at].clone();
+            let after = self.last_conflicts(&ancestors, &access);
+            if let Err(refusal) = self.spawn_move(owner, access, after) {
+                owner.slot().poison(&owner.failure_from(&refusal));
+                return self.stirred.push_back(owner);
+            }
+        }
+    }
+
+    /// The nearest of `dependencies` and their ancestors whose use of the array conflicts with `access`.
+    /// Where the search is cut short, it gives the tasks that it stopped at.
+    fn last_conflicts(&self, dependencies: &[Task], access: &Access) -> SmallVec<[Task; 4]> {
+        let mut seen = SmallVec::<[Task; 16]>::from_slice(dependencies);
+        let (mut found, mut next) = (SmallVec::<[Task; 4]>::new(), 0);
+        while let Some(&task) = seen.get(next) {
+            next += 1;
+            let Some(node) = self.nodes.get(task).filter(|node| node.request.transfer.is_none()) else {
+                continue;
+            };
+            let conflicts = node.request.accesses.iter().any(|other| other.conflicts_with(access));
+            let beyond = node.dependencies.iter().filter(|&&task| self.nodes.get(task).is_some());
+            if conflicts
+                || beyond.clone().next().is_some()
+                    && seen.len() + node.dependencies.len() > ANCESTORS_SEARCHED
+            {
+                found.push(task);
+            } else {
+                beyond.for_each(|&task| seen.extend(Some(task).filter(|task| !seen.contains(task))));
+            }
+        }
+        found
+    }
+
+    fn spawn_move(&mut self, owner: Task, access: Access, after: SmallVec<[Task; 4]>) -> Result<()> {
+        let executor = Executor::find(owner.slot().kind().executor());
+        let executor = executor.ok_or_else(|| error!(Internal, "its scheduler is gone"))?;
+        let (array, node) = (&access.array, &self.nodes[owner]);
+        let (priority, synchronization) = (node.priority, node.synchronization);
+        let name = [owner.name(), format!(".dm.{}", access.slot).into_bytes()].concat();
+        let host = if array.mover().is_some() { HostPointer::default() } else { array.host() };
+        let options = Spawn { name: &name, priority, host, ..Spawn::default() };
+        // It has no edges in the executor, so there is nothing to link.
+        let task = executor.accept(array.mover(), array.host().get(), &[], &options, |_| false)?.task;
+        let runner = if array.mover().is_some() { 0 } else { Kind::HOSTED };
+        task.slot().set_kind(task.slot().kind().without(Kind::JOIN).with(runner | Kind::BEHIND));
+
+        // The data task takes over the load that its array added.
+        let site = &mut self.nodes[owner].sites[access.slot as usize];
+        site.load -= 1;
+        let device = site.device.clone();
+        self.ledger.accounts.open(&device).tasks += 1;
+        let arrival = self.next_arrival();
+        let node = self.nodes.insert(task);
+        node.sites.push(Site { device: device.clone(), amounts: Amounts::default(), load: 1 });
+        (node.priority, node.arrival, node.synchronization) = (priority, arrival, synchronization);
+        (node.stage, node.reached) = (Stage::Reserved, Milestone::Reserved);
+        node.has_context = array.mover().is_some();
+        node.request.transfer = Some(Box::new(Transfer { owner, access, device, after: after.clone() }));
+        after.into_iter().for_each(|dependency| self.add_edge(dependency, task));
+        self.add_edge(task, owner);
+        self.stirred.push_back(task);
+        Ok(())
+    }
+
+    /// Ends the data tasks of `owner` that have not started.
+    pub(super) fn dismiss_moves(&mut self, owner: Task) {
+        let node = &self.nodes[owner];
+        for &task in node.dependencies.iter().filter(|_| node.moves > 0) {
+            let transfer = self.nodes.get(task).and_then(|node| node.request.transfer.as_ref());
+            if transfer.is_some_and(|transfer| transfer.owner == owner)
+                && task.slot().gate.abort(task.generation()).is_ok()
+            {
+                self.orders.push(Order::Dismiss(task));
+            }
+        }
+    }
+}

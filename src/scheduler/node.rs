@@ -1,0 +1,165 @@
+//! What the planner keeps for each of its tasks.
+
+use std::cmp::Reverse;
+use std::ops::{Index, IndexMut};
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::ledger::{ClaimId, Class, Rank};
+use super::moves::Transfer;
+use super::placement::{Amounts, Placement, Synchronization};
+use crate::array::Access;
+use crate::device::Device;
+use crate::sync::Arc;
+use crate::task::Task;
+
+/// A scheduler's devices.
+pub type Fleet = Arc<[Arc<Device>]>;
+
+/// How far one run of a task has come. A continuation starts again from `Spawned`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    #[default]
+    Created,
+    Spawned,
+    Mapped,
+    /// It has had its memory, which may since have been taken back.
+    Reserved,
+    Started,
+    /// Its body has returned.
+    Returned,
+    Ended,
+}
+
+/// What a task's dependents wait for, in the order in which it happens. None is ever undone.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Milestone {
+    #[default]
+    Nothing,
+    Mapped,
+    Reserved,
+    /// The dependent may start.
+    Released,
+    Ended,
+}
+
+/// Leads to a dependent, which may have ended.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub task: Task,
+    /// The last milestone that the dependent has been told of.
+    pub told: Milestone,
+}
+
+/// One of a mapped task's devices.
+pub struct Site {
+    pub device: Arc<Device>,
+    pub amounts: Amounts,
+    /// What the task adds to the device's load.
+    pub load: u64,
+}
+
+/// What the host asked for. It is dropped with no lock held.
+#[derive(Default)]
+pub struct Request {
+    pub placement: Option<Arc<Placement>>,
+    pub accesses: Vec<Access>,
+    pub fleet: Option<Fleet>,
+    /// Set for a data task.
+    pub transfer: Option<Box<Transfer>>,
+}
+
+#[derive(Default)]
+pub struct Node {
+    /// The handle, or 0.
+    task: u64,
+    pub request: Request,
+    pub synchronization: Option<Synchronization>,
+    pub priority: i32,
+    pub arrival: u64,
+    /// The library calls its body, so it can wait for the events of work that has run ahead.
+    pub has_context: bool,
+
+    pub stage: Stage,
+    pub reached: Milestone,
+    /// The executor has edges for it, from tasks that are not planned, that have yet to fire.
+    pub has_plain_edges: bool,
+    /// Its gate is open.
+    pub launched: bool,
+    /// It was continued with nothing to wait for.
+    pub yields: bool,
+    /// A task that has started waits for it.
+    pub urgent: bool,
+    pub paused: bool,
+    /// The host has released its dependents.
+    pub presynced: bool,
+    /// Its body has returned, and the planner has yet to say that it may end.
+    pub lingers: bool,
+
+    /// By milestone, how many of its dependencies have yet to reach it.
+    pub short_of: [u32; 5],
+    /// How many of its data tasks have yet to release it.
+    pub moves: u32,
+    /// The planned tasks that it depends on, its data tasks too. Some may have ended.
+    pub dependencies: SmallVec<[Task; 4]>,
+    pub dependents: SmallVec<[Edge; 3]>,
+
+    pub sites: SmallVec<[Site; 1]>,
+    pub memory: Option<ClaimId>,
+    /// Compute units and copy engines.
+    pub runtime: Option<ClaimId>,
+    pub resumer: Option<Waker>,
+}
+
+impl Node {
+    pub fn rank(&self, class: Class) -> Rank {
+        Rank { class, priority: Reverse(self.priority), arrival: self.arrival }
+    }
+
+    pub fn short_of(&self, milestone: Milestone) -> bool {
+        self.has_plain_edges || self.short_of[milestone as usize] > 0
+    }
+}
+
+/// By slot index. A node is kept for the slot's next planned task.
+#[derive(Default)]
+pub struct Nodes(Vec<Option<Box<Node>>>);
+
+impl Nodes {
+    /// Starts the node of `task`.
+    pub fn insert(&mut self, task: Task) -> &mut Node {
+        let index = task.index() as usize;
+        if index >= self.0.len() {
+            self.0.resize_with(index + 1, || None);
+        }
+        let node = self.0[index].get_or_insert_default();
+        **node = Node { task: task.raw(), ..Node::default() };
+        node
+    }
+
+    /// The node of a planned task that has not ended.
+    pub fn get(&self, task: Task) -> Option<&Node> {
+        let node = self.0.get(task.index() as usize)?.as_deref();
+        node.filter(|node| node.task == task.raw() && node.stage != Stage::Ended)
+    }
+
+    pub fn get_mut(&mut self, task: Task) -> Option<&mut Node> {
+        let node = self.0.get_mut(task.index() as usize)?.as_deref_mut();
+        node.filter(|node| node.task == task.raw() && node.stage != Stage::Ended)
+    }
+}
+
+impl Index<Task> for Nodes {
+    type Output = Node;
+
+    fn index(&self, task: Task) -> &Node {
+        self.get(task).expect("the task is planned and has not ended")
+    }
+}
+
+impl IndexMut<Task> for Nodes {
+    fn index_mut(&mut self, task: Task) -> &mut Node {
+        self.get_mut(task).expect("the task is planned and has not ended")
+    }
+}
