@@ -31,6 +31,7 @@ endfunction()
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 add_subdirectory(support)
+add_subdirectory(double)
 add_subdirectory(package)
 add_subdirectory(cpp)
 add_subdirectory(tasks)
