@@ -82,3 +82,39 @@ pub const TASKS_IN_FLIGHT: u64 = 256;
 
 /// How many ancestors are searched for uses of an array before a data task simply waits for the rest.
 pub const ANCESTORS_SEARCHED: usize = 64;
+
+/// All the arguments of one kernel, with their padding. Every CUDA device takes this much.
+pub const MAX_ARGUMENT_BYTES: usize = 4096;
+
+/// A block's dynamic shared memory on the CPU: more than any GPU has, so what runs there runs here.
+pub const MAX_CPU_SHARED_BYTES: u32 = 1 << 20;
+
+/// A worker takes this fraction of its fair share of a kernel's remaining blocks at a time. More pieces
+/// even out unequal blocks, and cost one contended update each.
+pub const BLOCK_PIECES: u64 = 4;
+
+/// How long the worker that began a kernel polls for the last blocks before it has itself replaced.
+pub const BLOCK_JOIN_SPIN: Duration = Duration::from_micros(200);
+
+/// A CPU stream keeps room for this many steps between bursts.
+pub const KEPT_STREAM_STEPS: usize = 1 << 16;
+
+/// Freed memory is kept for reuse up to this fraction of the GPU's or, for host memory, the machine's.
+pub const CACHED_MEMORY_DIVISOR: u64 = 16;
+
+/// Allocation waits while freed memory that enqueued work may still use exceeds this fraction.
+pub const RETIRING_MEMORY_DIVISOR: u64 = 4;
+
+/// How long it waits for that work. Not for ever, since the work may be waiting for the caller.
+pub const RETIRING_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The shortest and longest pause between two looks at a busy GPU. Each look takes the driver's lock from
+/// the threads that launch.
+pub const MONITOR_PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
+
+/// Between those, the pause is this fraction of the time since anything happened, which bounds the delay
+/// that it adds.
+pub const MONITOR_PAUSE_DIVISOR: u32 = 16;
+
+/// How long the monitor keeps looking with nothing to watch, so that a steady flow never has to wake it.
+pub const MONITOR_LINGER: Duration = Duration::from_micros(500);

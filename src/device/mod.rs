@@ -1,16 +1,43 @@
 //! Devices: the CPU, simulated devices and CUDA GPUs, behind one interface.
+//!
+//! Work is checked here, the same way for every device, and then goes to one of the two back ends.
 
+mod arguments;
+mod cpu;
+pub mod cuda;
+mod event;
 mod facade;
+mod fault;
+mod geometry;
+mod heap;
+mod kernel;
+mod mark;
+mod memory;
+mod operation;
+mod pool;
+mod retire;
+mod stream;
 
 use std::ffi::{CStr, CString, c_void};
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use self::arguments::Argument;
+pub use self::cpu::{Block, Entry, HostCode};
+pub use self::event::Event;
 pub use self::facade::Facade;
+pub use self::fault::{Callback, Completion, Fault, Outcome};
+pub use self::geometry::{Dim3, Geometry, Limits};
+pub use self::kernel::{Kernel, KernelParts};
+pub use self::mark::Mark;
+pub use self::memory::Memory;
+pub use self::operation::{Address, Fill, Launch, Operation, Region, Transfer, Work};
+pub use self::pool::Pool;
+pub use self::stream::{Recorder, Stream};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicPtr, AtomicU64, Ordering::*};
 use crate::sys::fork::PerProcess;
-use crate::sys::memory;
+use crate::sys::{cpus, memory::physical_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Architecture {
@@ -26,6 +53,26 @@ pub enum Origin {
     Simulated,
     /// Stands for the real device of its architecture and ordinal, which need not exist.
     Declared,
+}
+
+/// An address space. A declared device shares that of the real one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    Host,
+    /// By the device's serial.
+    Simulated(u64),
+    /// By ordinal.
+    Gpu(u32),
+}
+
+/// What the hardware behind a device is.
+#[derive(Clone, Copy)]
+pub struct Hardware {
+    pub model: &'static CStr,
+    /// Major and minor. Zero for the CPU.
+    pub compute_capability: [u32; 2],
+    pub processors: u32,
+    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +100,8 @@ pub struct Device {
     ordinal: u32,
     name: CString,
     capacity: Capacity,
+    /// The size of all its [`Memory`].
+    used: AtomicU64,
     host: AtomicPtr<c_void>,
     pub facade: Facade,
 }
@@ -62,7 +111,7 @@ impl Device {
     pub fn count(architecture: Architecture) -> u32 {
         match architecture {
             Architecture::Cpu => 1,
-            Architecture::Cuda => 0,
+            Architecture::Cuda => cuda::Gpu::count(),
         }
     }
 
@@ -77,14 +126,14 @@ impl Device {
                 );
                 Ok(Self::cpu().clone())
             }
-            Architecture::Cuda => Err(error!(Unsupported, "there is no CUDA device {ordinal}")),
+            Architecture::Cuda => Ok(cuda::Gpu::get(ordinal)?.device.clone()),
         }
     }
 
     pub fn cpu() -> &'static Arc<Self> {
         static CPU: PerProcess<OnceLock<Arc<Device>>> = PerProcess::new();
         CPU.get().get_or_init(|| {
-            let capacity = Capacity::with_memory(memory::physical_bytes());
+            let capacity = Capacity::with_memory(physical_bytes());
             Self::new(Origin::Discovered, Architecture::Cpu, 0, b"", capacity)
         })
     }
@@ -111,6 +160,7 @@ impl Device {
             ordinal,
             name: CString::new(name).unwrap_or_default(),
             capacity,
+            used: AtomicU64::new(0),
             host: AtomicPtr::default(),
             facade: Facade::default(),
         })
@@ -139,6 +189,61 @@ impl Device {
 
     pub fn capacity(&self) -> Capacity {
         self.capacity
+    }
+
+    #[inline]
+    pub fn place(&self) -> Place {
+        match (self.origin, self.architecture) {
+            (Origin::Simulated, _) => Place::Simulated(self.serial),
+            (_, Architecture::Cpu) => Place::Host,
+            (_, Architecture::Cuda) => Place::Gpu(self.ordinal),
+        }
+    }
+
+    /// The GPU behind the device, or none if that is the CPU. An error if nothing real is behind it.
+    fn gpu(&self) -> Result<Option<&'static cuda::Gpu>> {
+        match self.place() {
+            Place::Simulated(_) => Ok(None),
+            Place::Host => Self::discover(Architecture::Cpu, self.ordinal).map(|_| None),
+            Place::Gpu(ordinal) => cuda::Gpu::get(ordinal).map(Some),
+        }
+        .map_err(|why| error!(Unsupported, "{self} is only declared: {}", why.message()))
+    }
+
+    /// The CUDA context in which the device works, or none for the CPU.
+    fn context(&self) -> Result<Option<Arc<cuda::Context>>> {
+        self.gpu()?.map(cuda::Gpu::context).transpose()
+    }
+
+    pub fn hardware(&self) -> Result<Hardware> {
+        let cpu = || Hardware {
+            model: c"CPU",
+            compute_capability: [0, 0],
+            processors: cpus::usable() as u32,
+            limits: Limits::CPU,
+        };
+        Ok(self.gpu()?.map_or_else(cpu, |gpu| gpu.hardware))
+    }
+
+    pub fn memory_used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// Gives back what is pooled and idle.
+    pub fn trim(&self) -> Result<()> {
+        match self.gpu()? {
+            Some(gpu) => gpu.trim(),
+            None => heap::Source::Host.trim(),
+        }
+        Ok(())
+    }
+
+    /// Lets copies between the two go directly, where they would go through the host.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        match (self.context()?, peer.context()?) {
+            (Some(own), Some(other)) if !Arc::ptr_eq(&own, &other) => own.enable_peer_access(&other),
+            _ => Ok(()),
+        }
     }
 
     pub fn host(&self) -> HostPointer {

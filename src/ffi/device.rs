@@ -6,7 +6,7 @@ use super::convert::{self, Growable, output};
 use super::object::{Opaque, borrow};
 use super::shared::{self, Shared};
 use super::status::{guard, tutti_status};
-use crate::device::{Architecture, Capacity, Device, Facade, Origin};
+use crate::device::{Architecture, Capacity, Device, Dim3, Facade, Hardware, Origin, cuda};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::Arc;
 
@@ -203,6 +203,113 @@ pub unsafe extern "C" fn tutti_device_get_host(
 ) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(borrow(device)?.host().get());
+        Ok(())
+    })
+}
+
+/// A grid in blocks, a block in threads, or a position in either.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_dim3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+
+impl From<Dim3> for tutti_dim3 {
+    fn from(Dim3 { x, y, z }: Dim3) -> Self {
+        Self { x, y, z }
+    }
+}
+
+impl From<tutti_dim3> for Dim3 {
+    fn from(tutti_dim3 { x, y, z }: tutti_dim3) -> Self {
+        Self { x, y, z }
+    }
+}
+
+/// The hardware behind a device, and its limits on a launch.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_device_hardware {
+    pub struct_size: u32,
+    /// Multiprocessors, or the cores that the process may use.
+    pub num_processors: u32,
+    /// Lasts as long as the process.
+    pub model: *const c_char,
+    /// The compute capability. 0.0 for the CPU.
+    pub compute_major: u32,
+    pub compute_minor: u32,
+    pub max_grid: tutti_dim3,
+    pub max_block: tutti_dim3,
+    pub max_threads_per_block: u32,
+    pub max_shared_bytes: u32,
+}
+
+// SAFETY: integers and a pointer, with no padding.
+unsafe impl Growable for tutti_device_hardware {
+    const NAME: &'static str = "tutti_device_hardware";
+}
+
+/// Fills in `hardware`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_get_hardware(
+    device: *const tutti_device,
+    hardware: *mut tutti_device_hardware,
+) -> tutti_status {
+    guard(|| unsafe {
+        let Hardware { model, compute_capability: [compute_major, compute_minor], processors, limits } =
+            borrow(device)?.hardware()?;
+        let value = tutti_device_hardware {
+            struct_size: 0,
+            num_processors: processors,
+            model: model.as_ptr(),
+            compute_major,
+            compute_minor,
+            max_grid: limits.grid.into(),
+            max_block: limits.block.into(),
+            max_threads_per_block: limits.threads,
+            max_shared_bytes: limits.shared_bytes,
+        };
+        convert::write_growable(hardware, value)
+    })
+}
+
+/// How many of the device's `memory_bytes` are allocated through the library.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_get_memory_used(device: *const tutti_device, out: *mut u64) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(borrow(device)?.memory_used());
+        Ok(())
+    })
+}
+
+/// Frees the idle memory, streams and events that the library keeps for reuse. It also lets go of a GPU's
+/// primary context, as soon as no object uses that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_trim(device: *mut tutti_device) -> tutti_status {
+    guard(|| unsafe { borrow(device)?.trim() })
+}
+
+/// Lets one GPU reach another's memory directly, which speeds up copies between them. The host's own CUDA
+/// code sees the change. It does nothing for other devices.
+///
+/// `TUTTI_UNSUPPORTED` if the two have no link. Copies work regardless.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_device_enable_peer_access(
+    device: *mut tutti_device,
+    peer: *const tutti_device,
+) -> tutti_status {
+    guard(|| unsafe { borrow(device)?.enable_peer_access(borrow(peer)?) })
+}
+
+/// The newest CUDA version that the driver supports, such as 12080 for 12.8.
+///
+/// `TUTTI_UNSUPPORTED` if there are no CUDA devices; the message says why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_cuda_get_driver_version(out: *mut u32) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(cuda::driver_version()?);
         Ok(())
     })
 }

@@ -35,3 +35,11 @@ mod device;
 mod placement;
 
 mod array;
+
+mod memory;
+
+mod kernel;
+
+mod event;
+
+mod stream;

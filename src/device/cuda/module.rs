@@ -1,0 +1,180 @@
+//! CUDA code, loaded on each GPU when it is first needed there.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null_mut, with_exposed_provenance_mut, without_provenance_mut};
+
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::{CUfunc_st, CUfunction, CUjit_option, CUmod_st, CUresult};
+
+use super::Context;
+use super::context::Handle;
+use super::driver::{Code, SUCCESS, call};
+use crate::device::retire::retire;
+use crate::device::{Device, Limits};
+use crate::error::{Error, Result, Status, ensure, error};
+use crate::sync::{Arc, Lock};
+use crate::tuning::MAX_ARGUMENT_BYTES;
+
+/// PTX, a cubin or a fatbin.
+pub struct Module {
+    /// Aligned as an ELF file must be, and ended by a zero as PTX must be.
+    image: Vec<u64>,
+    loaded: Lock<Vec<Arc<LoadedModule>>>,
+}
+
+struct LoadedModule {
+    context: Arc<Context>,
+    raw: Handle<CUmod_st>,
+}
+
+pub struct Function {
+    source: Source,
+    loaded: Lock<Vec<Arc<Loaded>>>,
+}
+
+enum Source {
+    Module(Arc<Module>, CString),
+    Native(Handle<CUfunc_st>),
+}
+
+/// A function on one GPU. It can be launched for as long as its [`Function`] lives.
+pub struct Loaded {
+    context: Arc<Context>,
+    raw: Handle<CUfunc_st>,
+    pub(in crate::device) limits: Limits,
+    /// Their sizes, if the driver can tell.
+    pub(in crate::device) parameters: Option<Vec<usize>>,
+    /// How much dynamic shared memory the driver has been told to allow.
+    allowed_shared: Lock<u32>,
+}
+
+impl Module {
+    pub fn new(image: &[u8]) -> Arc<Self> {
+        let word = |bytes: &[u8]| u64::from_ne_bytes(std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+        Arc::new(Self { image: image.chunks(8).map(word).chain([0]).collect(), loaded: Lock::default() })
+    }
+
+    /// The context is current.
+    fn on(&self, context: &Arc<Context>) -> Result<Handle<CUmod_st>> {
+        let mut loaded = self.loaded.lock();
+        if let Some(module) = loaded.iter().find(|module| Arc::ptr_eq(&module.context, context)) {
+            return Ok(module.raw);
+        }
+        let (mut raw, mut log) = (null_mut(), [0_u8; 4096]);
+        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast::<c_void>(), without_provenance_mut(log.len() - 1)];
+        let image = self.image.as_ptr().cast();
+        // SAFETY: the image is terminated, and the options describe `log`.
+        unsafe { call!(context, cuModuleLoadDataEx(&mut raw, image, 2, options.as_mut_ptr(), values.as_mut_ptr())) }
+            .map_err(|why| match CStr::from_bytes_until_nul(&log).unwrap_or_default() {
+                log if log.is_empty() => why,
+                log => Error::new(why.status(), format!("{}: {}", why.message(), log.to_string_lossy().trim_end())),
+            })?;
+        loaded.push(Arc::new(LoadedModule { context: context.clone(), raw: Handle(raw) }));
+        Ok(Handle(raw))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        for module in std::mem::take(&mut *self.loaded.lock()) {
+            let own = module.context.place();
+            retire(module, |place| place == own);
+        }
+    }
+}
+
+impl Drop for LoadedModule {
+    fn drop(&mut self) {
+        // SAFETY: it has retired, so no work uses it.
+        self.context.dispose(|api| unsafe { (api.cuModuleUnload)(self.raw.0) });
+    }
+}
+
+impl Function {
+    pub fn in_module(module: Arc<Module>, name: &[u8]) -> Result<Self> {
+        let name = CString::new(name).unwrap_or_default();
+        ensure!(!name.is_empty(), InvalidArgument, "a kernel in PTX or a cubin needs its name");
+        Ok(Self { source: Source::Module(module, name), loaded: Lock::default() })
+    }
+
+    /// # Safety
+    /// `raw` is a `CUfunction` of the one device that it will be launched on, and outlives those launches.
+    pub unsafe fn borrow(raw: usize) -> Self {
+        Self { source: Source::Native(Handle(with_exposed_provenance_mut(raw))), loaded: Lock::default() }
+    }
+
+    pub(in crate::device) fn on(&self, device: &Device) -> Result<Arc<Loaded>> {
+        let mut loaded = self.loaded.lock();
+        if let Some(function) = loaded.iter().find(|function| function.context.place() == device.place()) {
+            return Ok(function.clone());
+        }
+        let context = Context::of(device)?;
+        let _current = context.enter()?;
+        let raw = match &self.source {
+            Source::Native(raw) => raw.0,
+            Source::Module(module, name) => {
+                let (module, mut raw) = (module.on(&context)?, null_mut());
+                // SAFETY: the module is loaded, and the name is terminated.
+                unsafe { call!(context, cuModuleGetFunction(&mut raw, module.0, name.as_ptr())) }.map_err(|why| {
+                    let hint = "the image has no kernel of that name; declare it extern \"C\", or give its mangled name";
+                    if why.status() == Status::InvalidArgument { error!(InvalidArgument, "{hint}") } else { why }
+                })?;
+                raw
+            }
+        };
+        let function = Arc::new(Loaded::inspect(context.clone(), raw)?);
+        loaded.push(function.clone());
+        Ok(function)
+    }
+}
+
+impl Loaded {
+    /// The context is current.
+    fn inspect(context: Arc<Context>, raw: CUfunction) -> Result<Self> {
+        let read = |attribute| {
+            let mut value = 0;
+            // SAFETY: it writes one integer.
+            unsafe { call!(context, cuFuncGetAttribute(&mut value, attribute, raw)) }.map(|()| value as u32)
+        };
+        let mut limits = context.gpu.hardware.limits;
+        limits.threads = limits.threads.min(read(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
+        limits.shared_bytes = limits.shared_bytes.saturating_sub(read(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let allowed_shared = Lock::new(read(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?);
+        Ok(Self { parameters: parameters(&context, raw), context, raw: Handle(raw), limits, allowed_shared })
+    }
+
+    pub fn raw(&self) -> CUfunction {
+        self.raw.0
+    }
+
+    /// Opts in to more dynamic shared memory than a function gets by default.
+    pub(in crate::device) fn allow_shared(&self, bytes: u32) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        let mut allowed = self.allowed_shared.lock();
+        if bytes > *allowed {
+            // To the limit, since other kernels can share the function and must not lower it again.
+            let (attribute, most) = (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, self.limits.shared_bytes);
+            let _current = self.context.enter()?;
+            // SAFETY: the function is loaded.
+            unsafe { call!(self.context, cuFuncSetAttribute(self.raw(), attribute, most as i32)) }?;
+            *allowed = most;
+        }
+        Ok(())
+    }
+}
+
+fn parameters(context: &Context, function: CUfunction) -> Option<Vec<usize>> {
+    let (reflection, mut sizes) = (context.driver().reflection.as_ref()?, Vec::new());
+    while sizes.len() <= MAX_ARGUMENT_BYTES {
+        let (mut offset, mut size) = (0, 0);
+        // SAFETY: it writes two sizes.
+        match unsafe { (reflection.cuFuncGetParamInfo)(function, sizes.len(), &mut offset, &mut size) } {
+            SUCCESS => sizes.push(size),
+            code => return (code == CUresult::CUDA_ERROR_INVALID_VALUE as Code).then_some(sizes),
+        }
+    }
+    None
+}

@@ -1,0 +1,85 @@
+//! How enqueued work ends, and the ways of being told.
+
+use crate::error::{Error, HostPointer, Status, error};
+use crate::executor::Executor;
+use crate::sync::Arc;
+
+/// An error that stays with a stream, and that everything behind it shares.
+#[derive(Clone)]
+pub struct Fault(Arc<(Status, String)>);
+
+pub type Outcome = Result<(), Fault>;
+
+pub(super) type Listener = Box<dyn FnOnce(Outcome) + Send>;
+
+/// Host work in a stream's order. It gets the outcome of the work before it.
+pub(super) type AsyncWork = Box<dyn FnOnce(Outcome, Completion) + Send>;
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self(Arc::new((error.status(), error.message())))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.0.0, &fault.0.1)
+    }
+}
+
+/// The duty to let a stream go on. Dropping it fails the stream.
+pub struct Completion(Option<Listener>);
+
+impl Completion {
+    pub(super) fn new(resume: impl FnOnce(Outcome) + Send + 'static) -> Self {
+        Self(Some(Box::new(resume)))
+    }
+
+    /// Any thread may call this, holding no lock.
+    pub fn finish(mut self, outcome: Outcome) {
+        if let Some(resume) = self.0.take() {
+            resume(outcome);
+        }
+    }
+}
+
+impl Drop for Completion {
+    fn drop(&mut self) {
+        if let Some(resume) = self.0.take() {
+            resume(Err(error!(Internal, "host work in the stream was lost").into()));
+        }
+    }
+}
+
+/// A host function in a stream's order. It is plain data, so enqueueing one allocates nothing.
+#[derive(Clone, Copy)]
+pub struct Callback {
+    /// Returns 0, or a code that fails the stream.
+    pub call: fn([HostPointer; 2], Outcome) -> i32,
+    pub data: [HostPointer; 2],
+}
+
+impl Callback {
+    #[inline]
+    pub(super) fn run(self, so_far: Outcome) -> Outcome {
+        match (self.call)(self.data, so_far) {
+            0 => Ok(()),
+            code => Err(error!(DeviceError, "a stream's callback failed with code {code}").into()),
+        }
+    }
+}
+
+/// Runs `work` on a worker or, if the executor takes no more jobs, here: it is never lost.
+pub(super) fn on_worker(executor: &Arc<Executor>, work: impl FnOnce() + Send + 'static) {
+    struct RunOnDrop<F: FnOnce()>(Option<F>);
+
+    impl<F: FnOnce()> Drop for RunOnDrop<F> {
+        fn drop(&mut self) {
+            self.0.take().into_iter().for_each(|work| work());
+        }
+    }
+
+    let work = RunOnDrop(Some(work));
+    // A job that is refused or cancelled is dropped.
+    let _ = executor.spawn_job(&[], move || drop(work));
+}

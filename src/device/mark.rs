@@ -1,0 +1,100 @@
+//! A point in a stream: all the work that had been enqueued when it was taken.
+
+use std::task::Waker;
+
+use super::{Outcome, cpu, cuda};
+use crate::error::{Result, ensure};
+use crate::executor::{Awaited, Deadline, Signal, sleep};
+use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed};
+
+#[derive(Clone)]
+pub struct Mark(pub(super) Kind);
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    Cpu(cpu::Point),
+    Cuda(Arc<cuda::Point>),
+}
+
+impl Mark {
+    /// The outcome of the work before the mark, if that is over.
+    pub fn poll(&self) -> Option<Outcome> {
+        match &self.0 {
+            Kind::Cpu(point) => point.poll(),
+            Kind::Cuda(point) => point.poll(),
+        }
+    }
+
+    /// Calls `listener` once when the work is over, however it ends, without holding the stream up.
+    ///
+    /// It runs on a worker or, for CUDA, on the GPU's monitor, where it must not block. Only if the
+    /// scheduler has stopped can it run inside this call.
+    pub fn when_done(&self, listener: impl FnOnce(Outcome) + Send + 'static) {
+        match &self.0 {
+            Kind::Cpu(point) => point.when_done(Box::new(listener)),
+            Kind::Cuda(point) => point.when_done(Box::new(listener)),
+        }
+    }
+
+    /// Waits for the work and gives its outcome. `what` names it in messages.
+    pub fn wait(&self, what: &dyn std::fmt::Display, mut deadline: Deadline) -> Result<()> {
+        if let Some(outcome) = self.poll() {
+            return Ok(outcome?);
+        }
+        let runner = match &self.0 {
+            Kind::Cpu(point) => point.runner(),
+            Kind::Cuda(point) => point.runner(),
+        };
+        ensure!(
+            deadline != Deadline::Never || !runner.is_this_thread(),
+            Deadlock,
+            "cannot wait for {what} from a callback or kernel that comes earlier in the same stream"
+        );
+        ensure!(sleep(self, Awaited::Other, &mut deadline)?, Timeout, "{what} still has work to do");
+        Ok(self.poll().unwrap_or(Ok(()))?)
+    }
+}
+
+impl Signal for Mark {
+    fn is_set(&self) -> bool {
+        self.poll().is_some()
+    }
+
+    fn watch(&self, waker: &Waker) {
+        match &self.0 {
+            Kind::Cpu(point) => point.watch(waker),
+            Kind::Cuda(point) => point.watch(waker),
+        }
+    }
+
+    fn unwatch(&self, waker: &Waker) {
+        match &self.0 {
+            Kind::Cpu(point) => point.unwatch(waker),
+            Kind::Cuda(point) => point.unwatch(waker),
+        }
+    }
+}
+
+/// The thread that a stream cannot go on without. A thread only ever looks for itself here.
+#[derive(Default)]
+pub(super) struct Runner(AtomicUsize);
+
+impl Runner {
+    fn this_thread() -> usize {
+        // SAFETY: it has no precondition.
+        unsafe { libc::pthread_self() as usize }
+    }
+
+    pub fn enter(&self) {
+        self.0.store(Self::this_thread(), Relaxed);
+    }
+
+    /// Does nothing if another thread has taken over.
+    pub fn leave(&self) {
+        let _ = self.0.compare_exchange(Self::this_thread(), 0, Relaxed, Relaxed);
+    }
+
+    pub fn is_this_thread(&self) -> bool {
+        self.0.load(Relaxed) == Self::this_thread()
+    }
+}

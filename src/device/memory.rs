@@ -1,0 +1,131 @@
+//! Memory that knows its device and its size.
+
+use std::fmt;
+
+use super::heap::{Allocation, Source};
+use super::retire::retire;
+use super::{Architecture, Device, Place};
+use crate::error::{Error, Result, ensure, error};
+use crate::sync::{Arc, AtomicBool, Ordering::*};
+
+/// Dropping it returns its share of the device's capacity at once. Its bytes are reused only after the
+/// work enqueued until then.
+pub struct Memory {
+    device: Arc<Device>,
+    place: Place,
+    address: usize,
+    size: usize,
+    pinned: bool,
+    /// A stream of another device has been given it.
+    travelled: AtomicBool,
+    /// None if the bytes are the host's.
+    allocation: Option<Allocation>,
+}
+
+impl Memory {
+    /// Memory of the device or, if `pinned`, host memory that the device can reach. It is not cleared.
+    pub fn allocate(device: &Arc<Device>, size: usize, pinned: bool) -> Result<Arc<Self>> {
+        ensure!(size > 0, InvalidArgument, "cannot allocate 0 bytes on {device}");
+        let source = device.context()?.map_or(Source::Host, if pinned { Source::Pinned } else { Source::Gpu });
+        let refused = |why: Error| {
+            let kind = if pinned { "pinned bytes for" } else { "bytes on" };
+            Error::new(why.status(), format!("cannot allocate {size} {kind} {device}: {}", why.message()))
+        };
+        let (counted, capacity) = (if pinned { 0 } else { size as u64 }, device.capacity.memory_bytes);
+        let take = |used: u64| used.checked_add(counted).filter(|&total| total <= capacity);
+        if let Err(used) = device.used.fetch_update(Relaxed, Relaxed, take) {
+            return Err(refused(error!(OutOfResources, "{used} of its {capacity} bytes are in use")));
+        }
+        let allocation = source.allocate(size).map_err(|why| {
+            device.used.fetch_sub(counted, Relaxed);
+            refused(why)
+        })?;
+        Ok(Self::new(device, allocation.address, size, pinned, Some(allocation)))
+    }
+
+    /// Stands for bytes that stay the host's, and that count against no capacity.
+    ///
+    /// # Safety
+    /// They are what the arguments say, for as long as any work uses them.
+    pub unsafe fn borrow(device: &Arc<Device>, address: usize, size: usize, pinned: bool) -> Result<Arc<Self>> {
+        ensure!(
+            address != 0 && size > 0 && address.checked_add(size).is_some(),
+            InvalidArgument,
+            "cannot borrow {size} bytes at {address:#x}"
+        );
+        device.gpu()?;
+        Ok(Self::new(device, address, size, pinned, None))
+    }
+
+    fn new(
+        device: &Arc<Device>,
+        address: usize,
+        size: usize,
+        pinned: bool,
+        allocation: Option<Allocation>,
+    ) -> Arc<Self> {
+        let place = if pinned { Place::Host } else { device.place() };
+        let travelled = AtomicBool::new(false);
+        Arc::new(Self { device: device.clone(), place, address, size, pinned, travelled, allocation })
+    }
+
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    #[inline]
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Whether the device's kernels may read and write it.
+    #[inline]
+    pub fn is_mapped_on(&self, device: &Device) -> bool {
+        self.place == device.place()
+            || self.pinned
+                && (device.architecture == Architecture::Cpu || self.device.architecture == Architecture::Cuda)
+    }
+
+    /// The address of `bytes` bytes at `offset`, which a stream of `user` is about to be given.
+    #[inline]
+    pub(super) fn range(&self, offset: usize, bytes: usize, user: &Device) -> Result<usize> {
+        ensure!(
+            offset <= self.size && bytes <= self.size - offset,
+            InvalidArgument,
+            "{bytes} bytes at offset {offset} are out of the range of {self}"
+        );
+        if self.place != user.place() {
+            self.travelled.store(true, Relaxed);
+        }
+        Ok(self.address + offset)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let Some(allocation) = self.allocation.take() else { return };
+        // The address of host memory can be given to a copy on any stream.
+        let anywhere = *self.travelled.get_mut() || self.place == Place::Host;
+        retire(Arc::new(allocation.retire()), |place| anywhere || place == self.place);
+        if !self.pinned {
+            self.device.used.fetch_sub(self.size as u64, Relaxed);
+        }
+    }
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kind = if self.pinned { "pinned memory for" } else { "memory of" };
+        write!(f, "{} bytes of {kind} {}", self.size, self.device)
+    }
+}

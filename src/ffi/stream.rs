@@ -1,0 +1,232 @@
+//! `tutti_stream`.
+
+use std::ffi::c_void;
+
+use super::convert::{self, Growable, output};
+use super::device::{tutti_device, tutti_dim3};
+use super::event::tutti_event;
+use super::kernel::{self, Arguments, tutti_argument, tutti_kernel};
+use super::memory::tutti_memory;
+use super::object::{Opaque, borrow};
+use super::scheduler::tutti_scheduler;
+use super::shared::{self, Shared};
+use super::status::{guard, tutti_status};
+use crate::device::{Callback, Facade, Outcome, Region, Stream};
+use crate::error::{HostPointer, ensure, error};
+use crate::executor::Deadline;
+use crate::sync::Arc;
+
+/// Work on one device that runs in order, while the thread that enqueued it goes on.
+///
+/// A stream that fails stays failed. Later launches, copies and fills are accepted and skipped. Its waits,
+/// events and callbacks give the error, and streams that wait for those events fail too.
+pub struct tutti_stream;
+
+impl Opaque for tutti_stream {
+    const NAME: &'static str = "stream";
+    type Value = Arc<Stream>;
+}
+
+impl Shared for tutti_stream {
+    type Target = Stream;
+
+    fn facade(stream: &Stream) -> &Facade {
+        &stream.facade
+    }
+}
+
+/// The stream is the host's own `native`, which it keeps until this one is destroyed and its work is over.
+pub const TUTTI_STREAM_BORROWED: u32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_stream_options {
+    pub struct_size: u32,
+    /// Any of `TUTTI_STREAM_*`.
+    pub flags: u32,
+    /// For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or 0 for
+    /// its default stream.
+    pub native: usize,
+}
+
+// SAFETY: integers, with no padding.
+unsafe impl Growable for tutti_stream_options {
+    const NAME: &'static str = "tutti_stream_options";
+}
+
+/// A stream's callback. `status` is that of the work before it, with its message in `tutti_last_error`.
+/// Returning anything but 0 fails the stream.
+pub type tutti_stream_fn = Option<unsafe extern "C" fn(arg: *mut c_void, status: tutti_status) -> i32>;
+
+/// Creates a stream. Its callbacks, and all the work of a CPU or simulated device, run on the scheduler's
+/// own workers, and waiting for the scheduler or destroying it covers them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_create(
+    scheduler: *mut tutti_scheduler,
+    device: *mut tutti_device,
+    options: *const tutti_stream_options,
+    out: *mut *mut tutti_stream,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (executor, device) = (borrow(scheduler)?, borrow(device)?);
+        let (options, out) = (convert::options(options)?, output(out, "out")?);
+        let stream = if convert::flags(options.flags, TUTTI_STREAM_BORROWED, tutti_stream_options::NAME)? != 0 {
+            Stream::borrow(device, executor, options.native)?
+        } else {
+            ensure!(options.native == 0, InvalidArgument, "a native stream is given without TUTTI_STREAM_BORROWED");
+            Stream::new(device, executor)?
+        };
+        out.write(shared::give(stream));
+        Ok(())
+    })
+}
+
+/// Destroys a stream without waiting. Its work still runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_destroy(stream: *mut tutti_stream) -> tutti_status {
+    guard(|| unsafe { shared::release(stream).map(drop) })
+}
+
+/// The stream's device. It is lent for as long as the stream lasts.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_get_device(stream: *const tutti_stream, out: *mut *mut tutti_device) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(shared::lend(borrow(stream)?.device()));
+        Ok(())
+    })
+}
+
+/// The `CUstream`, which is also a `cudaStream_t`, for the host's own launches.
+///
+/// Work behind a callback, or behind a wait for the CPU, reaches the driver late, and this call waits until
+/// it has. So call it again after adding a callback. It gives the stream's error if the driver would not
+/// skip the host's work for it, and `TUTTI_UNSUPPORTED` for other devices.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_get_native(stream: *mut tutti_stream, out: *mut usize) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(borrow(stream)?.clone().native()?);
+        Ok(())
+    })
+}
+
+/// Enqueues a kernel on a grid of blocks, each with `shared_bytes` of dynamic shared memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_launch(
+    stream: *mut tutti_stream,
+    kernel: *const tutti_kernel,
+    grid: tutti_dim3,
+    block: tutti_dim3,
+    shared_bytes: usize,
+    arguments: *const tutti_argument,
+    num_arguments: usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (stream, kernel, mut converted) = (borrow(stream)?, borrow(kernel)?, Arguments::new());
+        kernel::arguments(arguments, num_arguments, &mut converted)?;
+        stream.launch(kernel, kernel::geometry(grid, block, shared_bytes)?, &converted)
+    })
+}
+
+/// Enqueues a copy between ranges that do not overlap. Each is the device's or the host's, or one is the
+/// device's and the other is on another device. A GPU's memory needs a CUDA stream.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_copy(
+    stream: *mut tutti_stream,
+    destination: *mut tutti_memory,
+    destination_offset: usize,
+    source: *const tutti_memory,
+    source_offset: usize,
+    size: usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        let to = Region::Memory(borrow(destination)?, destination_offset);
+        borrow(stream)?.copy(to, Region::Memory(borrow(source)?, source_offset), size)
+    })
+}
+
+/// Enqueues a copy from host memory, which must stay as it is until the copy is over. On a GPU the call may
+/// block unless that memory is pinned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_copy_from_host(
+    stream: *mut tutti_stream,
+    destination: *mut tutti_memory,
+    destination_offset: usize,
+    source: *const c_void,
+    size: usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        let to = Region::Memory(borrow(destination)?, destination_offset);
+        borrow(stream)?.copy(to, Region::Host(source.expose_provenance()), size)
+    })
+}
+
+/// Enqueues a copy to host memory, which must last until the copy is over. On a GPU the call may block
+/// unless that memory is pinned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_copy_to_host(
+    stream: *mut tutti_stream,
+    destination: *mut c_void,
+    source: *const tutti_memory,
+    source_offset: usize,
+    size: usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        let from = Region::Memory(borrow(source)?, source_offset);
+        borrow(stream)?.copy(Region::Host(destination.expose_provenance()), from, size)
+    })
+}
+
+/// Enqueues setting `count` elements of the device's memory to `value`. An element has 1, 2 or 4 bytes, and
+/// `offset`, which is in bytes, is a multiple of that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_fill(
+    stream: *mut tutti_stream,
+    destination: *mut tutti_memory,
+    offset: usize,
+    value: u32,
+    element_size: usize,
+    count: usize,
+) -> tutti_status {
+    guard(|| unsafe { borrow(stream)?.fill((borrow(destination)?, offset), (value, element_size), count) })
+}
+
+/// Has one of the scheduler's workers call `callback` exactly once, when the work so far is over, even if it
+/// failed. Later work waits for it to return. It may call the library and CUDA.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_add_callback(
+    stream: *mut tutti_stream,
+    callback: tutti_stream_fn,
+    arg: *mut c_void,
+) -> tutti_status {
+    fn call([callback, arg]: [HostPointer; 2], so_far: Outcome) -> i32 {
+        let callback = unsafe { std::mem::transmute::<*mut c_void, tutti_stream_fn>(callback.get()) };
+        callback.map_or(0, |callback| unsafe { callback(arg.get(), guard(|| Ok(so_far?))) })
+    }
+
+    guard(|| unsafe {
+        let callback = callback.ok_or_else(|| error!(InvalidArgument, "the callback is NULL"))?;
+        borrow(stream)?.add_callback(Callback { call, data: [callback as *mut c_void, arg].map(HostPointer::new) })
+    })
+}
+
+/// Makes `event`, which is of the same device, stand for the work so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_record_event(stream: *mut tutti_stream, event: *mut tutti_event) -> tutti_status {
+    guard(|| unsafe { borrow(event)?.clone().record(&borrow(stream)?.clone()) })
+}
+
+/// Makes later work wait for what `event`, of any device, stands for now.
+///
+/// The call itself waits only if the host has the stream's native handle and the driver cannot do the
+/// waiting, as for an event of the CPU.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_wait_event(stream: *mut tutti_stream, event: *const tutti_event) -> tutti_status {
+    guard(|| unsafe { borrow(event)?.hold_up(&borrow(stream)?.clone()) })
+}
+
+/// Waits for the work so far, and gives the stream's error if it has failed. With a timeout of 0 it is a
+/// query: `TUTTI_TIMEOUT` means not yet. `TUTTI_DEADLOCK` from the stream's own callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_stream_synchronize(stream: *mut tutti_stream, timeout_ns: u64) -> tutti_status {
+    guard(|| unsafe { borrow(stream)?.clone().synchronize(Deadline::from_timeout(timeout_ns)) })
+}
