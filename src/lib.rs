@@ -17,7 +17,7 @@ mod group;
 #[allow(dead_code, unused_imports)]
 mod copy;
 
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 mod device;
 
 mod array;

@@ -25,6 +25,9 @@
 // A timeout that never expires.
 #define TUTTI_FOREVER UINT64_MAX
 
+// As the size of a tutti_argument: its value is a tutti_memory *.
+#define TUTTI_ARGUMENT_MEMORY SIZE_MAX
+
 // Every task goes to the host's workers, and the scheduler starts no worker of its own for them.
 #define TUTTI_SCHEDULER_HOST_WORKERS_ONLY 1
 
@@ -40,6 +43,25 @@
 // The device runs on the CPU but has memory of its own, as a GPU does.
 #define TUTTI_DEVICE_SIMULATED 1
 
+// Host memory that the device's kernels can use, and that it copies without blocking the caller. It does
+// not count against the device's capacity.
+#define TUTTI_MEMORY_PINNED 1
+
+// The bytes at `address` are the host's, which keeps them until the work that uses them is over.
+#define TUTTI_MEMORY_BORROWED 2
+
+// `function` runs `tutti_block.count` blocks in one call.
+#define TUTTI_KERNEL_BLOCK_RANGES 1
+
+// The event notes when it completes, for `tutti_event_get_elapsed`.
+#define TUTTI_EVENT_TIMING 1
+
+// The event is the host's own `native`, which it keeps until this one is destroyed.
+#define TUTTI_EVENT_BORROWED 2
+
+// The stream is the host's own `native`, which it keeps until this one is destroyed and its work is over.
+#define TUTTI_STREAM_BORROWED 1
+
 // Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
 typedef struct tutti_array tutti_array;
 
@@ -53,6 +75,16 @@ typedef struct tutti_context tutti_context;
 // The CPU, a GPU or a simulated device. It belongs to no scheduler. One device always has one pointer.
 typedef struct tutti_device tutti_device;
 
+// Stands for the work that a stream had when the event was last recorded. One that has never been
+// recorded is complete.
+typedef struct tutti_event tutti_event;
+
+// Code that a stream launches: for the CPU and simulated devices, for CUDA, or for both.
+typedef struct tutti_kernel tutti_kernel;
+
+// Bytes on a device, or host memory that a device can reach.
+typedef struct tutti_memory tutti_memory;
+
 // Where tasks may run and what they reserve there: a list of alternatives, of which the scheduler takes the
 // one with the task's arrays and the least load. One placement serves any number of tasks, each of which
 // keeps it as it was when given. With no alternative a task runs on the CPU and reserves nothing.
@@ -63,6 +95,12 @@ typedef struct tutti_scheduler tutti_scheduler;
 
 // Tasks by integer key. Naming a key creates its task, so tasks can be spawned in any order.
 typedef struct tutti_space tutti_space;
+
+// Work on one device that runs in order, while the thread that enqueued it goes on.
+//
+// A stream that fails stays failed. Later launches, copies and fills are accepted and skipped. Its waits,
+// events and callbacks give the error, and streams that wait for those events fail too.
+typedef struct tutti_stream tutti_stream;
 
 // Room for the host to run one task at a time. It gets the tasks that have a `host_task`, and under
 // `TUTTI_SCHEDULER_HOST_WORKERS_ONLY` all the others.
@@ -201,6 +239,29 @@ typedef struct tutti_device_properties {
     uint64_t copy_engines;
 } tutti_device_properties;
 
+// A grid in blocks, a block in threads, or a position in either.
+typedef struct tutti_dim3 {
+    uint32_t x;
+    uint32_t y;
+    uint32_t z;
+} tutti_dim3;
+
+// The hardware behind a device, and its limits on a launch.
+typedef struct tutti_device_hardware {
+    uint32_t struct_size;
+    // Multiprocessors, or the cores that the process may use.
+    uint32_t num_processors;
+    // Lasts as long as the process.
+    const char *model;
+    // The compute capability. 0.0 for the CPU.
+    uint32_t compute_major;
+    uint32_t compute_minor;
+    struct tutti_dim3 max_grid;
+    struct tutti_dim3 max_block;
+    uint32_t max_threads_per_block;
+    uint32_t max_shared_bytes;
+} tutti_device_hardware;
+
 // One device of a task.
 typedef struct tutti_requirement {
     uint32_t struct_size;
@@ -257,6 +318,86 @@ typedef struct tutti_transfer {
     // Where the array must be.
     struct tutti_device *device;
 } tutti_transfer;
+
+typedef struct tutti_memory_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_MEMORY_*`.
+    uint32_t flags;
+    // For `TUTTI_MEMORY_BORROWED`.
+    void *address;
+} tutti_memory_options;
+
+// What a CPU kernel is told about the block that it is to run.
+typedef struct tutti_block {
+    struct tutti_dim3 grid_dim;
+    struct tutti_dim3 block_dim;
+    struct tutti_dim3 index;
+    // How many blocks to run, from `index` along x. It is 1 without `TUTTI_KERNEL_BLOCK_RANGES`.
+    uint32_t count;
+    // The launch's dynamic shared memory, for this call alone. It is aligned to 128 and not cleared.
+    void *shared;
+    size_t shared_bytes;
+    // From the kernel's options.
+    void *data;
+} tutti_block;
+
+// A CPU kernel: it does the work of all the threads of a block. Blocks run in any order, several at once.
+// `arguments[i]` points to argument i, which it must not change. Returning anything but 0 fails the stream.
+typedef int32_t (*tutti_kernel_fn)(const struct tutti_block *block, void *const *arguments);
+
+// Give `function` for the CPU, `image` or `native` for CUDA, or one of each.
+typedef struct tutti_kernel_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_KERNEL_*`.
+    uint32_t flags;
+    // For messages, and the kernel's name in `image`.
+    const char *name;
+    // If not NULL, the kernel is for this device alone, and is loaded at once.
+    struct tutti_device *device;
+    tutti_kernel_fn function;
+    // `function` gets it in its block.
+    void *data;
+    // Called once with `data` when the kernel has been destroyed and its launches are over.
+    tutti_drop_fn drop;
+    // PTX, a cubin or a fatbin.
+    const void *image;
+    // 0 means that `image` is a string.
+    size_t image_size;
+    // A `CUfunction` in the primary context of `device`. The host keeps it until its launches are over.
+    size_t native;
+    // If not NULL, each launch's arguments are checked against these sizes. From CUDA 12.4 the driver's own
+    // are used on a GPU.
+    const size_t *parameter_sizes;
+    size_t num_parameters;
+} tutti_kernel_options;
+
+typedef struct tutti_event_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_EVENT_*`.
+    uint32_t flags;
+    // For `TUTTI_EVENT_BORROWED`: a `CUevent` or `cudaEvent_t` of the device.
+    size_t native;
+} tutti_event_options;
+
+typedef struct tutti_stream_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_STREAM_*`.
+    uint32_t flags;
+    // For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or 0 for
+    // its default stream.
+    size_t native;
+} tutti_stream_options;
+
+// One argument of a launch, which is copied at the call. With a size of `TUTTI_ARGUMENT_MEMORY`, `value` is
+// a `tutti_memory *`: the kernel gets its address, and the launch checks that the device can reach it.
+typedef struct tutti_argument {
+    const void *value;
+    size_t size;
+} tutti_argument;
+
+// A stream's callback. `status` is that of the work before it, with its message in `tutti_last_error`.
+// Returning anything but 0 fails the stream.
+typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 
 #define TUTTI_OK 0
 
@@ -668,6 +809,28 @@ tutti_status tutti_device_set_host(struct tutti_device *device, void *host_devic
 // The pointer that `tutti_device_set_host` set, or NULL.
 tutti_status tutti_device_get_host(const struct tutti_device *device, void **out);
 
+// Fills in `hardware`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
+tutti_status tutti_device_get_hardware(const struct tutti_device *device,
+                                       struct tutti_device_hardware *hardware);
+
+// How many of the device's `memory_bytes` are allocated through the library.
+tutti_status tutti_device_get_memory_used(const struct tutti_device *device, uint64_t *out);
+
+// Frees the idle memory, streams and events that the library keeps for reuse. It also lets go of a GPU's
+// primary context, as soon as no object uses that.
+tutti_status tutti_device_trim(struct tutti_device *device);
+
+// Lets one GPU reach another's memory directly, which speeds up copies between them. The host's own CUDA
+// code sees the change. It does nothing for other devices.
+//
+// `TUTTI_UNSUPPORTED` if the two have no link. Copies work regardless.
+tutti_status tutti_device_enable_peer_access(struct tutti_device *device, const struct tutti_device *peer);
+
+// The newest CUDA version that the driver supports, such as 12080 for 12.8.
+//
+// `TUTTI_UNSUPPORTED` if there are no CUDA devices; the message says why.
+tutti_status tutti_cuda_get_driver_version(uint32_t *out);
+
 // Creates a placement with no alternative.
 tutti_status tutti_placement_create(struct tutti_placement **out);
 
@@ -762,6 +925,144 @@ tutti_status tutti_task_add_array(tutti_task task,
 
 // Fills in `transfer`.
 tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *transfer);
+
+// Allocates `size` bytes, aligned to 256 and not cleared.
+//
+// `TUTTI_OUT_OF_RESOURCES` if the device is full. If only destroyed memory that enqueued work may still
+// use is in the way, the call first waits a few seconds for that work.
+tutti_status tutti_memory_create(struct tutti_device *device,
+                                 size_t size,
+                                 const struct tutti_memory_options *options,
+                                 struct tutti_memory **out);
+
+// Frees memory without waiting. Work that is already enqueued can still use it, also by its address.
+tutti_status tutti_memory_destroy(struct tutti_memory *memory);
+
+// The address for the device's kernels. The host may use it too if the memory is pinned or the CPU's.
+tutti_status tutti_memory_get_address(const struct tutti_memory *memory, void **out);
+
+// The size in bytes.
+tutti_status tutti_memory_get_size(const struct tutti_memory *memory, size_t *out);
+
+// The device that the memory was created for. It is lent for as long as the memory lasts.
+tutti_status tutti_memory_get_device(const struct tutti_memory *memory, struct tutti_device **out);
+
+// Creates a kernel. Without a device, an image is loaded on each GPU at its first launch there.
+tutti_status tutti_kernel_create(const struct tutti_kernel_options *options, struct tutti_kernel **out);
+
+// Destroys a kernel without waiting. Launches that are already enqueued still run.
+tutti_status tutti_kernel_destroy(struct tutti_kernel *kernel);
+
+// Loads a kernel on a device now, so that its first launch there is quick and a bad image shows early.
+tutti_status tutti_kernel_load(struct tutti_kernel *kernel, struct tutti_device *device);
+
+// Creates an event that can be recorded on the device's streams.
+tutti_status tutti_event_create(struct tutti_device *device,
+                                const struct tutti_event_options *options,
+                                struct tutti_event **out);
+
+// Destroys an event. Streams that wait for it go on waiting.
+tutti_status tutti_event_destroy(struct tutti_event *event);
+
+// Waits for the event's work, and gives the error of its stream if that failed first. With a timeout of 0
+// it is a query: `TUTTI_TIMEOUT` means not yet.
+tutti_status tutti_event_synchronize(struct tutti_event *event, uint64_t timeout_ns);
+
+// The nanoseconds from `start` to `end`: two events of one device, made with `TUTTI_EVENT_TIMING`.
+//
+// `TUTTI_INVALID_STATE` if either has never been recorded, and `TUTTI_TIMEOUT` if either is not complete.
+tutti_status tutti_event_get_elapsed(const struct tutti_event *start,
+                                     const struct tutti_event *end,
+                                     int64_t *out_ns);
+
+// The `CUevent`, which is also a `cudaEvent_t`. It lasts as long as the event, and the host may record it.
+//
+// `TUTTI_UNSUPPORTED` for other devices.
+tutti_status tutti_event_get_native(struct tutti_event *event, size_t *out);
+
+// Creates a stream. Its callbacks, and all the work of a CPU or simulated device, run on the scheduler's
+// own workers, and waiting for the scheduler or destroying it covers them.
+tutti_status tutti_stream_create(struct tutti_scheduler *scheduler,
+                                 struct tutti_device *device,
+                                 const struct tutti_stream_options *options,
+                                 struct tutti_stream **out);
+
+// Destroys a stream without waiting. Its work still runs.
+tutti_status tutti_stream_destroy(struct tutti_stream *stream);
+
+// The stream's device. It is lent for as long as the stream lasts.
+tutti_status tutti_stream_get_device(const struct tutti_stream *stream, struct tutti_device **out);
+
+// The `CUstream`, which is also a `cudaStream_t`, for the host's own launches.
+//
+// Work behind a callback, or behind a wait for the CPU, reaches the driver late, and this call waits until
+// it has. So call it again after adding a callback. It gives the stream's error if the driver would not
+// skip the host's work for it, and `TUTTI_UNSUPPORTED` for other devices.
+tutti_status tutti_stream_get_native(struct tutti_stream *stream, size_t *out);
+
+// Enqueues a kernel on a grid of blocks, each with `shared_bytes` of dynamic shared memory.
+tutti_status tutti_stream_launch(struct tutti_stream *stream,
+                                 const struct tutti_kernel *kernel,
+                                 struct tutti_dim3 grid,
+                                 struct tutti_dim3 block,
+                                 size_t shared_bytes,
+                                 const struct tutti_argument *arguments,
+                                 size_t num_arguments);
+
+// Enqueues a copy between ranges that do not overlap. Each is the device's or the host's, or one is the
+// device's and the other is on another device. A GPU's memory needs a CUDA stream.
+tutti_status tutti_stream_copy(struct tutti_stream *stream,
+                               struct tutti_memory *destination,
+                               size_t destination_offset,
+                               const struct tutti_memory *source,
+                               size_t source_offset,
+                               size_t size);
+
+// Enqueues a copy from host memory, which must stay as it is until the copy is over. On a GPU the call may
+// block unless that memory is pinned.
+tutti_status tutti_stream_copy_from_host(struct tutti_stream *stream,
+                                         struct tutti_memory *destination,
+                                         size_t destination_offset,
+                                         const void *source,
+                                         size_t size);
+
+// Enqueues a copy to host memory, which must last until the copy is over. On a GPU the call may block
+// unless that memory is pinned.
+tutti_status tutti_stream_copy_to_host(struct tutti_stream *stream,
+                                       void *destination,
+                                       const struct tutti_memory *source,
+                                       size_t source_offset,
+                                       size_t size);
+
+// Enqueues setting `count` elements of the device's memory to `value`. An element has 1, 2 or 4 bytes, and
+// `offset`, which is in bytes, is a multiple of that.
+tutti_status tutti_stream_fill(struct tutti_stream *stream,
+                               struct tutti_memory *destination,
+                               size_t offset,
+                               uint32_t value,
+                               size_t element_size,
+                               size_t count);
+
+// Has one of the scheduler's workers call `callback` exactly once, when the work so far is over, even if it
+// failed. Later work waits for it to return. It may call the library and CUDA.
+tutti_status tutti_stream_add_callback(struct tutti_stream *stream, tutti_stream_fn callback, void *arg);
+
+// For a callback or CPU kernel to call just before it returns a nonzero code: adds `reason` to the error of
+// the stream that it is about to fail.
+tutti_status tutti_set_stream_failure_reason(const char *reason);
+
+// Makes `event`, which is of the same device, stand for the work so far.
+tutti_status tutti_stream_record_event(struct tutti_stream *stream, struct tutti_event *event);
+
+// Makes later work wait for what `event`, of any device, stands for now.
+//
+// The call itself waits only if the host has the stream's native handle and the driver cannot do the
+// waiting, as for an event of the CPU.
+tutti_status tutti_stream_wait_event(struct tutti_stream *stream, const struct tutti_event *event);
+
+// Waits for the work so far, and gives the stream's error if it has failed. With a timeout of 0 it is a
+// query: `TUTTI_TIMEOUT` means not yet. `TUTTI_DEADLOCK` from the stream's own callback.
+tutti_status tutti_stream_synchronize(struct tutti_stream *stream, uint64_t timeout_ns);
 
 #ifdef __cplusplus
 }  // extern "C"

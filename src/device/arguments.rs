@@ -98,7 +98,8 @@ impl<'a> Checked<'a> {
     #[inline]
     pub fn copy_to(self, words: &mut [Word]) {
         assert_eq!(words.len(), self.words);
-        let (start, header) = (words.as_mut_ptr().cast::<MaybeUninit<u8>>(), words.as_mut_ptr().cast::<u16>());
+        let (start, header) =
+            (words.as_mut_ptr().cast::<MaybeUninit<u8>>(), words.as_mut_ptr().cast::<u16>());
         let mut end = header_bytes(self.arguments.len());
         // SAFETY: `new` measured this same layout, and the limit keeps every offset within a `u16`.
         unsafe {

@@ -1,8 +1,12 @@
 //! How enqueued work ends, and the ways of being told.
 
+use std::cell::Cell;
+use std::fmt;
+
 use crate::error::{Error, HostPointer, Status, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
+use crate::sys::thread::{PerThread, per_thread};
 
 /// An error that stays with a stream, and that everything behind it shares.
 #[derive(Clone)]
@@ -24,6 +28,25 @@ impl From<Error> for Fault {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self::new(fault.0.0, &fault.0.1)
+    }
+}
+
+/// Why the kernel or callback on this thread is about to fail.
+#[derive(Default)]
+struct Reason(Cell<Option<String>>);
+
+per_thread!(Reason);
+
+pub fn set_failure_reason(reason: Option<String>) {
+    Reason::get().0.set(reason);
+}
+
+impl Fault {
+    /// For a kernel or callback that has just returned a code on this thread.
+    #[cold]
+    pub(super) fn of_host_code(what: fmt::Arguments) -> Self {
+        let reason = Reason::get().0.take().map(|reason| format!(": {reason}"));
+        error!(DeviceError, "{what}{}", reason.unwrap_or_default()).into()
     }
 }
 
@@ -64,7 +87,7 @@ impl Callback {
     pub(super) fn run(self, so_far: Outcome) -> Outcome {
         match (self.call)(self.data, so_far) {
             0 => Ok(()),
-            code => Err(error!(DeviceError, "a stream's callback failed with code {code}").into()),
+            code => Err(Fault::of_host_code(format_args!("a stream's callback failed with code {code}"))),
         }
     }
 }

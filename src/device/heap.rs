@@ -107,7 +107,10 @@ impl Source {
                     Err(_) if patient => {}
                     Err(error) => {
                         let why = error.message();
-                        return Err(error!(OutOfResources, "{why}; {retiring} freed bytes await enqueued work"));
+                        return Err(error!(
+                            OutOfResources,
+                            "{why}; {retiring} freed bytes await enqueued work"
+                        ));
                     }
                 }
             }

@@ -102,7 +102,10 @@ impl Kernel {
 
     #[cold]
     fn refusal(&self, action: &str, device: &Device, why: &Error) -> Error {
-        Error::new(why.status(), format!("cannot {action} kernel '{}' on {device}: {}", self.name, why.message()))
+        Error::new(
+            why.status(),
+            format!("cannot {action} kernel '{}' on {device}: {}", self.name, why.message()),
+        )
     }
 }
 

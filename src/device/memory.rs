@@ -26,7 +26,8 @@ impl Memory {
     /// Memory of the device or, if `pinned`, host memory that the device can reach. It is not cleared.
     pub fn allocate(device: &Arc<Device>, size: usize, pinned: bool) -> Result<Arc<Self>> {
         ensure!(size > 0, InvalidArgument, "cannot allocate 0 bytes on {device}");
-        let source = device.context()?.map_or(Source::Host, if pinned { Source::Pinned } else { Source::Gpu });
+        let source =
+            device.context()?.map_or(Source::Host, if pinned { Source::Pinned } else { Source::Gpu });
         let refused = |why: Error| {
             let kind = if pinned { "pinned bytes for" } else { "bytes on" };
             Error::new(why.status(), format!("cannot allocate {size} {kind} {device}: {}", why.message()))
@@ -47,7 +48,12 @@ impl Memory {
     ///
     /// # Safety
     /// They are what the arguments say, for as long as any work uses them.
-    pub unsafe fn borrow(device: &Arc<Device>, address: usize, size: usize, pinned: bool) -> Result<Arc<Self>> {
+    pub unsafe fn borrow(
+        device: &Arc<Device>,
+        address: usize,
+        size: usize,
+        pinned: bool,
+    ) -> Result<Arc<Self>> {
         ensure!(
             address != 0 && size > 0 && address.checked_add(size).is_some(),
             InvalidArgument,
@@ -93,7 +99,8 @@ impl Memory {
     pub fn is_mapped_on(&self, device: &Device) -> bool {
         self.place == device.place()
             || self.pinned
-                && (device.architecture == Architecture::Cpu || self.device.architecture == Architecture::Cuda)
+                && (device.architecture == Architecture::Cpu
+                    || self.device.architecture == Architecture::Cuda)
     }
 
     /// The address of `bytes` bytes at `offset`, which a stream of `user` is about to be given.

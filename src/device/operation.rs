@@ -175,7 +175,11 @@ impl Operation {
             Argument::Memory(memory) => Some(memory),
             Argument::Value(_) => None,
         });
-        Ok(Self::new(device, Work::Launch(Launch { kernel: kernel.clone(), geometry, words, function }), memories))
+        Ok(Self::new(
+            device,
+            Work::Launch(Launch { kernel: kernel.clone(), geometry, words, function }),
+            memories,
+        ))
     }
 
     pub fn copy(device: &Device, to: Region, from: Region, bytes: usize) -> Result<Self> {
@@ -204,9 +208,12 @@ impl Operation {
         // SAFETY: the work has been checked, and `self` keeps its memory.
         unsafe {
             match &self.work {
-                Work::Launch(launch) => {
-                    cpu::launch(executor, launch.kernel.host_routine()?, &launch.geometry, &launch.arguments())
-                }
+                Work::Launch(launch) => cpu::launch(
+                    executor,
+                    launch.kernel.host_routine()?,
+                    &launch.geometry,
+                    &launch.arguments(),
+                ),
                 Work::Copy(transfer) => cpu::copy(executor, transfer),
                 Work::Fill(fill) => cpu::fill(executor, fill),
             }

@@ -104,9 +104,12 @@ impl Stream {
     #[inline]
     pub fn fill(&self, target: (&Arc<Memory>, usize), element: (u32, usize), count: usize) -> Result<()> {
         match self.direct() {
-            Some(queue) => {
-                queue.push(cpu::Step::Fill(Fill::checked(&self.device, (target.0, target.1), element, count)?))
-            }
+            Some(queue) => queue.push(cpu::Step::Fill(Fill::checked(
+                &self.device,
+                (target.0, target.1),
+                element,
+                count,
+            )?)),
             None => self.enqueue(&Operation::fill(&self.device, target, element, count)?),
         }
     }
@@ -123,7 +126,9 @@ impl Stream {
         match (&self.engine, &operation.work) {
             (Engine::Cpu(queue), Work::Launch(launch)) => {
                 let routine = launch.kernel.host_routine()?;
-                queue.launch(routine, launch.geometry, launch.words.len(), |to| to.copy_from_slice(&launch.words))
+                queue.launch(routine, launch.geometry, launch.words.len(), |to| {
+                    to.copy_from_slice(&launch.words)
+                })
             }
             (Engine::Cpu(queue), Work::Copy(transfer)) => queue.push(cpu::Step::Copy(*transfer)),
             (Engine::Cpu(queue), Work::Fill(fill)) => queue.push(cpu::Step::Fill(*fill)),
@@ -255,7 +260,11 @@ impl Stream {
     }
 
     pub(super) fn refuse_while_capturing(&self, action: &str) -> Result<()> {
-        ensure!(!self.capturing.load(Relaxed), InvalidState, "cannot {action} {self} while it is being traced");
+        ensure!(
+            !self.capturing.load(Relaxed),
+            InvalidState,
+            "cannot {action} {self} while it is being traced"
+        );
         Ok(())
     }
 }

@@ -277,7 +277,10 @@ pub unsafe extern "C" fn tutti_device_get_hardware(
 
 /// How many of the device's `memory_bytes` are allocated through the library.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_device_get_memory_used(device: *const tutti_device, out: *mut u64) -> tutti_status {
+pub unsafe extern "C" fn tutti_device_get_memory_used(
+    device: *const tutti_device,
+    out: *mut u64,
+) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(borrow(device)?.memory_used());
         Ok(())

@@ -53,7 +53,11 @@ pub unsafe extern "C" fn tutti_event_create(
         let event = if flags & TUTTI_EVENT_BORROWED != 0 {
             Event::borrow(device, timed, options.native)?
         } else {
-            ensure!(options.native == 0, InvalidArgument, "a native event is given without TUTTI_EVENT_BORROWED");
+            ensure!(
+                options.native == 0,
+                InvalidArgument,
+                "a native event is given without TUTTI_EVENT_BORROWED"
+            );
             Event::new(device, timed)?
         };
         out.write(object::publish(event));

@@ -63,9 +63,15 @@ pub(super) type Arguments<'a> = SmallVec<[Argument<'a>; 12]>;
 
 /// Converts a launch's arguments into `out`, which is empty.
 #[inline]
-pub(super) unsafe fn arguments(pointer: *const tutti_argument, count: usize, out: &mut Arguments) -> Result<()> {
+pub(super) unsafe fn arguments(
+    pointer: *const tutti_argument,
+    count: usize,
+    out: &mut Arguments,
+) -> Result<()> {
     unsafe {
-        for (index, &tutti_argument { value, size }) in convert::array(pointer, count, "arguments")?.iter().enumerate() {
+        for (index, &tutti_argument { value, size }) in
+            convert::array(pointer, count, "arguments")?.iter().enumerate()
+        {
             ensure!(!value.is_null(), InvalidArgument, "the value of argument {index} is NULL");
             out.push(match size {
                 usize::MAX => Argument::Memory(borrow(value.cast::<tutti_memory>())?),
@@ -125,7 +131,11 @@ unsafe fn gpu_code(options: &tutti_kernel_options, name: &[u8]) -> Result<Option
     unsafe {
         if native != 0 {
             ensure!(image.is_null(), InvalidArgument, "a kernel has an image or a native function, not both");
-            ensure!(!device.is_null(), InvalidArgument, "a native function needs the device that it is loaded on");
+            ensure!(
+                !device.is_null(),
+                InvalidArgument,
+                "a native function needs the device that it is loaded on"
+            );
             return Ok(Some(cuda::Function::borrow(native)));
         }
         let size = if image_size == 0 && !image.is_null() { libc::strlen(image.cast()) } else { image_size };
@@ -161,7 +171,9 @@ pub unsafe extern "C" fn tutti_kernel_create(
             parameters: (!options.parameter_sizes.is_null()).then(|| sizes.to_vec()),
             device: device.clone(),
             host: options.function.map(|function| HostCode {
-                entry: std::mem::transmute::<unsafe extern "C" fn(*const tutti_block, _) -> _, Entry>(function),
+                entry: std::mem::transmute::<unsafe extern "C" fn(*const tutti_block, _) -> _, Entry>(
+                    function,
+                ),
                 data,
                 takes_ranges: flags & TUTTI_KERNEL_BLOCK_RANGES != 0,
                 owner: Some(owner.clone()),
@@ -183,6 +195,9 @@ pub unsafe extern "C" fn tutti_kernel_destroy(kernel: *mut tutti_kernel) -> tutt
 
 /// Loads a kernel on a device now, so that its first launch there is quick and a bad image shows early.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_kernel_load(kernel: *mut tutti_kernel, device: *mut tutti_device) -> tutti_status {
+pub unsafe extern "C" fn tutti_kernel_load(
+    kernel: *mut tutti_kernel,
+    device: *mut tutti_device,
+) -> tutti_status {
     guard(|| unsafe { borrow(kernel)?.load(borrow(device)?) })
 }

@@ -52,7 +52,8 @@ pub unsafe extern "C" fn tutti_memory_create(
     out: *mut *mut tutti_memory,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (device, options, out) = (borrow(device)?.clone(), convert::options(options)?, output(out, "out")?);
+        let (device, options, out) =
+            (borrow(device)?.clone(), convert::options(options)?, output(out, "out")?);
         let known = TUTTI_MEMORY_PINNED | TUTTI_MEMORY_BORROWED;
         let flags = convert::flags(options.flags, known, tutti_memory_options::NAME)?;
         let (pinned, address) = (flags & TUTTI_MEMORY_PINNED != 0, options.address.expose_provenance());
@@ -75,7 +76,10 @@ pub unsafe extern "C" fn tutti_memory_destroy(memory: *mut tutti_memory) -> tutt
 
 /// The address for the device's kernels. The host may use it too if the memory is pinned or the CPU's.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_memory_get_address(memory: *const tutti_memory, out: *mut *mut c_void) -> tutti_status {
+pub unsafe extern "C" fn tutti_memory_get_address(
+    memory: *const tutti_memory,
+    out: *mut *mut c_void,
+) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(std::ptr::with_exposed_provenance_mut(borrow(memory)?.address()));
         Ok(())

@@ -1,6 +1,6 @@
 //! `tutti_stream`.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 use super::convert::{self, Growable, output};
 use super::device::{tutti_device, tutti_dim3};
@@ -11,7 +11,7 @@ use super::object::{Opaque, borrow};
 use super::scheduler::tutti_scheduler;
 use super::shared::{self, Shared};
 use super::status::{guard, tutti_status};
-use crate::device::{Callback, Facade, Outcome, Region, Stream};
+use crate::device::{Callback, Facade, Outcome, Region, Stream, set_failure_reason};
 use crate::error::{HostPointer, ensure, error};
 use crate::executor::Deadline;
 use crate::sync::Arc;
@@ -70,10 +70,15 @@ pub unsafe extern "C" fn tutti_stream_create(
     guard(|| unsafe {
         let (executor, device) = (borrow(scheduler)?, borrow(device)?);
         let (options, out) = (convert::options(options)?, output(out, "out")?);
-        let stream = if convert::flags(options.flags, TUTTI_STREAM_BORROWED, tutti_stream_options::NAME)? != 0 {
+        let stream = if convert::flags(options.flags, TUTTI_STREAM_BORROWED, tutti_stream_options::NAME)? != 0
+        {
             Stream::borrow(device, executor, options.native)?
         } else {
-            ensure!(options.native == 0, InvalidArgument, "a native stream is given without TUTTI_STREAM_BORROWED");
+            ensure!(
+                options.native == 0,
+                InvalidArgument,
+                "a native stream is given without TUTTI_STREAM_BORROWED"
+            );
             Stream::new(device, executor)?
         };
         out.write(shared::give(stream));
@@ -89,7 +94,10 @@ pub unsafe extern "C" fn tutti_stream_destroy(stream: *mut tutti_stream) -> tutt
 
 /// The stream's device. It is lent for as long as the stream lasts.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_stream_get_device(stream: *const tutti_stream, out: *mut *mut tutti_device) -> tutti_status {
+pub unsafe extern "C" fn tutti_stream_get_device(
+    stream: *const tutti_stream,
+    out: *mut *mut tutti_device,
+) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(shared::lend(borrow(stream)?.device()));
         Ok(())
@@ -205,13 +213,27 @@ pub unsafe extern "C" fn tutti_stream_add_callback(
 
     guard(|| unsafe {
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "the callback is NULL"))?;
-        borrow(stream)?.add_callback(Callback { call, data: [callback as *mut c_void, arg].map(HostPointer::new) })
+        borrow(stream)?
+            .add_callback(Callback { call, data: [callback as *mut c_void, arg].map(HostPointer::new) })
+    })
+}
+
+/// For a callback or CPU kernel to call just before it returns a nonzero code: adds `reason` to the error of
+/// the stream that it is about to fail.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_set_stream_failure_reason(reason: *const c_char) -> tutti_status {
+    guard(|| unsafe {
+        set_failure_reason(convert::text(reason).map(Into::into));
+        Ok(())
     })
 }
 
 /// Makes `event`, which is of the same device, stand for the work so far.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_stream_record_event(stream: *mut tutti_stream, event: *mut tutti_event) -> tutti_status {
+pub unsafe extern "C" fn tutti_stream_record_event(
+    stream: *mut tutti_stream,
+    event: *mut tutti_event,
+) -> tutti_status {
     guard(|| unsafe { borrow(event)?.clone().record(&borrow(stream)?.clone()) })
 }
 
@@ -220,13 +242,19 @@ pub unsafe extern "C" fn tutti_stream_record_event(stream: *mut tutti_stream, ev
 /// The call itself waits only if the host has the stream's native handle and the driver cannot do the
 /// waiting, as for an event of the CPU.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_stream_wait_event(stream: *mut tutti_stream, event: *const tutti_event) -> tutti_status {
+pub unsafe extern "C" fn tutti_stream_wait_event(
+    stream: *mut tutti_stream,
+    event: *const tutti_event,
+) -> tutti_status {
     guard(|| unsafe { borrow(event)?.hold_up(&borrow(stream)?.clone()) })
 }
 
 /// Waits for the work so far, and gives the stream's error if it has failed. With a timeout of 0 it is a
 /// query: `TUTTI_TIMEOUT` means not yet. `TUTTI_DEADLOCK` from the stream's own callback.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_stream_synchronize(stream: *mut tutti_stream, timeout_ns: u64) -> tutti_status {
+pub unsafe extern "C" fn tutti_stream_synchronize(
+    stream: *mut tutti_stream,
+    timeout_ns: u64,
+) -> tutti_status {
     guard(|| unsafe { borrow(stream)?.clone().synchronize(Deadline::from_timeout(timeout_ns)) })
 }

@@ -68,7 +68,11 @@ pub unsafe fn launch(
             // SAFETY: the caller's contract.
             unsafe { routine.run(geometry, blocks, shared, arguments.get().cast()) }
         };
-        if geometry.shared_bytes == 0 { run(std::ptr::null_mut()) } else { with_scratch(geometry.shared_bytes, run) }
+        if geometry.shared_bytes == 0 {
+            run(std::ptr::null_mut())
+        } else {
+            with_scratch(geometry.shared_bytes, run)
+        }
     })
 }
 
@@ -106,7 +110,8 @@ impl Routine {
         if blocks.start > 0 {
             let (width, height) = (u64::from(grid.x), u64::from(grid.y));
             let row = blocks.start / width;
-            block.index = Dim3::new((blocks.start % width) as u32, (row % height) as u32, (row / height) as u32);
+            block.index =
+                Dim3::new((blocks.start % width) as u32, (row % height) as u32, (row / height) as u32);
         }
         while left > 0 {
             if self.code.takes_ranges {
@@ -129,6 +134,7 @@ impl Routine {
 
     #[cold]
     fn failure(&self, code: i32, Dim3 { x, y, z }: Dim3) -> Fault {
-        error!(DeviceError, "kernel '{}' failed with code {code} in block ({x}, {y}, {z})", self.name).into()
+        let name = &self.name;
+        Fault::of_host_code(format_args!("kernel '{name}' failed with code {code} in block ({x}, {y}, {z})"))
     }
 }

@@ -26,7 +26,11 @@ use crate::tuning::KEPT_STREAM_STEPS;
 
 pub enum Step {
     /// Its arguments are the batch's next `words`.
-    Launch { routine: RoutinePointer, geometry: Geometry, words: u16 },
+    Launch {
+        routine: RoutinePointer,
+        geometry: Geometry,
+        words: u16,
+    },
     Copy(Transfer),
     Fill(Fill),
     Callback(Callback),
@@ -137,7 +141,9 @@ impl Queue {
 
     pub fn wait(self: &Arc<Self>, mark: &Mark) -> Result<()> {
         match &mark.0 {
-            Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) || matches!(point.poll(), Some(Ok(()))) => Ok(()),
+            Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) || matches!(point.poll(), Some(Ok(()))) => {
+                Ok(())
+            }
             _ => self.push(Step::Wait(mark.clone())),
         }
     }
@@ -282,7 +288,8 @@ impl Batch {
 impl Backlog for Queue {
     fn unfinished(self: Arc<Self>) -> Option<Mark> {
         let position = self.position();
-        (self.progress.done() < position).then(|| Mark(Kind::Cpu(Point { queue: self, position, time: None })))
+        (self.progress.done() < position)
+            .then(|| Mark(Kind::Cpu(Point { queue: self, position, time: None })))
     }
 }
 
@@ -313,7 +320,9 @@ impl Point {
     }
 
     pub fn unwatch(&self, waker: &Waker) {
-        self.queue.progress.unwatch(|other| matches!(other, Watcher::Wake(other) if other.data() == waker.data()));
+        self.queue
+            .progress
+            .unwatch(|other| matches!(other, Watcher::Wake(other) if other.data() == waker.data()));
     }
 
     pub(in crate::device) fn runner(&self) -> &Runner {

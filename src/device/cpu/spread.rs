@@ -96,7 +96,8 @@ impl Spread {
         let start = Instant::now();
         while !self.is_set() {
             // A refused or interrupted sleep changes nothing: the body has to outlive the helpers' use.
-            if start.elapsed() < BLOCK_JOIN_SPIN || sleep(self, Awaited::Other, &mut Deadline::Never).is_err() {
+            if start.elapsed() < BLOCK_JOIN_SPIN || sleep(self, Awaited::Other, &mut Deadline::Never).is_err()
+            {
                 std::thread::yield_now();
             }
         }

@@ -5,7 +5,8 @@ use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUctx_st, CUevent_st, CUresult, CUstream, CUstream_flags, CUstream_st,
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUctx_st, CUevent_st, CUresult, CUstream,
+    CUstream_flags, CUstream_st,
 };
 
 use super::driver::{Api, Code, SUCCESS, call, is_sticky};
@@ -58,7 +59,10 @@ pub struct Current {
 impl Current {
     /// # Safety
     /// `context` is one of the driver's.
-    pub(super) unsafe fn enter(driver: &'static Driver, context: CUcontext) -> Result<Self, (Code, &'static str)> {
+    pub(super) unsafe fn enter(
+        driver: &'static Driver,
+        context: CUcontext,
+    ) -> Result<Self, (Code, &'static str)> {
         let mut current = null_mut();
         // SAFETY: the caller's contract.
         unsafe {
@@ -85,14 +89,17 @@ impl Drop for Current {
 impl Context {
     /// The context of a CUDA device.
     pub fn of(device: &Device) -> Result<Arc<Self>> {
-        device.context()?.ok_or_else(|| error!(Unsupported, "{device} has no native handles; only CUDA devices do"))
+        device
+            .context()?
+            .ok_or_else(|| error!(Unsupported, "{device} has no native handles; only CUDA devices do"))
     }
 
     pub(super) fn retain(gpu: &'static Gpu) -> Result<Arc<Self>> {
         let mut raw = null_mut();
         // SAFETY: it writes one handle.
-        unsafe { call!(gpu.driver, cuDevicePrimaryCtxRetain(&mut raw, gpu.handle)) }
-            .map_err(|why| Error::new(why.status(), format!("cannot open {}: {}", gpu.device, why.message())))?;
+        unsafe { call!(gpu.driver, cuDevicePrimaryCtxRetain(&mut raw, gpu.handle)) }.map_err(|why| {
+            Error::new(why.status(), format!("cannot open {}: {}", gpu.device, why.message()))
+        })?;
         let context = Arc::new(Self {
             gpu,
             raw: Handle(raw),
@@ -143,7 +150,8 @@ impl Context {
         let device = &self.gpu.device;
         if is_sticky(code) {
             let what = self.driver().describe(code);
-            let fault = || error!(DeviceError, "{device} has failed with {what}, and can do no more work").into();
+            let fault =
+                || error!(DeviceError, "{device} has failed with {what}, and can do no more work").into();
             return self.fault.get_or_init(fault).clone().into();
         }
         let why = self.driver().error(code, call);
@@ -177,7 +185,12 @@ impl Context {
     pub(in crate::device) fn allocate_pinned(&self, bytes: usize) -> Result<usize> {
         let (_current, mut start) = (self.enter()?, null_mut());
         // SAFETY: it writes one address.
-        unsafe { call!(self, cuMemHostAlloc(&mut start, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)) }?;
+        unsafe {
+            call!(
+                self,
+                cuMemHostAlloc(&mut start, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
+            )
+        }?;
         Ok(start.expose_provenance())
     }
 
@@ -208,7 +221,10 @@ impl Context {
         // SAFETY: all of these were made here, and have just been taken out of their pools.
         unsafe {
             streams.into_iter().for_each(|stream| self.dispose(|api| (api.cuStreamDestroy_v2)(stream.0)));
-            events.into_iter().flatten().for_each(|event| self.dispose(|api| (api.cuEventDestroy_v2)(event.0)));
+            events
+                .into_iter()
+                .flatten()
+                .for_each(|event| self.dispose(|api| (api.cuEventDestroy_v2)(event.0)));
             self.heap.drain().for_each(|address| self.free(address));
             self.pinned_heap.drain().for_each(|address| self.free_pinned(address));
         }

@@ -57,7 +57,8 @@ impl NativeEvent {
         let (_current, relay) = (context.enter()?, context.create_stream()?);
         // SAFETY: both events are alive, and a stream may be destroyed while it has work.
         unsafe {
-            let result = call!(context, cuStreamWaitEvent(relay, other.raw(), 0)).and_then(|()| self.record(relay));
+            let result =
+                call!(context, cuStreamWaitEvent(relay, other.raw(), 0)).and_then(|()| self.record(relay));
             context.dispose(|api| (api.cuStreamDestroy_v2)(relay));
             result
         }

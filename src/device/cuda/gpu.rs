@@ -71,7 +71,8 @@ impl Gpu {
         let read = |attribute| {
             let mut value = 0;
             // SAFETY: it writes one integer.
-            unsafe { call!(driver, cuDeviceGetAttribute(&mut value, attribute, handle)) }.map(|()| value as u32)
+            unsafe { call!(driver, cuDeviceGetAttribute(&mut value, attribute, handle)) }
+                .map(|()| value as u32)
         };
         let read3 = |x, y, z| -> Result<_> { Ok(Dim3::new(read(x)?, read(y)?, read(z)?)) };
         let hardware = Hardware {

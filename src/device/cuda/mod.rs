@@ -18,7 +18,6 @@ pub use cudarc::driver::sys::CUstream;
 
 pub use self::context::{Context, Current};
 pub use self::driver::Driver;
-#[allow(unused_imports)]
 pub(crate) use self::driver::entry_points;
 pub(super) use self::event::NativeEvent;
 pub(super) use self::gpu::Gpu;

@@ -61,15 +61,20 @@ impl Module {
             return Ok(module.raw);
         }
         let (mut raw, mut log) = (null_mut(), [0_u8; 4096]);
-        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut options =
+            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().cast::<c_void>(), without_provenance_mut(log.len() - 1)];
         let image = self.image.as_ptr().cast();
         // SAFETY: the image is terminated, and the options describe `log`.
-        unsafe { call!(context, cuModuleLoadDataEx(&mut raw, image, 2, options.as_mut_ptr(), values.as_mut_ptr())) }
-            .map_err(|why| match CStr::from_bytes_until_nul(&log).unwrap_or_default() {
-                log if log.is_empty() => why,
-                log => Error::new(why.status(), format!("{}: {}", why.message(), log.to_string_lossy().trim_end())),
-            })?;
+        unsafe {
+            call!(context, cuModuleLoadDataEx(&mut raw, image, 2, options.as_mut_ptr(), values.as_mut_ptr()))
+        }
+        .map_err(|why| match CStr::from_bytes_until_nul(&log).unwrap_or_default() {
+            log if log.is_empty() => why,
+            log => {
+                Error::new(why.status(), format!("{}: {}", why.message(), log.to_string_lossy().trim_end()))
+            }
+        })?;
         loaded.push(Arc::new(LoadedModule { context: context.clone(), raw: Handle(raw) }));
         Ok(Handle(raw))
     }
@@ -156,7 +161,8 @@ impl Loaded {
         let mut allowed = self.allowed_shared.lock();
         if bytes > *allowed {
             // To the limit, since other kernels can share the function and must not lower it again.
-            let (attribute, most) = (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, self.limits.shared_bytes);
+            let (attribute, most) =
+                (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, self.limits.shared_bytes);
             let _current = self.context.enter()?;
             // SAFETY: the function is loaded.
             unsafe { call!(self.context, cuFuncSetAttribute(self.raw(), attribute, most as i32)) }?;

@@ -49,7 +49,9 @@ impl Upstream {
     pub fn add(&mut self, point: &Point, context: &Arc<Context>) {
         let Some(Submission { event: Some(event), upstream, .. }) = point.submission.get() else { return };
         let own = Source { stream: point.stream.clone(), position: point.position, event: event.clone() };
-        for source in upstream.0.iter().chain([&own]).filter(|source| !Arc::ptr_eq(&source.event.context, context)) {
+        for source in
+            upstream.0.iter().chain([&own]).filter(|source| !Arc::ptr_eq(&source.event.context, context))
+        {
             match self.0.iter_mut().find(|other| Arc::ptr_eq(&other.stream, &source.stream)) {
                 Some(other) if other.position < source.position => *other = source.clone(),
                 Some(_) => {}

@@ -140,7 +140,9 @@ impl Queue {
         } else {
             let (context, operation) = (self.context.clone(), operation.clone());
             // SAFETY: as above.
-            state.held.push_back(Step::Native(Box::new(move |raw| unsafe { submit(&context, raw, &operation) })));
+            state
+                .held
+                .push_back(Step::Native(Box::new(move |raw| unsafe { submit(&context, raw, &operation) })));
         }
         state.advance();
         Ok(())
@@ -392,7 +394,8 @@ impl Queue {
     fn is_capturing(&self) -> bool {
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
         // SAFETY: the stream is alive, and the status is an integer of that size.
-        self.context.dispose(|api| unsafe { (api.cuStreamIsCapturing)(self.raw.0, (&raw mut status).cast()) });
+        self.context
+            .dispose(|api| unsafe { (api.cuStreamIsCapturing)(self.raw.0, (&raw mut status).cast()) });
         status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32
     }
 }

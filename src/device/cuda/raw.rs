@@ -62,12 +62,18 @@ pub unsafe fn busy_sleep(ordinal: u32, mut cycles: u64, stream: usize) -> Result
     let kernel = match KERNEL.get().get() {
         Some(kernel) => kernel,
         None => {
-            let kernel = Function::in_module(Module::new(include_bytes!("busy_sleep.ptx")), b"tutti_busy_sleep")?;
+            let kernel =
+                Function::in_module(Module::new(include_bytes!("busy_sleep.ptx")), b"tutti_busy_sleep")?;
             KERNEL.get().get_or_init(|| kernel)
         }
     };
     let (context, function) = (gpu.context()?, kernel.on(&gpu.device)?.raw());
     let (_current, mut arguments) = (context.enter()?, [(&raw mut cycles).cast()]);
     // SAFETY: the module's contract, and the kernel takes one 64-bit integer.
-    unsafe { call!(context, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, handle(stream), arguments.as_mut_ptr(), null_mut())) }
+    unsafe {
+        call!(
+            context,
+            cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, handle(stream), arguments.as_mut_ptr(), null_mut())
+        )
+    }
 }

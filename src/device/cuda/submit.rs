@@ -36,7 +36,17 @@ unsafe fn launch(context: &Context, stream: CUstream, launch: &Launch) -> Result
         call!(
             context,
             cuLaunchKernel(
-                function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream, arguments, null_mut()
+                function,
+                grid.x,
+                grid.y,
+                grid.z,
+                block.x,
+                block.y,
+                block.z,
+                shared_bytes,
+                stream,
+                arguments,
+                null_mut()
             )
         )
     }
@@ -48,9 +58,13 @@ unsafe fn copy(context: &Context, stream: CUstream, transfer: &Transfer) -> Resu
     // SAFETY: the contract of `submit`.
     unsafe {
         match (to.gpu, from.gpu) {
-            (Some(_), None) => call!(context, cuMemcpyHtoDAsync_v2(target, pointer(from.value), bytes, stream)),
+            (Some(_), None) => {
+                call!(context, cuMemcpyHtoDAsync_v2(target, pointer(from.value), bytes, stream))
+            }
             (None, Some(_)) => call!(context, cuMemcpyDtoHAsync_v2(pointer(to.value), source, bytes, stream)),
-            (Some(to), Some(from)) if to == from => call!(context, cuMemcpyDtoDAsync_v2(target, source, bytes, stream)),
+            (Some(to), Some(from)) if to == from => {
+                call!(context, cuMemcpyDtoDAsync_v2(target, source, bytes, stream))
+            }
             (Some(to), Some(from)) => {
                 let (to, from) = (Gpu::get(to)?.context()?, Gpu::get(from)?.context()?);
                 call!(context, cuMemcpyPeerAsync(target, to.raw(), source, from.raw(), bytes, stream))
