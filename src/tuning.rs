@@ -72,6 +72,35 @@ pub const COPY_STRAGGLER_SPIN: Duration = Duration::from_micros(100);
 /// Transfers from this size on bypass the cache, which would not keep their result for its reader anyway.
 pub const COPY_STREAMING_BYTES: usize = 8 << 20;
 
+/// Within a batch of that size, shorter entries still use the cache: streaming ends with a costly fence.
+pub const SHORTEST_STREAM_BYTES: usize = 16 << 10;
+
+/// Smaller transfers are done by the thread that submits them. Handing one to a worker and waking its
+/// waiter costs tens of microseconds, which a second thread wins back only from about this size on.
+pub const COPY_OFFLOAD_BYTES: usize = 4 << 20;
+
+pub const MAX_BATCH_ENTRIES: usize = 1 << 20;
+
+// The DSA constants are estimates: none has been measured on a device.
+
+/// Where the CPU may stand in, smaller transfers do not repay a task and a trip to the device.
+pub const DSA_OFFLOAD_BYTES: usize = 64 << 10;
+
+/// The most that one descriptor moves, and so the most that one page fault leaves to the CPU.
+pub const DSA_PIECE_BYTES: usize = 2 << 20;
+
+/// The most descriptors that one task has in flight.
+pub const DSA_WINDOW: usize = 32;
+
+/// How long a task polls the device before it lets other tasks run.
+pub const DSA_POLL: Duration = Duration::from_micros(20);
+
+/// How often a piece is offered to full queues before the CPU may stand in.
+pub const DSA_RETRIES: u32 = 256;
+
+/// How long a device may make no progress, unless the host chooses.
+pub const DEFAULT_DSA_TIMEOUT: Duration = Duration::from_secs(10);
+
 pub const MAX_ALTERNATIVES: usize = 4096;
 pub const MAX_TASK_DEVICES: usize = 256;
 pub const MAX_TASK_ARRAYS: usize = 65_536;

@@ -40,6 +40,9 @@
 // The largest `tutti_task_options.arg_size`.
 #define TUTTI_MAX_ARG_SIZE 56
 
+// Lets the automatic path use DSA. The CPU then does whatever the device refuses or gets wrong.
+#define TUTTI_COPY_ENGINE_ALLOW_HARDWARE 1
+
 // The device runs on the CPU but has memory of its own, as a GPU does.
 #define TUTTI_DEVICE_SIMULATED 1
 
@@ -71,6 +74,9 @@ typedef struct tutti_barrier tutti_barrier;
 // A body's view of its task. It lasts until the body returns. Any thread may use its getters; the other
 // calls are for the body's own thread.
 typedef struct tutti_context tutti_context;
+
+// Copies and fills host memory, on a scheduler's workers or on Intel's Data Streaming Accelerator (DSA).
+typedef struct tutti_copy_engine tutti_copy_engine;
 
 // The CPU, a GPU or a simulated device. It belongs to no scheduler. One device always has one pointer.
 typedef struct tutti_device tutti_device;
@@ -206,6 +212,78 @@ typedef struct tutti_failure {
     // What the body of `root` returned, or 0.
     int32_t code;
 } tutti_failure;
+
+// What moves the bytes: one of `TUTTI_COPY_PATH_*`.
+typedef int32_t tutti_copy_path;
+
+typedef struct tutti_copy_engine_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_COPY_ENGINE_*`.
+    uint32_t flags;
+    tutti_copy_path path;
+    // The most threads that work on one submission. 0 means 16. The scheduler's workers are the limit.
+    uint32_t max_threads;
+    // A smaller submission is done before its call returns, unless it has to wait for a dependency.
+    // 1 sends everything to the workers or the device; 0 means a size that suits the path.
+    uint64_t offload_size;
+    // How long DSA may make no progress before the task fails. 0 means 10 seconds.
+    uint64_t hardware_timeout_ns;
+} tutti_copy_engine_options;
+
+// What is in effect. Set `struct_size` before passing it.
+typedef struct tutti_copy_engine_properties {
+    uint32_t struct_size;
+    // Software or hardware, never automatic.
+    tutti_copy_path path;
+    uint32_t max_threads;
+    // The DSA work queues that the engine has opened.
+    uint32_t num_queues;
+    uint64_t offload_size;
+    // The path in words, and why any hardware that was allowed is not used. Lasts as long as the engine.
+    const char *description;
+} tutti_copy_engine_properties;
+
+// What became of the work that was meant for DSA. Set `struct_size` before passing it.
+typedef struct tutti_copy_engine_statistics {
+    uint32_t struct_size;
+    uint32_t reserved;
+    // Written by the device.
+    uint64_t hardware_bytes;
+    // Written by the CPU in its place.
+    uint64_t fallback_bytes;
+    // How often a work queue did not take a descriptor.
+    uint64_t num_retries;
+    uint64_t num_page_faults;
+    // Descriptors that the device completed with any other error.
+    uint64_t num_errors;
+} tutti_copy_engine_statistics;
+
+// What an entry of a batch does: one of `TUTTI_COPY_ENTRY_*`.
+typedef int32_t tutti_copy_entry_kind;
+
+// An entry of a batch. Its fields are the arguments of `tutti_copy_engine_submit_copy` or
+// `tutti_copy_engine_submit_fill`; those that its kind has no use for are ignored.
+typedef struct tutti_copy_entry {
+    tutti_copy_entry_kind kind;
+    uint32_t pattern_size;
+    void *destination;
+    const void *source;
+    uint64_t pattern;
+    size_t size;
+} tutti_copy_entry;
+
+// What took effect of a request to place memory or a thread. Set `struct_size` before passing it.
+typedef struct tutti_numa_placement {
+    uint32_t struct_size;
+    // The node of all the pages, or of all the thread's CPUs. -1 if they are on several, or it is unknown.
+    int32_t node;
+    // The thread's CPU if it has only one, else -1.
+    int32_t cpu;
+    // How many CPUs the thread may run on. 0 for memory.
+    uint32_t num_cpus;
+    // NULL if the request was met, else why not. It lasts until the thread's next placement.
+    const char *shortfall;
+} tutti_numa_placement;
 
 // The kind of code that a device runs.
 typedef int32_t tutti_architecture;
@@ -476,6 +554,22 @@ typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 #define TUTTI_READINESS_COMPUTE_RUNNABLE 4
 
 #define TUTTI_READINESS_RUNNABLE 5
+
+// Software, unless `TUTTI_COPY_ENGINE_ALLOW_HARDWARE` is set and a work queue can be used.
+#define TUTTI_COPY_PATH_AUTOMATIC 0
+
+// The CPU.
+#define TUTTI_COPY_PATH_SOFTWARE 1
+
+// DSA. The CPU finishes after a page fault; any other trouble with the device fails the task.
+#define TUTTI_COPY_PATH_HARDWARE 2
+
+#define TUTTI_COPY_ENTRY_COPY 0
+
+#define TUTTI_COPY_ENTRY_FILL 1
+
+// All entries before it finish before any after it starts.
+#define TUTTI_COPY_ENTRY_FENCE 2
 
 #define TUTTI_ARCHITECTURE_CPU 0
 
@@ -781,6 +875,98 @@ tutti_status tutti_worker_continue_after(struct tutti_worker *worker,
 // The worker gets no more tasks, and its waits return. A task that the host has taken must still be
 // cleaned up; one that it has not goes to another worker.
 tutti_status tutti_worker_stop(struct tutti_worker *worker);
+
+// Creates an engine whose work is done by, and counts among the tasks of, `scheduler`.
+//
+// `TUTTI_UNSUPPORTED` for the hardware path if no work queue can be used; the message says why.
+tutti_status tutti_copy_engine_create(struct tutti_scheduler *scheduler,
+                                      const struct tutti_copy_engine_options *options,
+                                      struct tutti_copy_engine **out);
+
+// Destroys an engine. What has been submitted goes on.
+tutti_status tutti_copy_engine_destroy(struct tutti_copy_engine *engine);
+
+// Says which path and limits are in effect.
+tutti_status tutti_copy_engine_get_properties(const struct tutti_copy_engine *engine,
+                                              struct tutti_copy_engine_properties *properties);
+
+// Says what the hardware has done so far. All is 0 on the software path.
+tutti_status tutti_copy_engine_get_statistics(const struct tutti_copy_engine *engine,
+                                              struct tutti_copy_engine_statistics *statistics);
+
+// Copies `size` bytes between ranges that do not overlap, once all `dependencies` have succeeded.
+//
+// `*out` is a task like one from `tutti_spawn`: wait for it, depend on it, cancel it or ignore it. `out`
+// may be NULL. Leave the memory alone until the task has ended. Submissions that are done before their
+// call returns may share one handle. `TUTTI_INVALID_STATE` once the scheduler has stopped.
+tutti_status tutti_copy_engine_submit_copy(struct tutti_copy_engine *engine,
+                                           void *destination,
+                                           const void *source,
+                                           size_t size,
+                                           const tutti_task *dependencies,
+                                           size_t num_dependencies,
+                                           tutti_task *out);
+
+// Fills `size` bytes with an integer of `pattern_size` bytes, 1, 2, 4 or 8: the low ones of `pattern`.
+// `size` is a multiple of that, and the destination needs no alignment. The rest is as for a copy.
+tutti_status tutti_copy_engine_submit_fill(struct tutti_copy_engine *engine,
+                                           void *destination,
+                                           uint64_t pattern,
+                                           uint32_t pattern_size,
+                                           size_t size,
+                                           const tutti_task *dependencies,
+                                           size_t num_dependencies,
+                                           tutti_task *out);
+
+// Submits copies, fills and fences as one task. The rest is as for a copy.
+//
+// Entries with no fence between them run in any order, so none may write what another reads or writes.
+// A batch with such a pair, or with a bad entry, is refused whole, and the message gives their indices.
+tutti_status tutti_copy_engine_submit_batch(struct tutti_copy_engine *engine,
+                                            const struct tutti_copy_entry *entries,
+                                            size_t num_entries,
+                                            const tutti_task *dependencies,
+                                            size_t num_dependencies,
+                                            tutti_task *out);
+
+// Lists the numbers of the machine's NUMA nodes, which may have gaps. A machine without NUMA has node 0.
+// Writes up to `capacity` of them, and how many there are unless `out_count` is NULL.
+tutti_status tutti_numa_get_nodes(int32_t *out, size_t capacity, size_t *out_count);
+
+// Lists a node's CPUs in the same way, whether this process may use them or not. A node may have none.
+tutti_status tutti_numa_get_cpus(int32_t node, int32_t *out, size_t capacity, size_t *out_count);
+
+// How many bytes of memory a node has, used or not. A node may have none.
+tutti_status tutti_numa_get_memory_size(int32_t node, uint64_t *out);
+
+// The node that holds the page at `address`.
+//
+// `TUTTI_INVALID_STATE` if the page has not been written yet, `TUTTI_UNSUPPORTED` if the kernel will not say.
+tutti_status tutti_numa_get_node_of(const void *address, int32_t *out);
+
+// Allocates `size` bytes on a node: zeroed, aligned to a page, and with every page present.
+//
+// If the node is full or has no memory, or the kernel refuses, the memory is elsewhere and the call still
+// succeeds. `placement`, which may be NULL, says where it is.
+tutti_status tutti_numa_allocate(int32_t node,
+                                 size_t size,
+                                 void **out,
+                                 struct tutti_numa_placement *placement);
+
+// Frees memory from `tutti_numa_allocate`, at once: no copy may still be using it. NULL is ignored.
+tutti_status tutti_numa_free(void *memory);
+
+// Pins the calling thread to a CPU. Threads and schedulers that it creates afterwards inherit that.
+//
+// A thread never gets a CPU that it did not have before it was first pinned: it gets a near one instead,
+// and the call still succeeds. `placement`, which may be NULL, says which.
+tutti_status tutti_numa_pin_to_cpu(int32_t cpu, struct tutti_numa_placement *placement);
+
+// Likewise pins the calling thread to its CPUs on a node, or on the nearest node where it has any.
+tutti_status tutti_numa_pin_to_node(int32_t node, struct tutti_numa_placement *placement);
+
+// Gives the calling thread back the CPUs that it had before it was first pinned. `placement` may be NULL.
+tutti_status tutti_numa_unpin(struct tutti_numa_placement *placement);
 
 // How many real devices of an architecture there are: 1 for the CPU, and 0 for CUDA without a driver.
 tutti_status tutti_device_get_count(tutti_architecture architecture, uint32_t *out);

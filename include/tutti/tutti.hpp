@@ -7,7 +7,9 @@
 
 #include <tutti/cpp/barrier.hpp>
 #include <tutti/cpp/context.hpp>
+#include <tutti/cpp/copy_engine.hpp>
 #include <tutti/cpp/error.hpp>
+#include <tutti/cpp/numa.hpp>
 #include <tutti/cpp/scheduler.hpp>
 #include <tutti/cpp/space.hpp>
 #include <tutti/cpp/task.hpp>

@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use super::Transfer;
 use super::stream::Stores;
-use super::transfer::Source;
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock, Parker};
 use crate::sys::numa::{self, Node, Topology};
 use crate::tuning::{
     COPY_BYTES_A_THREAD, COPY_CHUNK_BYTES, COPY_STRAGGLER_SPIN, COPY_STREAMING_BYTES, DEFAULT_COPY_THREADS,
+    SHORTEST_STREAM_BYTES,
 };
 
 /// Runs `transfer` to its end, with the help of idle workers if it is large.
@@ -76,6 +76,7 @@ struct Progress {
 
 impl Work {
     fn new(transfers: &[Transfer]) -> Self {
+        let node = transfers.iter().max_by_key(|transfer| transfer.bytes()).and_then(Transfer::node);
         let mut bytes = 0;
         let ends = transfers.iter().map(|transfer| {
             bytes += transfer.bytes();
@@ -86,7 +87,7 @@ impl Work {
             ends: ends.collect(),
             bytes,
             stores: (bytes >= COPY_STREAMING_BYTES).then(Stores::best),
-            home: transfers.iter().max_by_key(|transfer| transfer.bytes()).and_then(home_of),
+            home: node.and_then(|node| Topology::get().nearest(node, |node| !node.cpus.is_empty())),
             progress: Lock::default(),
             all_left: Parker::default(),
         }
@@ -95,7 +96,8 @@ impl Work {
     /// Runs chunks until none is left. A helper that comes late touches none of the host's memory.
     fn take_part(&self) {
         let mut next = self.next_chunk(false);
-        let home = self.home.filter(|_| next.is_some());
+        // Only the library's own threads are moved: the host's may be watched, or set from elsewhere.
+        let home = self.home.filter(|_| next.is_some() && Executor::owns_this_thread());
         let _visit = home.and_then(numa::Visit::to);
         while let Some(chunk) = next {
             self.run_chunk(&chunk);
@@ -124,24 +126,9 @@ impl Work {
             }
             let part = transfer.part(chunk.start.max(start) - start..chunk.end.min(end) - start);
             match self.stores {
-                // The fence after streaming stores costs more than they save on a short transfer.
-                Some(stores) if transfer.bytes() >= COPY_CHUNK_BYTES / 16 => stores.run(&part),
+                Some(stores) if transfer.bytes() >= SHORTEST_STREAM_BYTES => stores.run(&part),
                 _ => part.run_here(),
             }
         }
     }
-}
-
-/// The node with CPUs that is nearest to the destination, or to the source while the destination has no
-/// pages yet.
-fn home_of(transfer: &Transfer) -> Option<&'static Node> {
-    let topology = Topology::get();
-    if topology.nodes().len() < 2 {
-        return None;
-    }
-    let node = numa::node_of(transfer.destination()).ok().or_else(|| match transfer.source() {
-        Source::Memory(source) => numa::node_of(source).ok(),
-        Source::Pattern(_) => None,
-    })?;
-    topology.nearest(node, |node| !node.cpus.is_empty())
 }

@@ -2,6 +2,8 @@
 //!
 //! That saves a third of a copy's traffic and half of a fill's, and leaves the cache to other work.
 
+use std::fmt;
+
 use super::Transfer;
 
 /// A way to write memory. Only [`Stores::best`] makes one, so the processor has it.
@@ -46,6 +48,18 @@ impl Stores {
             // SAFETY: `available` has detected AVX.
             Instructions::Avx => unsafe { x86::avx(transfer) },
         }
+    }
+}
+
+impl fmt::Display for Stores {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.0 {
+            Instructions::Portable => "the C library's memcpy",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Sse2 => "SSE2 streaming stores",
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx => "AVX streaming stores",
+        })
     }
 }
 

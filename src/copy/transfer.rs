@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::error::{Result, ensure};
+use crate::sys::numa::{self, Topology};
 
 /// Where the bytes of a transfer come from.
 #[derive(Clone, Copy)]
@@ -78,6 +79,19 @@ impl Transfer {
 
     pub(super) fn source(&self) -> Source {
         self.source
+    }
+
+    /// On a machine with several nodes: that of the destination, or of the source while the destination
+    /// has no pages yet. The page in the middle stands for the others, since an allocator writes the first.
+    pub(super) fn node(&self) -> Option<usize> {
+        if Topology::get().nodes().len() < 2 {
+            return None;
+        }
+        let node_of = |start: *const u8| numa::node_of(start.wrapping_add(self.bytes / 2)).ok();
+        node_of(self.destination).or_else(|| match self.source {
+            Source::Memory(source) => node_of(source),
+            Source::Pattern(_) => None,
+        })
     }
 
     /// The transfer of only these bytes.

@@ -30,6 +30,10 @@ mod space;
 
 mod worker;
 
+mod copy_engine;
+
+mod numa;
+
 mod device;
 
 mod placement;

@@ -3,8 +3,6 @@
 pub mod cpus;
 pub mod fork;
 pub mod memory;
-#[allow(dead_code, unused_imports)]
 pub mod numa;
-#[allow(dead_code)]
 pub mod sysfs;
 pub mod thread;

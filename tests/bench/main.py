@@ -5,8 +5,8 @@ A suite is a folder with a CMakeLists.txt, which declares its drivers, and a sui
 """
 
 import argparse
-import importlib
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +51,9 @@ def run_suite(suite: str, options: argparse.Namespace) -> bool:
     if not drivers:
         sys.exit(f"--runtimes matches none of: {' '.join(driver.runtime for driver in known)}")
     runner = Runner(drivers, options.rounds, machine.choose_cores(options.cores))
-    every_row = importlib.import_module(f"{suite}.suite").rows(runner)
+    # By path, because a suite may share its name with a standard module, as `copy` does.
+    definitions = runpy.run_path(str(build.SOURCE / suite / "suite.py"))
+    every_row = definitions["rows"](runner)
     rows = [row for row in every_row if options.rows.search(row.name)]
     if not rows:
         sys.exit(f"--rows matches none of: {' '.join(row.name for row in every_row)}")
@@ -61,7 +63,7 @@ def run_suite(suite: str, options: argparse.Namespace) -> bool:
     print(f"{suite}: {machine.describe(runner.cores)}; medians of up to {options.rounds} rounds")
     for driver in drivers:
         print(f"  {driver.runtime}: {driver.about}")
-    print_table(rows, list(runner.programs))
+    print_table(rows, [*runner.programs, *definitions.get("EXTRA_COLUMNS", ())])
     return not runner.failed
 
 

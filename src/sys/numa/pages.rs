@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_ulong};
 use std::io;
 use std::ptr::{null, null_mut};
 
+use super::Placement;
 use super::topology::{MAX_NODES, Topology};
 use crate::error::{Result, ensure, error};
 use crate::sync::Lock;
@@ -14,16 +15,8 @@ use crate::sys::memory::HUGE_PAGE;
 /// The length of each live allocation, by address.
 static ALLOCATIONS: PerProcess<Lock<HashMap<usize, usize>>> = PerProcess::new();
 
-pub struct Allocation {
-    pub pointer: *mut u8,
-    /// The node that holds all its pages, if that is known.
-    pub node: Option<usize>,
-    /// Why that is not the node that was asked for.
-    pub shortfall: Option<String>,
-}
-
 /// Zeroed pages, all present, on `node` as far as the kernel agrees.
-pub fn allocate(node: i64, bytes: usize) -> Result<Allocation> {
+pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
     let topology = Topology::get();
     let asked = topology.node(node)?;
     ensure!(bytes > 0, InvalidArgument, "cannot allocate 0 bytes on node {node}");
@@ -52,7 +45,7 @@ pub fn allocate(node: i64, bytes: usize) -> Result<Allocation> {
         (Ok(_), None) => Some(format!("node {node} had no room for all of it")),
         (Err(cause), None) => Some(format!("the kernel refused to say where the memory is: {cause}")),
     };
-    Ok(Allocation { pointer, node: found.ok().flatten(), shortfall })
+    Ok((pointer, Placement { cpus: Vec::new(), node: found.ok().flatten(), shortfall }))
 }
 
 /// # Safety

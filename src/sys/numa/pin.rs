@@ -2,20 +2,11 @@
 
 use std::cell::RefCell;
 
-use super::{Node, Topology};
+use super::{Node, Placement, Topology};
 use crate::error::{Result, error};
 use crate::sys::cpus;
 use crate::sys::sysfs::format_list;
 use crate::sys::thread::{PerThread, per_thread};
-
-/// Where a thread may run, as the kernel reports it after a request.
-pub struct Placement {
-    pub cpus: Vec<usize>,
-    /// The node of those CPUs, if they share one.
-    pub node: Option<usize>,
-    /// Why that is not what was asked for.
-    pub shortfall: Option<String>,
-}
 
 /// The calling thread's last pin. Without it a thread could be pinned once, and never moved.
 #[derive(Default)]
@@ -61,7 +52,7 @@ fn given_near(node: &Node, given: &[usize]) -> Vec<usize> {
 }
 
 /// Pins the calling thread to `cpu`, or if that is not among its CPUs to one near it that is.
-pub fn pin_to_cpu(cpu: i64) -> Result<Placement> {
+pub fn pin_to_cpu(cpu: i32) -> Result<Placement> {
     let topology = Topology::get();
     let found = usize::try_from(cpu).ok().and_then(|cpu| Some((cpu, topology.node_of_cpu(cpu)?)));
     let (cpu, node) = found.ok_or_else(|| {
@@ -81,7 +72,7 @@ pub fn pin_to_cpu(cpu: i64) -> Result<Placement> {
 }
 
 /// Pins the calling thread to those of its CPUs that are on `node`, or on the nearest node that has any.
-pub fn pin_to_node(node: i64) -> Result<Placement> {
+pub fn pin_to_node(node: i32) -> Result<Placement> {
     let node = Topology::get().node(node)?;
     let (id, given) = (node.id, given_cpus());
     let shortfall = if node.cpus.is_empty() {
@@ -93,6 +84,12 @@ pub fn pin_to_node(node: i64) -> Result<Placement> {
     };
     let chosen = given_near(node, &given);
     Ok(pin(given, &chosen, shortfall))
+}
+
+/// Gives the calling thread back the CPUs that it had before it was pinned.
+pub fn unpin() -> Placement {
+    let given = given_cpus();
+    pin(given.clone(), &given, None)
 }
 
 /// Keeps the calling thread on a node until dropped. It holds the CPUs to go back to.

@@ -67,8 +67,8 @@ impl Topology {
     }
 
     /// Checks a node's number that comes from the host.
-    pub fn node(&self, id: i64) -> Result<&Node> {
-        self.0.iter().find(|node| node.id as i64 == id).ok_or_else(|| {
+    pub fn node(&self, id: i32) -> Result<&Node> {
+        self.0.iter().find(|node| node.id as i32 == id).ok_or_else(|| {
             let ids: Vec<_> = self.0.iter().map(|node| node.id).collect();
             error!(
                 InvalidArgument,

@@ -1,0 +1,143 @@
+// The copy engine, and its batches.
+#pragma once
+
+#include <tutti/cpp/scheduler.hpp>
+
+#include <cstring>
+#include <vector>
+
+namespace tutti {
+
+enum class CopyPath : tutti_copy_path {
+    automatic = TUTTI_COPY_PATH_AUTOMATIC,
+    software = TUTTI_COPY_PATH_SOFTWARE,
+    hardware = TUTTI_COPY_PATH_HARDWARE,
+};
+
+struct CopyEngineOptions {
+    CopyPath path = CopyPath::automatic;
+    /// Lets the automatic path use DSA.
+    bool allow_hardware = false;
+    /// The most threads that work on one submission. 0 means the default, here and below.
+    uint32_t max_threads = 0;
+    /// A smaller submission is done before its call returns. 1 sends everything to a worker or the device.
+    uint64_t offload_size = 0;
+    /// How long DSA may make no progress before the task fails.
+    Timeout hardware_timeout = std::chrono::seconds(0);
+
+    /// The same for the C API.
+    [[nodiscard]] tutti_copy_engine_options raw() const noexcept {
+        tutti_copy_engine_options options{};
+        options.struct_size = sizeof options;
+        options.flags = allow_hardware ? TUTTI_COPY_ENGINE_ALLOW_HARDWARE : 0;
+        options.path = static_cast<tutti_copy_path>(path);
+        options.max_threads = max_threads;
+        options.offload_size = offload_size;
+        options.hardware_timeout_ns = hardware_timeout.raw();
+        return options;
+    }
+};
+
+/// What is in effect: the fields of `tutti_copy_engine_properties`.
+struct CopyEngineProperties {
+    CopyPath path;
+    uint32_t max_threads;
+    uint32_t num_queues;
+    uint64_t offload_size;
+    std::string description;
+};
+
+namespace detail {
+
+/// Keeps a fill's value from taking part in deduction, so that it converts to the element type.
+template <class T> using FillValue = std::enable_if_t<std::is_trivially_copyable_v<T>, T>;
+
+template <class T> tutti_copy_entry fill_entry(T *destination, const T &value, size_t count) noexcept {
+    constexpr size_t size = sizeof(T);
+    static_assert(size == 1 || size == 2 || size == 4 || size == 8, "an element has 1, 2, 4 or 8 bytes");
+    using Wide = std::conditional_t<size == 4, uint32_t, uint64_t>;
+    std::conditional_t<size == 1, uint8_t, std::conditional_t<size == 2, uint16_t, Wide>> pattern = 0;
+    std::memcpy(&pattern, &value, size);
+    // A count that overflows must be refused, not wrapped.
+    const size_t bytes = count <= SIZE_MAX / size ? count * size : SIZE_MAX;
+    return {TUTTI_COPY_ENTRY_FILL, size, destination, nullptr, pattern, bytes};
+}
+
+} // namespace detail
+
+/// A list of copies, fills and fences. It is checked when it is submitted, which may be many times.
+class CopyBatch {
+public:
+    CopyBatch &copy(void *destination, const void *source, size_t bytes) {
+        return add({TUTTI_COPY_ENTRY_COPY, 0, destination, source, 0, bytes});
+    }
+
+    template <class T> CopyBatch &fill_n(T *destination, size_t count, detail::FillValue<T> value) {
+        return add(detail::fill_entry(destination, value, count));
+    }
+
+    /// All entries so far finish before any later one starts.
+    CopyBatch &fence() { return add({TUTTI_COPY_ENTRY_FENCE, 0, nullptr, nullptr, 0, 0}); }
+
+    [[nodiscard]] const std::vector<tutti_copy_entry> &entries() const noexcept { return entries_; }
+
+private:
+    CopyBatch &add(const tutti_copy_entry &entry) {
+        entries_.push_back(entry);
+        return *this;
+    }
+
+    std::vector<tutti_copy_entry> entries_;
+};
+
+/// Copies and fills host memory. Each submission is a task, and its memory is in use until that has ended.
+class CopyEngine : public Owner<Handle<tutti_copy_engine *>, tutti_copy_engine_destroy> {
+public:
+    using Owner::Owner;
+
+    explicit CopyEngine(const SchedulerRef &scheduler, const CopyEngineOptions &options = {})
+        : Owner(adopt, create(scheduler, options.raw())) {}
+
+    /// As `std::memcpy`.
+    Task copy(void *destination, const void *source, size_t bytes, TaskList dependencies = {}) const {
+        return Task(detail::output<tutti_task>(tutti_copy_engine_submit_copy, raw(), destination, source,
+                                               bytes, dependencies.data(), dependencies.size()));
+    }
+
+    /// As `std::fill_n`, for elements of 1, 2, 4 or 8 bytes.
+    template <class T>
+    Task fill_n(T *destination, size_t count, detail::FillValue<T> value, TaskList dependencies = {}) const {
+        const tutti_copy_entry fill = detail::fill_entry(destination, value, count);
+        return Task(detail::output<tutti_task>(tutti_copy_engine_submit_fill, raw(), fill.destination,
+                                               fill.pattern, fill.pattern_size, fill.size,
+                                               dependencies.data(), dependencies.size()));
+    }
+
+    Task submit(const CopyBatch &batch, TaskList dependencies = {}) const {
+        return Task(detail::output<tutti_task>(tutti_copy_engine_submit_batch, raw(), batch.entries().data(),
+                                               batch.entries().size(), dependencies.data(),
+                                               dependencies.size()));
+    }
+
+    [[nodiscard]] CopyEngineProperties properties() const {
+        tutti_copy_engine_properties found{};
+        found.struct_size = sizeof found;
+        check(tutti_copy_engine_get_properties(raw(), &found));
+        return {static_cast<CopyPath>(found.path), found.max_threads, found.num_queues, found.offload_size,
+                found.description};
+    }
+
+    [[nodiscard]] tutti_copy_engine_statistics statistics() const {
+        tutti_copy_engine_statistics found{};
+        found.struct_size = sizeof found;
+        check(tutti_copy_engine_get_statistics(raw(), &found));
+        return found;
+    }
+
+private:
+    static Raw create(const SchedulerRef &scheduler, const tutti_copy_engine_options &options) {
+        return detail::output<Raw>(tutti_copy_engine_create, scheduler.raw(), &options);
+    }
+};
+
+} // namespace tutti
