@@ -45,6 +45,8 @@ pub struct HostWorker {
 #[derive(Default)]
 struct WorkerState {
     duty: Duty,
+    /// `run_task` is calling the task's body, and alone may hand the task back.
+    in_body: bool,
     waiters: Wakers,
 }
 
@@ -240,16 +242,19 @@ impl HostWorker {
     /// Calls the body of the worker's task, if it has one, and cleans up.
     pub fn run_task(self: &Arc<Self>) -> Result<()> {
         let (task, _) = self.get_task()?;
+        if std::mem::replace(&mut self.state.lock().in_body, true) {
+            return Err(in_body(task));
+        }
         let local = Local::get();
         let outer = local.working.replace(Some(task).filter(|task| task.slot().kind().has(Kind::PLANNED)));
         let (code, requests) = super::context::call_body(local, task);
         local.working.set(outer);
-        self.hand_back(|batch, task| batch.follow_requests(task, code, requests))
+        self.hand_back(true, |batch, task| batch.follow_requests(task, code, requests))
     }
 
     /// The host has run the worker's task, which has failed unless `code` is 0.
     pub fn clean_up(self: &Arc<Self>, code: i32, reason: Option<&str>) -> Result<()> {
-        self.hand_back(|batch, task| {
+        self.hand_back(false, |batch, task| {
             batch.proceed(task, (code != 0).then(|| task.failure(code, reason, None)), None)
         })
     }
@@ -262,17 +267,24 @@ impl HostWorker {
         edges.add(dependencies)?;
         edges.reserve(slots)?;
         let mut edges = Some(edges);
-        let handed_back = self.hand_back(|batch, task| batch.proceed(task, None, edges.take()));
+        let handed_back = self.hand_back(false, |batch, task| batch.proceed(task, None, edges.take()));
         edges.iter_mut().for_each(|edges| edges.abandon(slots));
         handed_back
     }
 
     /// Takes the task off the worker and has `settle` move it on.
-    fn hand_back(self: &Arc<Self>, settle: impl FnOnce(&mut Batch, Task)) -> Result<()> {
+    fn hand_back(self: &Arc<Self>, after_body: bool, settle: impl FnOnce(&mut Batch, Task)) -> Result<()> {
         let local = Local::get();
         // The worker goes idle first, so that the task's successor comes to it.
         let mut hosts = self.executor.hosts.0.lock();
-        let Duty::Busy { task, leaving, .. } = self.duty() else { return Err(no_task()) };
+        let mut state = self.state.lock();
+        let Duty::Busy { task, leaving, .. } = state.duty else { return Err(no_task()) };
+        if state.in_body && !after_body {
+            drop((state, hosts));
+            return Err(in_body(task));
+        }
+        state.in_body = false;
+        drop(state);
         self.become_idle(&mut hosts, leaving);
         drop(hosts);
         local.pulled.set(local.pulled.get().filter(|&pulled| pulled != task));
@@ -318,13 +330,17 @@ impl HostWorker {
     /// The host is done with the worker. A task that it took and did not clean up fails.
     pub fn destroy(self: &Arc<Self>) {
         self.stop();
-        // An error says that there was no such task.
+        // An error says that there was no such task, or that the thread in its body will clean it up.
         let _ = self.clean_up(-1, Some("its worker was destroyed before the task was cleaned up"));
     }
 }
 
 fn no_task() -> crate::error::Error {
     error!(InvalidState, "the worker has no task")
+}
+
+fn in_body(task: Task) -> crate::error::Error {
+    error!(InvalidState, "the worker is running the body of {task}, and cleans up when that returns")
 }
 
 impl Signal for HostWorker {

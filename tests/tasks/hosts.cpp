@@ -259,3 +259,19 @@ TEST(tasks_and_callbacks_cannot_wait_for_or_destroy_their_scheduler) {
         CHECK_EQ(std::exchange(refusals, 0), 3);
     }
 }
+
+TEST(a_worker_leaves_a_body_that_is_running_to_its_thread) {
+    const Scheduler scheduler(0, HOSTED);
+    tutti_worker *worker = enqueued_worker(scheduler);
+    Latch running, done;
+    const tutti_task task = spawn(scheduler, [&] { running.open(), done.pass(); });
+    const Thread host([&] { CHECK_OK(tutti_worker_run_task(worker)); });
+    running.pass();
+    CHECK_STATUS(tutti_worker_task_cleanup(worker, 0, nullptr), TUTTI_INVALID_STATE);
+    CHECK_STATUS(tutti_worker_continue_after(worker, nullptr, 0), TUTTI_INVALID_STATE);
+    CHECK_STATUS(tutti_worker_run_task(worker), TUTTI_INVALID_STATE);
+    CHECK_OK(tutti_worker_destroy(worker));
+    CHECK_EQ(state_of(task), TUTTI_STATE_RUNNING);
+    done.open();
+    CHECK_OK(outcome(task));
+}
