@@ -24,13 +24,24 @@ pub struct Batch<'a> {
     next: Option<Task>,
     /// Claimed, with no body to run.
     bodiless: SmallVec<[Task; 4]>,
+    /// The executor, or 0, whose idle host workers get their tasks once all that become ready together
+    /// are queued. Otherwise the first would overtake those of higher priority.
+    offered_to: u16,
     owes_launches: bool,
 }
 
 impl<'a> Batch<'a> {
     #[inline(always)]
     pub(super) fn new(local: &'a Local, seat: Option<&'a Seat>) -> Self {
-        Self { local, seat, keeps_next: false, next: None, bodiless: SmallVec::new(), owes_launches: false }
+        Self {
+            local,
+            seat,
+            keeps_next: false,
+            next: None,
+            bodiless: SmallVec::new(),
+            offered_to: 0,
+            owes_launches: false,
+        }
     }
 
     pub(super) fn for_worker(local: &'a Local, seat: &'a Seat) -> Self {
@@ -40,7 +51,7 @@ impl<'a> Batch<'a> {
     /// Does all that is left to do.
     #[inline(always)]
     pub fn finish(&mut self) {
-        if !self.bodiless.is_empty() || self.owes_launches {
+        if !self.bodiless.is_empty() || self.offered_to != 0 || self.owes_launches {
             self.catch_up();
         }
     }
@@ -53,6 +64,7 @@ impl<'a> Batch<'a> {
         while let Some(task) = self.bodiless.pop() {
             self.conclude(task, None);
         }
+        self.assign_offered();
         if std::mem::take(&mut self.owes_launches) {
             self.share_next();
             host::launch_owed(self.local);
@@ -170,6 +182,7 @@ impl<'a> Batch<'a> {
     fn drop_arg(&mut self, task: Task, slot: &Slot, kind: Kind) {
         if kind.has(Kind::DROPS) {
             self.share_next();
+            self.assign_offered();
             self.local.enter(&self.local.frame(Role::Drop(task), kind.executor()), || slot.drop_arg());
         }
     }
@@ -179,6 +192,15 @@ impl<'a> Batch<'a> {
     fn share_next(&mut self) {
         if let (Some(next), Some(seat)) = (self.next.take(), self.seat) {
             seat.push(next);
+        }
+    }
+
+    #[inline]
+    fn assign_offered(&mut self) {
+        if self.offered_to != 0
+            && let Some(seat) = self.local.seat(std::mem::take(&mut self.offered_to))
+        {
+            self.owes_launches |= seat.executor.assign_to_hosts(self.local);
         }
     }
 
@@ -256,7 +278,10 @@ impl<'a> Batch<'a> {
         let ranked = kind.has(Kind::RANKED);
         let priority = ranked.then(|| task.record()).flatten().map_or(0, |record| record.priority);
         if kind.has(Kind::HOSTED) {
-            self.owes_launches |= seat.executor.offer_to_hosts(self.local, task, priority);
+            if seat.executor.offer_to_hosts(task, priority) && self.offered_to != seat.id {
+                self.assign_offered();
+                self.offered_to = seat.id;
+            }
         } else if ranked || yielded {
             seat.executor.ranked.push(task, priority);
             seat.executor.idle.announce_work();

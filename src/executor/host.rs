@@ -92,11 +92,17 @@ impl Executor {
         self.hosts.0.lock().enlisted > 0
     }
 
-    /// Queues a ready task for the host's workers. True if this thread now owes launches.
-    pub(super) fn offer_to_hosts(&self, local: &Local, task: Task, priority: i32) -> bool {
+    /// Queues a ready task for the host's workers. If one is idle, the caller must assign it a task.
+    #[must_use]
+    pub(super) fn offer_to_hosts(&self, task: Task, priority: i32) -> bool {
         let mut state = self.hosts.0.lock();
         state.ready.push(task, priority);
-        state.assign(local)
+        !state.idle.is_empty()
+    }
+
+    /// Pairs ready tasks with idle host workers. True if this thread now owes launches.
+    pub(super) fn assign_to_hosts(&self, local: &Local) -> bool {
+        self.hosts.0.lock().assign(local)
     }
 
     /// The executor has stopped: dismisses the workers and calls the stop callback.

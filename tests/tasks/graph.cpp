@@ -263,7 +263,7 @@ TEST(a_small_argument_is_copied_for_the_body_and_the_drop) {
 
 TEST(ready_tasks_run_by_priority_in_every_way) {
     for (const Way way : WAYS) {
-        for (const bool behind_an_edge : {false, way == Way::Own}) {
+        for (const bool behind_an_edge : {false, true}) {
             const Runtime runtime(way, 1);
             std::vector<int32_t> order;
             spawn(runtime, [&](tutti_context *context) {
