@@ -157,12 +157,19 @@ fn host_pointer(task: Task) -> HostPointer {
 /// Calls the launch callbacks that this thread owes, unless one further up its stack will.
 pub(super) fn launch_owed(local: &Local) {
     if local.launch_depth.get() < LAUNCH_DEPTH {
-        launch_before_sleeping(local);
+        launch_all(local);
     }
 }
 
 /// Calls them whatever the depth: the caller may be about to wait for one of those tasks.
-pub(super) fn launch_before_sleeping(local: &Local) {
+/// A wait that ends by itself leaves them once the stack is deep, or callbacks that poll would overflow it.
+pub(super) fn launch_before_sleeping(local: &Local, deadline: Deadline) {
+    if deadline == Deadline::Never || local.launch_depth.get() < LAUNCH_DEPTH || local.has_stack_to_spare() {
+        launch_all(local);
+    }
+}
+
+fn launch_all(local: &Local) {
     let next = || local.launches.borrow_mut().pop_front();
     let depth = local.launch_depth.replace(local.launch_depth.get() + 1);
     while let Some(Launch { callback, executor, arguments }) = next() {

@@ -162,7 +162,7 @@ pub(super) fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mu
         return Ok(true);
     }
     let local = Local::get();
-    host::launch_before_sleeping(local);
+    host::launch_before_sleeping(local, *deadline);
     let start = Instant::now();
     let deadline = deadline.fix(start);
     let has_passed = |now| deadline.is_some_and(|deadline| now >= deadline);

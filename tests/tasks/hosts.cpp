@@ -275,3 +275,21 @@ TEST(a_worker_leaves_a_body_that_is_running_to_its_thread) {
     done.open();
     CHECK_OK(outcome(task));
 }
+
+TEST(a_launch_callback_that_polls_does_not_overflow_the_stack) {
+    static tutti_worker *worker;
+    static tutti_task last;
+    const Scheduler scheduler(0, HOSTED);
+    CHECK_OK(tutti_scheduler_set_launch_callback(scheduler, [](void *, void *, void *) {
+        CHECK_OK(tutti_worker_run_task(worker));
+        tutti_task_wait(last, 0);
+    }));
+    worker = enqueued_worker(scheduler);
+    const tutti_task first = last = create();
+    for (int i = 0; i < 100'000; ++i) {
+        last = spawn_plain(scheduler, succeed, nullptr, {last});
+    }
+    start(scheduler, first);
+    CHECK_OK(outcome(last));
+    CHECK_OK(tutti_worker_destroy(worker));
+}
