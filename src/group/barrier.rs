@@ -4,6 +4,7 @@
 //! a wait goes down the list, waiting for each in turn. So a barrier can be dropped at any time, and a
 //! body that waits for one runs its members inline.
 
+use std::sync::OnceLock;
 use std::task::Waker;
 
 use crate::error::{Result, ensure, error};
@@ -30,6 +31,9 @@ struct State {
     /// A wait has seen this round through, so what is added next begins another.
     round_over: bool,
     waiting: usize,
+    /// Shared by this round's waiters. The first to see it through leaves its failure here for the rest,
+    /// which may wake only after the barrier has been refilled.
+    verdict: Arc<OnceLock<Option<Task>>>,
 }
 
 impl State {
@@ -56,11 +60,22 @@ impl State {
     }
 
     fn begin_adding(&mut self) {
-        // Waiters of the last round that have yet to wake must still see its failure.
-        if self.round_over && self.waiting == 0 {
+        if std::mem::take(&mut self.round_over) {
             self.failure = None;
         }
-        self.round_over = false;
+    }
+
+    /// A waiter has nothing left to wait for. Returns the task whose outcome it reports.
+    fn conclude(&mut self) -> Option<Task> {
+        let failure = self.failure.map(|(_, task)| task);
+        // Otherwise the count has been raised again, and there may be waiters for that.
+        if self.count == 0 {
+            self.round_over = true;
+            if self.waiting > 1 {
+                std::mem::take(&mut self.verdict).get_or_init(|| failure);
+            }
+        }
+        failure
     }
 }
 
@@ -128,26 +143,29 @@ impl Barrier {
         let mut state = self.state.lock();
         let countdown = Countdown { barrier: self, seen: state.countdowns };
         state.waiting += 1;
-        let mut waited = Ok(());
-        while waited.is_ok() {
+        let verdict = state.verdict.clone();
+        let failure = loop {
+            if let Some(&failure) = verdict.get() {
+                break Ok(failure);
+            }
             let member = state.last_unfinished();
             if member.is_none() && countdown.is_over(&state) {
-                break;
+                break Ok(state.conclude());
             }
             drop(state);
-            waited = match member {
+            let waited = match member {
                 Some(task) => executor::wait_until_ended(task, awaited, &mut deadline),
                 None => executor::sleep(&countdown, awaited(), &mut deadline)
                     .and_then(|over| if over { Ok(()) } else { Err(executor::timed_out(awaited())) }),
             };
             state = self.state.lock();
-        }
+            if let Err(error) = waited {
+                break Err(error);
+            }
+        };
         state.waiting -= 1;
-        waited?;
-        state.round_over = true;
-        let failure = state.failure;
         drop(state);
-        failure.and_then(|(_, task)| task.outcome()).unwrap_or(Ok(()))
+        failure?.and_then(Task::outcome).unwrap_or(Ok(()))
     }
 }
 

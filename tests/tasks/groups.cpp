@@ -1,6 +1,8 @@
 // Barriers and task spaces.
 #include "support.hpp"
 
+#include <csignal>
+
 namespace {
 
 uint64_t num_incomplete(const tutti_barrier *barrier) {
@@ -183,4 +185,25 @@ TEST(destroying_a_space_fails_only_what_awaits_unspawned_keys) {
     CHECK_ERROR(outcome(stranded), TUTTI_DEPENDENCY_FAILED, "'t[2]'");
     start(scheduler, gate);
     CHECK_OK(outcome(goes_on));
+}
+
+TEST(a_waiter_that_is_slow_to_wake_stays_in_its_own_round) {
+    static Latch held, freed;
+    std::signal(SIGUSR1, [](int) { held.open(), freed.pass(); });
+    const Scheduler scheduler;
+    const tutti_task first = spawn_deferred(scheduler, "first");
+    const Barrier barrier({first});
+    Thread slow(
+        [&] { CHECK_ERROR(tutti_barrier_wait(barrier, TUTTI_FOREVER), TUTTI_TASK_FAILED, "'first'"); });
+    slow.until_asleep();
+    CHECK_EQ(pthread_kill(slow.id(), SIGUSR1), 0);
+    held.pass();
+    CHECK_OK(tutti_task_complete(first, 1, nullptr));
+    CHECK_STATUS(tutti_barrier_wait(barrier, TUTTI_FOREVER), TUTTI_TASK_FAILED);
+
+    barrier.add({spawn_plain(scheduler, succeed)});
+    CHECK_OK(tutti_barrier_wait(barrier, TUTTI_FOREVER));
+    barrier.add({spawn_deferred(scheduler)});
+    freed.open();
+    slow.join();
 }
