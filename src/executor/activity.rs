@@ -171,6 +171,10 @@ struct Quiet<'a> {
 }
 
 impl Signal for Quiet<'_> {
+    fn is_awaited_for_good(&self) -> bool {
+        self.stopped
+    }
+
     fn is_set(&self) -> bool {
         if self.stopped {
             self.executor.activity.state.lock().notified

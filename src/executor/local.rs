@@ -135,6 +135,15 @@ impl Local {
     }
 
     /// The tasks that cannot end while this thread waits, innermost first.
+    pub fn held_up(&self) -> impl Iterator<Item = Task> {
+        let on_stack = self.frames().filter_map(|frame| match frame.role {
+            Role::Body(task) | Role::Drop(task) => Some(task),
+            Role::Callback => None,
+        });
+        on_stack.chain(self.pulled_task())
+    }
+
+    /// Those of them whose outcome is still open.
     pub fn running(&self) -> impl Iterator<Item = Task> {
         let bodies = self.frames().filter_map(|frame| match frame.role {
             Role::Body(task) => Some(task),

@@ -48,6 +48,11 @@ pub trait Signal {
     fn is_set(&self) -> bool;
     fn watch(&self, waker: &Waker);
     fn unwatch(&self, waker: &Waker);
+
+    /// Whether the caller waits again after every timeout, so that its deadline is no way out of a cycle.
+    fn is_awaited_for_good(&self) -> bool {
+        false
+    }
 }
 
 /// The watchers of a [`Signal`].
@@ -93,6 +98,18 @@ pub enum Awaited {
     Other,
 }
 
+impl Awaited {
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Task(this), Self::Task(other)) => this == other,
+            (Self::Group(this), Self::Group(other)) => Arc::ptr_eq(this, other),
+            (Self::Executor(this), Self::Executor(other)) => this == other,
+            (Self::Other, Self::Other) => true,
+            _ => false,
+        }
+    }
+}
+
 pub(super) enum Interruption {
     Deadlock { members: Arc<HashSet<Task>>, message: Arc<str> },
     Shutdown,
@@ -113,6 +130,14 @@ pub(super) struct Sleeper {
 }
 
 impl Sleeper {
+    /// Whether this is asleep for good in the wait that `earlier` was in, or in one just like it.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        !self.is_timed
+            && !self.woken.load(Acquire)
+            && self.tasks == earlier.tasks
+            && self.awaited.is(&earlier.awaited)
+    }
+
     /// The waker does the counting, so that it finds itself surplus before it starts another task.
     fn mark_woken(&self) {
         if !self.woken.swap(true, AcqRel) {
@@ -129,7 +154,7 @@ impl Sleeper {
                 "the wait was cancelled: its scheduler is being destroyed, and what it awaits has not come"
             )),
             Some(Interruption::Deadlock { members, message }) => {
-                for &task in self.tasks.iter().filter(|task| members.contains(task)) {
+                for task in Local::get().running().filter(|task| members.contains(task)) {
                     task.slot().poison(&Arc::new(task.cause(Status::Deadlock, 0, message.clone())));
                 }
                 Err(Error::new(Status::Deadlock, &*message))
@@ -174,7 +199,7 @@ pub(super) fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mu
     while !signal.is_set() {
         let now = Instant::now();
         if has_passed(now) {
-            stall::patrol();
+            stall::patrol().end();
             return Ok(signal.is_set());
         } else if now >= start + spin {
             block(local, signal, &awaited, deadline)?;
@@ -194,8 +219,8 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
     let stand_in = worker.map(StandIn::engage).transpose()?;
     let sleeper = Arc::new(Sleeper {
         awaited: awaited.clone(),
-        tasks: local.running().collect(),
-        is_timed: deadline.is_some(),
+        tasks: local.held_up().collect(),
+        is_timed: deadline.is_some() && !signal.is_awaited_for_good(),
         interruption: Lock::default(),
         parker: Parker::default(),
         woken: AtomicBool::new(false),
@@ -221,13 +246,14 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
     let waker = Waker::from(sleeper.clone());
     let post = stall::Post::take(&sleeper);
     signal.watch(&waker);
-    while !sleeper.woken.load(Acquire) && !signal.is_set() {
+    let mut seized = stall::Seized::default();
+    while seized.is_empty() && !sleeper.woken.load(Acquire) && !signal.is_set() {
         let patrol = post.next_patrol().map(|due| due.max(now + PATROL_DELAY));
         let now = Instant::now();
         if deadline.is_some_and(|deadline| now >= deadline) {
             break;
         } else if patrol.is_some_and(|due| now >= due) {
-            stall::patrol();
+            seized = stall::patrol();
         } else {
             sleeper.parker.park_until(deadline.into_iter().chain(patrol).min());
         }
@@ -235,5 +261,8 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
     signal.unwatch(&waker);
     drop(post);
     sleeper.mark_woken();
+    drop(stand_in);
+    // Ending tasks runs the host's code, which must not find this thread counted as blocked.
+    seized.end();
     sleeper.interrupted()
 }

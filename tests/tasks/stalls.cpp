@@ -197,3 +197,74 @@ TEST(a_timeout_names_what_is_missing_through_edges_and_waits) {
         });
     }
 }
+
+TEST(destroying_a_scheduler_whose_task_awaits_the_caller_is_a_deadlock) {
+    const Scheduler outer;
+    tutti_task pong = 0;
+    const auto body = [&](tutti_context *context) {
+        const Scheduler inner(1);
+        pong = spawn(inner, [] { return 1; }, {task_of(context)}, "pong");
+    };
+    CHECK_ERROR(outcome(spawn(outer, body, {}, "ping")), TUTTI_DEADLOCK, "'pong'");
+    CHECK_STATUS(outcome(pong), TUTTI_DEADLOCK);
+}
+
+TEST(a_drop_that_waits_for_a_dependent_of_its_task_is_a_deadlock) {
+    const Scheduler scheduler;
+    tutti_task pong = 0;
+    const tutti_task ping = create("ping", succeed, &pong);
+    CHECK_OK(tutti_task_set_drop(
+        ping, [](void *task) { CHECK_STATUS(outcome(*static_cast<tutti_task *>(task)), TUTTI_DEADLOCK); }));
+    pong = spawn_plain(scheduler, must_not_run, nullptr, {ping});
+    start(scheduler, ping);
+    CHECK_STATUS(drain(scheduler), TUTTI_DEADLOCK);
+}
+
+TEST(the_drop_of_a_deadlocked_task_may_wait) {
+    static Latch dropping, dropped;
+    const Scheduler scheduler(1);
+    // The only thread that sleeps in a wait, and so finds the cycle, is a blocked worker.
+    const tutti_task gate = create();
+    spawn(scheduler, [gate] { return outcome(gate); });
+    tutti_task cleanup = create("cleanup", succeed);
+    const tutti_task ping = create("ping", nullptr, &cleanup);
+    CHECK_OK(tutti_task_set_drop(ping, [](void *task) {
+        dropping.open();
+        CHECK_OK(outcome(*static_cast<tutti_task *>(task)));
+        dropped.open();
+    }));
+    until_others_sleep();
+    start(scheduler, ping, {spawn_plain(scheduler, nullptr, nullptr, {ping})});
+    dropping.pass();
+    until_others_sleep();
+    start(scheduler, cleanup);
+    dropped.pass();
+    start(scheduler, gate);
+}
+
+TEST(a_wait_that_ends_during_a_search_for_cycles_is_part_of_none) {
+    const Scheduler scheduler, other;
+    for (int round = 0; round < 3; ++round) {
+        // The search walks this chain first, which gives the wait time to end.
+        const tutti_task head = create(), awaited = spawn_deferred(other);
+        tutti_task tail = head, next = 0;
+        for (int i = 0; i < 30'000; ++i) {
+            tail = spawn_plain(scheduler, nullptr, nullptr, {tail});
+        }
+        Latch searched;
+        const tutti_task hub = create();
+        const tutti_task task = spawn(scheduler, [&](tutti_context *context) {
+            start(scheduler, head, {task_of(context)});
+            CHECK_OK(drain(other));
+            start(other, hub, {tail});
+            next = hub;
+            searched.pass();
+        });
+        nap(3000);
+        CHECK_OK(tutti_task_complete(awaited, 0, nullptr));
+        CHECK_STATUS(tutti_task_wait(task, 30 * BRIEFLY), TUTTI_TIMEOUT);
+        searched.open();
+        CHECK_OK(outcome(task));
+        CHECK_OK(outcome(next));
+    }
+}

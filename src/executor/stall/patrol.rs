@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use super::report::list;
 use super::starvation;
-use crate::error::Status;
+use crate::error::{Cause, Status};
 use crate::executor::manual;
 use crate::executor::sleep::{Interruption, Sleeper};
 use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
@@ -122,12 +122,27 @@ impl Drop for Post<'_> {
     }
 }
 
-/// Searches behind the suspects, if there are any and it is time, and ends the cycles that it finds.
-pub fn patrol() {
+/// Members of cycles, aborted and still to be ended.
+#[derive(Default)]
+#[must_use]
+pub struct Seized(Vec<(Task, Cause)>);
+
+impl Seized {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn end(self) {
+        self.0.into_iter().for_each(|(task, cause)| manual::end(task, Some(Arc::new(cause))));
+    }
+}
+
+/// Searches behind the suspects, if there are any and it is time, and breaks the cycles that it finds.
+pub fn patrol() -> Seized {
     let (patrol, start) = (PATROL.get(), Instant::now());
     let mut state = patrol.state.lock();
     if state.suspects.is_empty() || state.searching || state.rests_until.is_some_and(|until| start < until) {
-        return;
+        return Seized::default();
     }
     state.searching = true;
     let suspects = std::mem::take(&mut state.suspects);
@@ -139,23 +154,35 @@ pub fn patrol() {
     let mut state = patrol.state.lock();
     state.searching = false;
     state.rests_until = Some(Instant::now() + start.elapsed() * PATROL_REST);
+    let asleep_now: HashMap<_, _> = state
+        .sleepers
+        .values()
+        .filter_map(|sleeper| Some((*sleeper.tasks.first()?, sleeper.clone())))
+        .collect();
     drop(state);
 
     // Every member is seized before any ends, or the rest would end as mere dependents of the first.
     let (mut seized, mut interrupted) = (Vec::new(), Vec::new());
     for knot in knots {
-        let is_stuck =
-            |task: &Task| matches!(task.phase(), Some(Phase::Parked | Phase::Waiting | Phase::Running));
-        if !knot.iter().all(is_stuck) {
+        let members = Arc::new(knot.iter().copied().collect::<HashSet<_>>());
+        // A wait may have ended during the search, and its barrier or scheduler have got new tasks since.
+        let blocked: Option<Vec<_>> = sleepers
+            .iter()
+            .filter(|sleeper| sleeper.tasks.first().is_some_and(|task| members.contains(task)))
+            .map(|then| asleep_now.get(&then.tasks[0]).filter(|now| now.continues(then)))
+            .collect();
+        let is_stuck = |blocked: &[&Arc<Sleeper>], task: &Task| match task.phase() {
+            Some(Phase::Parked | Phase::Waiting | Phase::Running) => true,
+            Some(Phase::Ending) => blocked.iter().any(|sleeper| sleeper.tasks.contains(task)),
+            _ => false,
+        };
+        let Some(blocked) = blocked.filter(|blocked| knot.iter().all(|task| is_stuck(blocked, task))) else {
             let mut state = patrol.state.lock();
             knot.into_iter().for_each(|task| state.suspect(task));
             continue;
-        }
-        let members = Arc::new(knot.iter().copied().collect::<HashSet<_>>());
+        };
         let message = describe(&graph.cycle(knot[0], |task| members.contains(&task)), &starved);
-        for sleeper in
-            sleepers.iter().filter(|sleeper| sleeper.tasks.first().is_some_and(|task| members.contains(task)))
-        {
+        for sleeper in blocked {
             *sleeper.interruption.lock() =
                 Some(Interruption::Deadlock { members: members.clone(), message: message.clone() });
             interrupted.push(sleeper.clone());
@@ -164,7 +191,7 @@ pub fn patrol() {
         seized.extend(aborted.map(|task| (task, task.cause(Status::Deadlock, 0, message.clone()))));
     }
     interrupted.into_iter().for_each(Sleeper::wake);
-    seized.into_iter().for_each(|(task, cause)| manual::end(task, Some(Arc::new(cause))));
+    Seized(seized)
 }
 
 fn describe(cycle: &[Task], starved: &HashMap<Task, String>) -> Arc<str> {
