@@ -92,6 +92,12 @@ impl Executor {
         self.hosts.0.lock().enlisted > 0
     }
 
+    /// Whether `task` is ready and no host worker is free to take it.
+    pub(super) fn has_no_worker_for(&self, task: Task) -> bool {
+        let state = self.hosts.0.lock();
+        state.idle.is_empty() && task.is_ready()
+    }
+
     /// Queues a ready task for the host's workers. If one is idle, the caller must assign it a task.
     #[must_use]
     pub(super) fn offer_to_hosts(&self, task: Task, priority: i32) -> bool {

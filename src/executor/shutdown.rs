@@ -63,15 +63,25 @@ impl Executor {
         let roots: Vec<_> = roots.collect();
         let stuck: Vec<_> = graph.downstream(roots.iter().copied()).into_iter().filter(is_own).collect();
         // Tasks that only lack the memory of stuck ones run once those are cancelled.
-        let waiting: Vec<_> = stall::starved_behind(&graph, roots).into_iter().filter(is_own).collect();
-        let stuck = if stuck.is_empty() { waiting.clone() } else { stuck };
+        let behind =
+            |roots| -> Vec<_> { stall::starved_behind(&graph, roots).into_iter().filter(is_own).collect() };
+        // So do those that only lack a host worker, once the waits that occupy the workers have ended.
+        let lacks_worker = |task: &Task| {
+            is_own(task) && Obstacle::of(*task) == Some(Obstacle::HostWorker) && self.has_no_worker_for(*task)
+        };
+        let waiting = behind(graph.tasks().filter(lacks_worker).chain(roots.iter().copied()).collect());
         if waiting.len() as u64 != before.0 - before.1 || before != self.lanes.totals() {
             return false;
         }
 
-        let own: HashSet<_> = stuck.iter().copied().collect();
+        let stuck = if stuck.is_empty() { behind(roots) } else { stuck };
+        let own: HashSet<_> = if stuck.is_empty() { &waiting } else { &stuck }.iter().copied().collect();
         let blocked =
             || sleepers.iter().filter(|sleeper| sleeper.tasks.iter().any(|task| own.contains(task)));
+        // A wait with a timeout frees its worker by itself.
+        if stuck.is_empty() && blocked().any(|sleeper| sleeper.is_timed) {
+            return false;
+        }
         blocked().for_each(|sleeper| *sleeper.interruption.lock() = Some(Interruption::Shutdown));
         for &task in &stuck {
             manual::try_cancel(task, " because its scheduler was destroyed while it waited");

@@ -285,3 +285,16 @@ TEST(a_thousand_schedulers_in_turn_each_start_afresh) {
     until_thread_count(before);
     CHECK_OK(drain(lasting));
 }
+
+TEST(destroy_frees_a_host_worker_whose_wait_holds_up_other_tasks) {
+    for (const bool awaits_the_child : {true, false}) {
+        Runtime runtime(Way::Pull, 1);
+        tutti_task child = 0;
+        spawn(runtime, [&] {
+            child = spawn_for_host(runtime, &child);
+            CHECK_STATUS(outcome(awaits_the_child ? child : create()), TUTTI_CANCELLED);
+        });
+        runtime.destroy();
+        CHECK_OK(tutti_task_wait(child, 0));
+    }
+}
