@@ -340,3 +340,23 @@ TEST(every_status_has_its_name) {
     CHECK_CONTAINS(tutti_status_name(-1), "unknown");
     CHECK_EQ(tutti_version(), PROJECT_VERSION);
 }
+
+TEST(a_closure_is_set_whole_or_not_at_all) {
+    const Scheduler scheduler;
+    Counter calls{0};
+    Counter *pointer = &calls;
+    const auto drop = [](void *copy) { count_call(*static_cast<Counter **>(copy)); };
+    const auto body = [](void *copy, tutti_context *) {
+        return count_run(*static_cast<Counter **>(copy), nullptr);
+    };
+    void *arg = static_cast<void *>(&pointer);
+    const tutti_task task = create();
+    CHECK_STATUS(tutti_task_set_closure(task, body, arg, TUTTI_MAX_ARG_SIZE + 1, drop),
+                 TUTTI_INVALID_ARGUMENT);
+    CHECK_OK(tutti_task_set_closure(task, body, arg, sizeof(void *), drop));
+    CHECK_STATUS(tutti_task_set_closure(task, must_not_run, nullptr, 0, nullptr), TUTTI_INVALID_STATE);
+    pointer = nullptr;
+    start(scheduler, task);
+    CHECK_OK(outcome(task));
+    CHECK_EQ(calls, 2);
+}

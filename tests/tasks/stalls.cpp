@@ -244,27 +244,30 @@ TEST(the_drop_of_a_deadlocked_task_may_wait) {
 
 TEST(a_wait_that_ends_during_a_search_for_cycles_is_part_of_none) {
     const Scheduler scheduler, other;
-    for (int round = 0; round < 3; ++round) {
-        // The search walks this chain first, which gives the wait time to end.
-        const tutti_task head = create(), awaited = spawn_deferred(other);
-        tutti_task tail = head, next = 0;
-        for (int i = 0; i < 30'000; ++i) {
+    const tutti_task awaited = spawn_deferred(other);
+    Latch waiting, searched;
+    tutti_task next = 0;
+    const tutti_task task = spawn(scheduler, [&](tutti_context *context) {
+        // The search has to walk this chain, which gives the wait time to end.
+        tutti_task tail = task_of(context);
+        for (int i = 0; i < 200'000; ++i) {
             tail = spawn_plain(scheduler, nullptr, nullptr, {tail});
         }
-        Latch searched;
-        const tutti_task hub = create();
-        const tutti_task task = spawn(scheduler, [&](tutti_context *context) {
-            start(scheduler, head, {task_of(context)});
-            CHECK_OK(drain(other));
-            start(other, hub, {tail});
-            next = hub;
-            searched.pass();
-        });
-        nap(3000);
+        waiting.open();
+        CHECK_OK(drain(other));
+        next = spawn_plain(other, succeed, nullptr, {tail});
+        searched.pass();
+    });
+    waiting.pass();
+    const Thread completer([&] {
+        nap(5000);
         CHECK_OK(tutti_task_complete(awaited, 0, nullptr));
-        CHECK_STATUS(tutti_task_wait(task, 30 * BRIEFLY), TUTTI_TIMEOUT);
-        searched.open();
-        CHECK_OK(outcome(task));
-        CHECK_OK(outcome(next));
+    });
+    // Polls search at once, before the sleeping task would do so itself.
+    while (state_of(awaited) != TUTTI_STATE_COMPLETED) {
+        CHECK_STATUS(tutti_task_wait(task, 0), TUTTI_TIMEOUT);
     }
+    searched.open();
+    CHECK_OK(outcome(task));
+    CHECK_OK(outcome(next));
 }

@@ -145,8 +145,12 @@ private:
 
 struct Options : tutti_task_options {
     Options(const char *task_name = nullptr, int32_t task_priority = 0, uint32_t task_flags = 0)
-        : tutti_task_options{
-              sizeof(tutti_task_options), task_priority, task_name, nullptr, nullptr, task_flags, 0} {}
+        : tutti_task_options{} {
+        struct_size = sizeof(tutti_task_options);
+        name = task_name;
+        priority = task_priority;
+        flags = task_flags;
+    }
 };
 
 int32_t succeed(void *, tutti_context *);
