@@ -37,7 +37,11 @@ impl Failures {
     }
 
     pub(super) fn clear(&self, keep_messages: bool) {
-        let log = std::mem::take(&mut *self.0.lock());
+        let mut current = self.0.lock();
+        let mut log = std::mem::take(&mut *current);
+        // A wait that overlaps the scheduler's destruction has still to report.
+        current.unreported = log.unreported.take_if(|_| keep_messages);
+        drop(current);
         log.roots.iter().chain(&log.skipped).for_each(|task| task.forget_failure(keep_messages));
     }
 }

@@ -1,6 +1,8 @@
 // The ends of tasks and schedulers: drops, long chains and destroy.
 #include "support.hpp"
 
+#include <csignal>
+
 namespace {
 
 enum class Making { OneCall, StepByStep };
@@ -253,7 +255,13 @@ TEST(a_scheduler_wait_outlives_its_scheduler) {
     spawn_deferred(scheduler);
     const Thread waiter([&] { CHECK_ERROR(drain(scheduler), TUTTI_CANCELLED, "destroyed"); });
     waiter.until_asleep();
+    // The waiter is held in a signal handler, so that it wakes only after the scheduler has gone.
+    static Latch held, freed;
+    std::signal(SIGUSR1, [](int) { held.open(), freed.pass(); });
+    CHECK_EQ(pthread_kill(waiter.id(), SIGUSR1), 0);
+    held.pass();
     scheduler.destroy();
+    freed.open();
 }
 
 TEST(a_task_can_create_use_and_destroy_another_scheduler) {
