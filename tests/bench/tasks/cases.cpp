@@ -59,6 +59,9 @@ Report cold_and_warm(Settings &settings, const std::function<double()> &sample) 
 Report graph(Runtime &runtime, Settings &settings) {
     Job job = job_from(settings, "stencil", 100000);
     const bool hold = settings.number("hold", 0) != 0;
+    if (const uint32_t share = settings.number("placed", 0); share != 0) {
+        runtime.place_tasks(share);
+    }
     Report report =
         cold_and_warm(settings, [&] { return hold ? run_held(runtime, job) : run(runtime, job); });
     report["serial_ns"] = job.serial_ns();

@@ -20,6 +20,9 @@ public:
     virtual void submit(Job &job) = 0;
     virtual void wait() = 0;
 
+    /// Has later tasks placed on any of two devices, where each reserves a `share`th of all that there is.
+    virtual void place_tasks(uint32_t /*share*/) { throw Unsupported("it has no placement"); }
+
     /// Throws Unsupported if `submit` may block on tasks that are not ready.
     virtual void require_unbounded_submission() const {}
 

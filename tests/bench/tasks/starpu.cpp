@@ -67,6 +67,9 @@ public:
         }
     }
 
+    /// Its scheduler places every task, and reserves nothing for one without data.
+    void place_tasks(uint32_t /*share*/) override {}
+
     void wait() override { require(starpu_task_wait_for_all()); }
 
     uint64_t fibonacci(uint32_t /*n*/) override { throw bench::Unsupported("a task may not wait"); }

@@ -76,6 +76,21 @@ def scaling_rows(runner: Runner) -> list[Row]:
     ]
 
 
+def placement_rows(runner: Runner) -> list[Row]:
+    def placed(shape: str) -> Row:
+        case = f"{graph(shape, 20_000)} placed=16"
+        return Row(f"placed_{shape}", "ns/task", partial(runner.measure, case, "ns"), 4)
+
+    def queued(tasks: int) -> str:
+        return f"{graph('independent', tasks)} placed=1 hold=1"
+
+    growth = partial(runner.ratio, queued(TASKS), queued(TASKS // 10), "ns")
+    return [
+        *(placed(shape) for shape in (*MAIN_SHAPES, "independent")),
+        Row("10x_waiting_for_memory", "cost ratio", growth, limit=1.2),
+    ]
+
+
 def footprint_rows(runner: Runner) -> list[Row]:
     def once(name: str, case: str, field: str, limit: float, only: str | None = None) -> Row:
         unit = {"mb": "MB", "percent": "% of a core"}[field]
@@ -91,4 +106,4 @@ def footprint_rows(runner: Runner) -> list[Row]:
 
 
 def rows(runner: Runner) -> list[Row]:
-    return speed_rows(runner) + scaling_rows(runner) + footprint_rows(runner)
+    return speed_rows(runner) + scaling_rows(runner) + placement_rows(runner) + footprint_rows(runner)

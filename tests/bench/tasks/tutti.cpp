@@ -73,7 +73,27 @@ public:
         options.num_workers = workers;
         require(tutti_scheduler_create(&options, &scheduler_));
     }
-    ~Tutti() override { require(tutti_scheduler_destroy(scheduler_)); }
+    ~Tutti() override {
+        require(tutti_scheduler_destroy(scheduler_));
+        if (placement_ != nullptr) {
+            require(tutti_placement_destroy(placement_));
+        }
+    }
+
+    void place_tasks(uint32_t share) override {
+        tutti_device_options device_options{};
+        device_options.struct_size = sizeof device_options;
+        device_options.memory_bytes = device_options.vcus = share;
+        for (int number = 0; number < 2; ++number) {
+            tutti_device *device = nullptr;
+            require(tutti_device_create(&device_options, &device));
+            require(tutti_scheduler_add_device(scheduler_, device));
+            require(tutti_device_destroy(device));
+        }
+        const tutti_requirement any{sizeof any, TUTTI_ARCHITECTURE_CPU, nullptr, 1, 1};
+        require(tutti_placement_create(&placement_));
+        require(tutti_placement_add_alternative(placement_, &any, 1));
+    }
 
     void prepare(bench::Job &job) override {
         current.set(job);
@@ -83,12 +103,16 @@ public:
 
     void submit(bench::Job &job) override {
         const bench::Graph &graph = job.graph();
+        tutti_task_options placed{};
+        placed.struct_size = sizeof placed;
+        placed.placement = placement_;
+        const tutti_task_options *const options = placement_ != nullptr ? &placed : nullptr;
         for (uint32_t task = 0; task < graph.size(); ++task) {
             size_t count = 0;
             for (const uint32_t dependency : graph.dependencies(task)) {
                 needs_[count++] = handles_[graph.place(dependency)];
             }
-            require(tutti_spawn(scheduler_, run_task, current.argument(task), needs_.data(), count, nullptr,
+            require(tutti_spawn(scheduler_, run_task, current.argument(task), needs_.data(), count, options,
                                 &handles_[graph.place(task)]));
         }
     }
@@ -117,6 +141,7 @@ public:
 
 private:
     tutti_scheduler *scheduler_ = nullptr;
+    tutti_placement *placement_ = nullptr;
     std::vector<tutti_task> handles_;
     std::vector<tutti_task> needs_;
     std::vector<Waiter> waiters_;
