@@ -1,0 +1,37 @@
+//! Checks the lock-free protocols in every interleaving, and under every reordering that loom models.
+//!
+//! The modules under test are the library's own source files. Only `sync` differs.
+
+mod queues;
+mod sleep;
+mod slots;
+mod sync;
+
+#[expect(dead_code, reason = "the models use only the parts that race")]
+#[path = "../../src"]
+mod real {
+    #[path = "executor/queue/deque.rs"]
+    pub mod deque;
+    #[path = "task/gate.rs"]
+    pub mod gate;
+    #[path = "executor/idle.rs"]
+    pub mod idle;
+    #[path = "task/links.rs"]
+    pub mod links;
+}
+
+/// Runs `model` in every interleaving with at most this many preemptions.
+fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.check(model);
+}
+
+/// Starts a thread that shares `state`.
+fn spawn<S: 'static, T: 'static>(
+    state: &sync::Arc<S>,
+    run: impl FnOnce(&S) -> T + 'static,
+) -> loom::thread::JoinHandle<T> {
+    let state = state.clone();
+    loom::thread::spawn(move || run(&state))
+}
