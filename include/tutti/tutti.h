@@ -1112,6 +1112,21 @@ tutti_status tutti_task_add_array(tutti_task task,
 // Fills in `transfer`.
 tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *transfer);
 
+// The running task's stream on its device in `slot`, lent until the body returns. With no placement, slot 0 is
+// the CPU. For the rest of the body, the context of the first CUDA device asked for is current.
+//
+// The task ends when the work enqueued there is over, and fails if that does. Until then it keeps its `arg` and
+// its reservations, but no thread. Dependents start as their `tutti_synchronization` says.
+tutti_status tutti_context_get_stream(struct tutti_context *context,
+                                      uint32_t slot,
+                                      struct tutti_stream **out);
+
+// Makes later work on the stream wait for the device work of a task that has run ahead. This is how a body with
+// `TUTTI_SYNCHRONIZATION_USER` waits for a dependency. For a task that has ended it gives the outcome, and for
+// any other `TUTTI_INVALID_STATE`.
+tutti_status tutti_stream_wait_task(struct tutti_stream *stream,
+                                    tutti_task task);
+
 // Allocates `size` bytes, aligned to 256 and not cleared.
 //
 // `TUTTI_OUT_OF_RESOURCES` if the device is full. If only destroyed memory that enqueued work may still

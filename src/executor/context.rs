@@ -1,5 +1,6 @@
 //! What a running body can ask for: to be run again, to end later, or to explain its failure.
 
+use std::any::Any;
 use std::cell::Cell;
 
 use super::batch::Batch;
@@ -25,6 +26,8 @@ pub(super) struct Requests {
     next_body: Option<Body>,
     reason: Option<String>,
     payload: Option<Payload>,
+    /// The planner's notes on the device work that the body has started.
+    work: Option<Box<dyn Any>>,
 }
 
 /// Calls the body of a claimed task, if it has one. Returns its code and what it asked for.
@@ -102,6 +105,14 @@ impl Context {
         }
     }
 
+    /// Changes the planner's notes. A planned task that has any lingers after its body.
+    pub fn with_work<W: Any + Default, T>(&self, change: impl FnOnce(&mut W) -> T) -> T {
+        self.request(|requests| {
+            let work = requests.work.get_or_insert_with(|| Box::<W>::default());
+            change(work.downcast_mut().expect("the planner keeps one type of notes"))
+        })
+    }
+
     pub fn set_reason(&self, reason: String) {
         self.request(|requests| requests.reason = Some(reason));
     }
@@ -115,27 +126,42 @@ impl Batch<'_> {
     /// A body has returned `code`, and may have asked for something.
     #[inline(never)]
     pub(super) fn follow_requests(&mut self, task: Task, code: i32, requests: Option<Box<Requests>>) {
-        let Requests { continuation, next_body, reason, mut payload } =
+        let Requests { continuation, next_body, reason, mut payload, work } =
             requests.map(|boxed| *boxed).unwrap_or_default();
         let failure = (code != 0).then(|| task.failure(code, reason.as_deref(), payload.take()));
         drop(payload);
         task.slot().set_body(next_body.or(task.slot().body()));
-        self.proceed(task, failure, continuation);
+        if work.is_some() {
+            self.linger(task, failure, continuation, work);
+        } else {
+            self.proceed(task, failure, continuation);
+        }
+    }
+
+    /// Leaves it to the planner to say when a task that has been run may conclude.
+    fn linger(
+        &mut self,
+        task: Task,
+        failure: Option<Arc<Cause>>,
+        continuation: Option<Edges>,
+        work: Option<Box<dyn Any>>,
+    ) {
+        let slot = task.slot();
+        slot.set_kind(slot.kind().without(Kind::LINGERS));
+        failure.iter().for_each(|cause| slot.poison(cause));
+        let awaits_host = slot.existing_record().is_some_and(|record| !matches!(record.outside, Outside::No));
+        let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
+        if let Some(edges) = continuation {
+            slot.record().continuation = Some(Box::new(edges));
+        }
+        self.obey(&planner().returned(task, done, work));
     }
 
     /// A claimed task has been run. Continues or concludes it, now or when it has stopped lingering.
     pub(super) fn proceed(&mut self, task: Task, failure: Option<Arc<Cause>>, continuation: Option<Edges>) {
         let slot = task.slot();
         if slot.kind().has(Kind::LINGERS) {
-            slot.set_kind(slot.kind().without(Kind::LINGERS));
-            failure.iter().for_each(|cause| slot.poison(cause));
-            let awaits_host =
-                slot.existing_record().is_some_and(|record| !matches!(record.outside, Outside::No));
-            let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
-            if let Some(edges) = continuation {
-                slot.record().continuation = Some(Box::new(edges));
-            }
-            return self.obey(&planner().returned(task, done));
+            return self.linger(task, failure, continuation, None);
         }
         match continuation {
             Some(edges) if failure.is_none() && !slot.gate.state().is_poisoned() => {

@@ -4,6 +4,7 @@
 //! planner decides under its own lock and calls none of the host's code: what follows from a decision
 //! comes back as [`Orders`]. Its lock is taken after that of the host workers and before any record's.
 
+use std::any::Any;
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::task::Waker;
@@ -51,8 +52,8 @@ pub trait Planner: Sync {
     /// The caller has claimed the task. False if the planner has parked it again instead.
     fn starting(&self, task: Task) -> bool;
     /// The body of a task of kind [`Kind::LINGERS`] has returned. It is `done` unless it has failed, is to
-    /// continue, or awaits its completion from outside.
-    fn returned(&self, task: Task, done: bool) -> Orders;
+    /// continue, or awaits its completion from outside. `work` is what its context was given.
+    fn returned(&self, task: Task, done: bool, work: Option<Box<dyn Any>>) -> Orders;
     /// The task has been parked to run again, with or without edges still to fire.
     fn continuing(&self, task: Task, has_edges: bool) -> Orders;
     /// The task ends. `close` makes that visible, and is called under the planner's lock.

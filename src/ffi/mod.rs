@@ -40,6 +40,8 @@ mod placement;
 
 mod array;
 
+mod flight;
+
 mod memory;
 
 mod kernel;

@@ -1,10 +1,11 @@
 //! The planner as the executor sees it.
 
+use std::any::Any;
 use std::task::Waker;
 
 use super::ledger::Class;
 use super::node::{Milestone, Stage};
-use super::{Plan, lock};
+use super::{flight, lock};
 use crate::error::{Cause, Result};
 use crate::executor::plan::{Orders, Planner, Starved, carry_out};
 use crate::executor::{HostWorker, Obstacle};
@@ -12,13 +13,6 @@ use crate::sync::Arc;
 use crate::task::{Kind, Task};
 
 pub struct Hooks;
-
-impl Plan {
-    fn settle_from(&mut self, task: Task) -> Orders {
-        self.advance(task);
-        self.settle()
-    }
-}
 
 /// The host has run the body of the worker's task, and has yet to wait for the work that it enqueued.
 pub fn presync(worker: &HostWorker) -> Result<()> {
@@ -47,15 +41,13 @@ impl Planner for Hooks {
         lock().start(task)
     }
 
-    fn returned(&self, task: Task, _done: bool) -> Orders {
-        let mut plan = lock();
-        let node = &mut plan.nodes[task];
-        (node.stage, node.lingers) = (Stage::Returned, true);
-        plan.settle_from(task)
+    fn returned(&self, task: Task, done: bool, work: Option<Box<dyn Any>>) -> Orders {
+        flight::take_off(task, done, work)
     }
 
     fn continuing(&self, task: Task, has_edges: bool) -> Orders {
         let mut plan = lock();
+        let flight = plan.nodes.get_mut(task).and_then(|node| node.flight.take());
         if let Some(node) = plan.nodes.get(task) {
             // A data task keeps its device.
             let stage = if node.request.transfer.is_some() { Stage::Reserved } else { Stage::Spawned };
@@ -70,7 +62,10 @@ impl Planner for Hooks {
             (node.has_plain_edges, node.yields) = (has_edges, !has_edges);
             node.dependencies.clear();
         }
-        plan.settle_from(task)
+        let orders = plan.settle_from(task);
+        drop(plan);
+        drop(flight);
+        orders
     }
 
     fn ended(&self, task: Task, cause: Option<&Arc<Cause>>, close: &mut dyn FnMut()) -> Orders {
@@ -81,11 +76,11 @@ impl Planner for Hooks {
         let node = &mut plan.nodes[task];
         node.stage = Stage::Ended;
         (node.dependencies, node.dependents) = Default::default();
-        let request = std::mem::take(&mut node.request);
+        let leftovers = (node.flight.take(), std::mem::take(&mut node.request));
         close();
         let orders = plan.settle();
         drop(plan);
-        drop(request);
+        drop(leftovers);
         orders
     }
 

@@ -7,6 +7,7 @@
 //! one lock. It has no thread: whoever spawns, starts or ends a task moves on all that this lets move.
 
 mod edges;
+mod flight;
 mod hooks;
 mod ledger;
 mod mapper;
@@ -22,6 +23,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+pub use self::flight::{stream, wait_in_stream};
 pub use self::hooks::presync;
 use self::ledger::Ledger;
 pub use self::moves::transfer;
@@ -29,8 +31,9 @@ use self::node::{Fleet, Nodes};
 pub use self::placement::{Amounts, Placement, Requirement, Synchronization};
 pub use self::query::{Readiness, State, counters, device, devices, readiness, state, usage};
 pub use self::spawn::{add_array, add_device, fleet, set_placement, shut_down, spawn, spawn_task};
+use crate::device::Pool;
 use crate::executor::plan::Orders;
-use crate::sync::{Lock, MutexGuard};
+use crate::sync::{Arc, Lock, MutexGuard};
 use crate::sys::fork::PerProcess;
 use crate::task::Task;
 
@@ -40,6 +43,8 @@ struct Plan {
     ledger: Ledger,
     /// By executor.
     fleets: FxHashMap<u16, Fleet>,
+    /// By executor and device.
+    stream_pools: FxHashMap<(u16, u64), Arc<Pool>>,
     arrivals: u64,
     mappings: usize,
     total_load: u64,
@@ -68,6 +73,12 @@ impl Plan {
                 return std::mem::take(&mut self.orders);
             }
         }
+    }
+
+    #[must_use]
+    fn settle_from(&mut self, task: Task) -> Orders {
+        self.advance(task);
+        self.settle()
     }
 
     fn next_arrival(&mut self) -> u64 {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::node::{Milestone, Site, Stage};
-use super::placement::Amounts;
+use super::placement::{Amounts, Synchronization};
 use super::{Plan, lock};
 use crate::array::Access;
 use crate::device::Device;
@@ -75,7 +75,10 @@ impl Plan {
         let executor = Executor::find(owner.slot().kind().executor());
         let executor = executor.ok_or_else(|| error!(Internal, "its scheduler is gone"))?;
         let (array, node) = (&access.array, &self.nodes[owner]);
-        let (priority, synchronization) = (node.priority, node.synchronization);
+        // A mover need not use a stream, so it runs ahead only if the host sees to the waiting.
+        let synchronization = node.synchronization.filter(|&of_owner| of_owner == Synchronization::User);
+        let (priority, synchronization) =
+            (node.priority, synchronization.or(Some(Synchronization::Blocking)));
         let name = [owner.name(), format!(".dm.{}", access.slot).into_bytes()].concat();
         let host = if array.mover().is_some() { HostPointer::default() } else { array.host() };
         let options = Spawn { name: &name, priority, host, ..Spawn::default() };

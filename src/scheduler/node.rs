@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::flight::Flight;
 use super::ledger::{ClaimId, Class, Rank};
 use super::moves::Transfer;
 use super::placement::{Amounts, Placement, Synchronization};
@@ -109,6 +110,7 @@ pub struct Node {
     pub memory: Option<ClaimId>,
     /// Compute units and copy engines.
     pub runtime: Option<ClaimId>,
+    pub flight: Option<Box<Flight>>,
     pub resumer: Option<Waker>,
 }
 

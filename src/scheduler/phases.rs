@@ -26,11 +26,7 @@ impl Plan {
         let Some(node) = self.nodes.get_mut(task) else { return };
         if node.stage >= Stage::Started {
             node.resumer.take().into_iter().for_each(std::task::Waker::wake);
-            if node.lingers && !node.short_of(Milestone::Ended) {
-                node.lingers = false;
-                self.orders.push(Order::Conclude(task));
-            }
-            return;
+            return self.conclude_if_over(task);
         }
         if node.stage == Stage::Created || node.has_plain_edges {
             return;

@@ -66,11 +66,14 @@ pub fn fleet(executor: &Executor) -> Fleet {
     lock().fleets.get(&executor.id()).cloned().unwrap_or_default()
 }
 
-/// Shuts an executor down and lets go of its devices.
+/// Shuts an executor down and lets go of its devices and streams.
 pub fn shut_down(executor: &Executor) -> Result<()> {
     executor.shut_down()?;
-    let fleet = lock().fleets.remove(&executor.id());
-    drop(fleet);
+    let mut plan = lock();
+    let fleet = plan.fleets.remove(&executor.id());
+    let pools: Vec<_> = plan.stream_pools.extract_if(|&(id, _), _| id == executor.id()).collect();
+    drop(plan);
+    drop((pools, fleet));
     Ok(())
 }
 
