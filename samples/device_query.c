@@ -15,9 +15,10 @@ static tutti_status describe(tutti_device *device) {
     }
     printf("  processors          %u\n", hardware.num_processors);
     printf("  memory              %.1f GiB\n", (double)properties.memory_bytes / (1 << 30));
-    printf("  largest grid        %u x %u x %u\n", hardware.max_grid.x, hardware.max_grid.y, hardware.max_grid.z);
-    printf("  largest block       %u x %u x %u, up to %u threads\n", hardware.max_block.x, hardware.max_block.y,
-           hardware.max_block.z, hardware.max_threads_per_block);
+    printf("  largest grid        %u x %u x %u\n", hardware.max_grid.x, hardware.max_grid.y,
+           hardware.max_grid.z);
+    printf("  largest block       %u x %u x %u, up to %u threads\n", hardware.max_block.x,
+           hardware.max_block.y, hardware.max_block.z, hardware.max_threads_per_block);
     printf("  shared memory       %u KiB a block\n", hardware.max_shared_bytes / 1024);
     return TUTTI_OK;
 }
@@ -44,7 +45,8 @@ int main(void) {
     } else {
         puts(tutti_last_error());
     }
-    if (describe_all(TUTTI_ARCHITECTURE_CPU) != TUTTI_OK || describe_all(TUTTI_ARCHITECTURE_CUDA) != TUTTI_OK) {
+    if (describe_all(TUTTI_ARCHITECTURE_CPU) != TUTTI_OK ||
+        describe_all(TUTTI_ARCHITECTURE_CUDA) != TUTTI_OK) {
         fprintf(stderr, "%s\n", tutti_last_error());
         return 1;
     }

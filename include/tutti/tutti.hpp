@@ -8,9 +8,14 @@
 #include <tutti/cpp/barrier.hpp>
 #include <tutti/cpp/context.hpp>
 #include <tutti/cpp/copy_engine.hpp>
+#include <tutti/cpp/device.hpp>
 #include <tutti/cpp/error.hpp>
+#include <tutti/cpp/event.hpp>
+#include <tutti/cpp/kernel.hpp>
+#include <tutti/cpp/memory.hpp>
 #include <tutti/cpp/numa.hpp>
 #include <tutti/cpp/scheduler.hpp>
 #include <tutti/cpp/space.hpp>
+#include <tutti/cpp/stream.hpp>
 #include <tutti/cpp/task.hpp>
 #include <tutti/cpp/worker.hpp>

@@ -1,0 +1,1 @@
+tutti_add_tests(device SOURCES streams.cpp objects.cpp)
