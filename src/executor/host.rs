@@ -47,6 +47,8 @@ struct WorkerState {
     duty: Duty,
     /// `run_task` is calling the task's body, and alone may hand the task back.
     in_body: bool,
+    /// The host has asked for the task.
+    taken: bool,
     waiters: Wakers,
 }
 
@@ -68,6 +70,7 @@ enum Duty {
 pub struct Launch {
     callback: LaunchFn,
     executor: u16,
+    task: Task,
     arguments: [HostPointer; 3],
 }
 
@@ -146,6 +149,7 @@ impl State {
                 local.launches.borrow_mut().push_back(Launch {
                     callback,
                     executor: worker.executor.id,
+                    task,
                     arguments,
                 });
                 owed = true;
@@ -175,10 +179,17 @@ pub(super) fn launch_before_sleeping(local: &Local, deadline: Deadline) {
     }
 }
 
+/// Takes back the launch of `task`, if this thread has yet to make it.
+fn withdraw_launch(task: Task) -> bool {
+    let mut launches = Local::get().launches.borrow_mut();
+    let place = launches.iter().rposition(|launch| launch.task == task);
+    place.and_then(|place| launches.remove(place)).is_some()
+}
+
 fn launch_all(local: &Local) {
     let next = || local.launches.borrow_mut().pop_front();
     let depth = local.launch_depth.replace(local.launch_depth.get() + 1);
-    while let Some(Launch { callback, executor, arguments }) = next() {
+    while let Some(Launch { callback, executor, arguments, .. }) = next() {
         let [scheduler, task, worker] = arguments.map(HostPointer::get);
         // SAFETY: the host gave this callback for these pointers.
         local.enter(&local.frame(Role::Callback, executor), || unsafe { callback(scheduler, task, worker) });
@@ -197,7 +208,7 @@ impl HostWorker {
 
     fn set_duty(&self, duty: Duty) {
         let mut state = self.state.lock();
-        state.duty = duty;
+        (state.duty, state.taken) = (duty, false);
         let called = matches!(duty, Duty::Busy { .. } | Duty::Dismissed);
         self.called.store(called, Release);
         if called {
@@ -254,6 +265,7 @@ impl HostWorker {
             Local::get().pulled.set(Some(*task));
         }
         let task = *task;
+        state.taken = true;
         drop(state);
         Ok((task, host_pointer(task)))
     }
@@ -327,7 +339,10 @@ impl HostWorker {
         let mut hosts = self.executor.hosts.0.lock();
         let mut state = self.state.lock();
         let duty = state.duty;
-        if let Duty::Busy { told: true, leaving, .. } = &mut state.duty {
+        let taken = state.taken;
+        if let Duty::Busy { task, told: true, leaving } = &mut state.duty
+            && (taken || !withdraw_launch(*task))
+        {
             *leaving = true;
             return;
         }

@@ -293,3 +293,20 @@ TEST(a_launch_callback_that_polls_does_not_overflow_the_stack) {
     CHECK_OK(outcome(last));
     CHECK_OK(tutti_worker_destroy(worker));
 }
+
+TEST(a_worker_destroyed_in_its_launch_callback_is_not_launched_again) {
+    const Scheduler scheduler(0, HOSTED);
+    CHECK_OK(tutti_scheduler_set_launch_callback(scheduler, [](void *, void *, void *host_worker) {
+        tutti_worker *worker = std::exchange(*static_cast<tutti_worker **>(host_worker), nullptr);
+        CHECK_OK(tutti_worker_run_task(worker));
+        CHECK_OK(tutti_worker_destroy(worker));
+    }));
+    tutti_worker *workers[2] = {};
+    for (tutti_worker *&worker : workers) {
+        worker = enqueued_worker(scheduler, static_cast<void *>(&worker));
+    }
+    const tutti_task first = create("first", succeed);
+    spawn_plain(scheduler, succeed, nullptr, {first});
+    start(scheduler, first);
+    CHECK_OK(tutti_scheduler_wait(scheduler, 0));
+}
