@@ -99,6 +99,7 @@ fn a_waiter_is_woken_or_sees_the_result() {
 struct Dependent {
     gate: Gate,
     pinned: [Cell<bool>; 3],
+    placement: Cell<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,9 +172,15 @@ fn a_cancel_races_with_the_last_edge_and_the_release() {
 #[test]
 fn a_cancel_races_with_unparking_and_two_claims() {
     fn run(task: &Dependent) -> Vec<Deed> {
-        task.gate.claim(0).map_or(Vec::new(), |_| task.end(Deed::Ran))
+        task.gate.claim(0).map_or(Vec::new(), |_| {
+            assert_eq!(task.placement.get(), 7);
+            task.end(Deed::Ran)
+        })
     }
-    let launch = |task: &Dependent| if task.gate.unpark() { run(task) } else { Vec::new() };
+    let launch = |task: &Dependent| {
+        task.placement.set(7);
+        if task.gate.unpark() { run(task) } else { Vec::new() }
+    };
     race_cancel(|gate| gate.start(0, Phase::Parked, 0), [launch, run]);
 }
 

@@ -192,6 +192,19 @@ TEST(a_forked_child_is_refused_what_it_inherited_and_starts_afresh) {
     CHECK_OK(drain(scheduler));
 }
 
+TEST(a_child_forked_by_a_task_starts_afresh) {
+    const auto body = [](tutti_context *context) {
+        return exit_status_of([task = task_of(context)] {
+            CHECK_STATUS(outcome(task), TUTTI_INVALID_HANDLE);
+            use_the_library();
+        });
+    };
+    const Scheduler scheduler(1);
+    const tutti_task gate = create(), task = spawn(scheduler, body, {gate});
+    start(scheduler, gate);
+    CHECK_OK(outcome(task));
+}
+
 TEST(a_fork_while_other_threads_use_the_library_leaves_no_lock_held) {
 #ifdef __SANITIZE_ADDRESS__
     SKIP("AddressSanitizer's own locks do not survive such a fork");
