@@ -14,7 +14,6 @@ mod executor;
 
 mod group;
 
-#[allow(dead_code, unused_imports)]
 mod copy;
 
 #[allow(dead_code, unused_imports)]

@@ -10,7 +10,7 @@ use super::{Batch, Transfer, split};
 use crate::error::{Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
-use crate::task::{Seen, Task};
+use crate::task::Task;
 use crate::tuning::{COPY_OFFLOAD_BYTES, DEFAULT_DSA_TIMEOUT, DSA_OFFLOAD_BYTES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,7 +92,7 @@ impl Engine {
         if !self.runs_at_once(transfer.bytes(), dependencies)? {
             return self.spawn(Batch::of(transfer), dependencies);
         }
-        split::run_all(&self.executor, &[transfer], self.max_threads);
+        split::run_one(&self.executor, transfer, self.max_threads);
         Ok(self.done)
     }
 
@@ -112,7 +112,7 @@ impl Engine {
             "the copy engine's scheduler has stopped; create a new scheduler and a new engine"
         );
         // Spawning deals with every other kind of dependency, a bad handle included.
-        let has_succeeded = |&raw: &u64| matches!(Task::checked_and_seen(raw), Ok((_, Seen::Succeeded)));
+        let has_succeeded = |&raw: &u64| matches!(Task::checked(raw).map(Task::outcome), Ok(Some(Ok(()))));
         Ok(bytes < self.offload_bytes && dependencies.iter().all(has_succeeded))
     }
 

@@ -19,7 +19,21 @@ use crate::tuning::{
 /// Runs `transfer` to its end, with the help of idle workers if it is large.
 #[inline]
 pub fn run(executor: &Arc<Executor>, transfer: &Transfer) {
-    run_all(executor, std::slice::from_ref(transfer), default_threads(executor));
+    run_one(executor, *transfer, default_threads(executor));
+}
+
+/// [`run_all`] for one transfer, with nothing in the way of a small one.
+#[inline(always)]
+pub(super) fn run_one(executor: &Arc<Executor>, transfer: Transfer, max_threads: usize) {
+    if is_shared(transfer.bytes()) {
+        run_all(executor, &[transfer], max_threads)
+    } else {
+        transfer.run_here()
+    }
+}
+
+fn is_shared(bytes: usize) -> bool {
+    bytes >= 2 * COPY_BYTES_A_THREAD
 }
 
 #[inline]
@@ -28,13 +42,12 @@ pub(super) fn default_threads(executor: &Executor) -> usize {
 }
 
 /// Runs transfers that may go in any order, on up to `max_threads` threads, the caller's included.
-#[inline]
 pub(super) fn run_all(executor: &Arc<Executor>, transfers: &[Transfer], max_threads: usize) {
     let bytes: usize = transfers.iter().map(Transfer::bytes).sum();
-    if bytes < 2 * COPY_BYTES_A_THREAD {
-        transfers.iter().for_each(Transfer::run_here);
-    } else {
+    if is_shared(bytes) {
         lead(executor, transfers, max_threads.min(bytes / COPY_BYTES_A_THREAD));
+    } else {
+        transfers.iter().for_each(Transfer::run_here);
     }
 }
 

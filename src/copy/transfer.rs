@@ -3,11 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::sys::numa::{self, Topology};
 
 /// Where the bytes of a transfer come from.
 #[derive(Clone, Copy)]
+// A full word for the tag lines the two kinds up, so that a transfer stays in registers.
+#[repr(usize)]
 pub(super) enum Source {
     Memory(*const u8),
     /// These bytes over and over, from the first byte of the destination on.
@@ -30,7 +32,7 @@ impl Transfer {
     /// # Safety
     /// Whenever the transfer runs, both ranges are valid, nothing else writes to either, and nothing else
     /// reads the destination.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy(destination: *mut u8, source: *const u8, bytes: usize) -> Result<Self> {
         let (to, from) = (span(destination, bytes, "destination")?, span(source, bytes, "source")?);
         ensure!(
@@ -45,7 +47,7 @@ impl Transfer {
     ///
     /// # Safety
     /// Whenever the transfer runs, the destination is valid and nothing else uses it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn fill(
         destination: *mut u8,
         pattern: u64,
@@ -53,18 +55,20 @@ impl Transfer {
         bytes: usize,
     ) -> Result<Self> {
         span(destination, bytes, "destination")?;
-        ensure!(
-            matches!(pattern_bytes, 1 | 2 | 4 | 8),
-            InvalidArgument,
-            "a pattern has 1, 2, 4 or 8 bytes, not {pattern_bytes}"
-        );
+        let repeated = match pattern_bytes {
+            1 => u64::from(pattern as u8) * 0x0101_0101_0101_0101,
+            2 => u64::from(pattern as u16) * 0x0001_0001_0001_0001,
+            4 => u64::from(pattern as u32) * 0x0000_0001_0000_0001,
+            8 => pattern,
+            _ => {
+                return Err(error!(InvalidArgument, "a pattern has 1, 2, 4 or 8 bytes, not {pattern_bytes}"));
+            }
+        };
         ensure!(
             bytes & (pattern_bytes - 1) == 0,
             InvalidArgument,
             "the size, {bytes} bytes, is not a multiple of the pattern's {pattern_bytes}"
         );
-        let mask = u64::MAX >> (64 - 8 * pattern_bytes);
-        let repeated = (pattern & mask) * (u64::MAX / mask);
         Ok(Self { destination, source: Source::Pattern(repeated.to_ne_bytes()), bytes })
     }
 
@@ -140,7 +144,7 @@ impl fmt::Display for Span {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn span(pointer: *const u8, bytes: usize, name: &str) -> Result<Span> {
     let start = pointer.addr();
     ensure!(start != 0 || bytes == 0, InvalidArgument, "the {name} is NULL, but the size is {bytes} bytes");

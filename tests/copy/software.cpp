@@ -97,6 +97,8 @@ TEST(ten_thousand_copies_land_though_nobody_keeps_their_handles) {
 TEST(a_small_copy_is_done_when_its_call_returns) {
     const Scheduler scheduler(1);
     const CopyEngine engine(scheduler);
+    // The next task takes over this one's slot, and must count as a success all the same.
+    CHECK(tutti::OwnedTask().cancel());
     const Task earlier = scheduler.spawn([] {});
     earlier.wait();
     int from = 7, to = 0;

@@ -9,9 +9,13 @@ use super::Accelerator;
 use super::descriptor::{self, Completion, Descriptor, Record};
 use crate::copy::{Batch, Transfer};
 use crate::error::{Error, Result, error};
-use crate::sync::{Arc, Ordering::Relaxed};
+use crate::sync::{Arc, Lock, Ordering::Relaxed};
+use crate::sys::fork::PerProcess;
 use crate::sys::numa::Topology;
 use crate::tuning::{DSA_PIECE_BYTES, DSA_POLL, DSA_RETRIES, DSA_WINDOW};
+
+/// Records that a silent device may yet write, so they are never freed. Leak checkers find them here.
+static ABANDONED: PerProcess<Lock<Vec<Box<[Record]>>>> = PerProcess::new();
 
 pub struct Offload {
     accelerator: Arc<Accelerator>,
@@ -56,7 +60,7 @@ impl Offload {
     /// Ready only once the device is done with the host's memory, or has been given up on.
     pub fn poll(&mut self) -> Poll<Result<()>> {
         let start = Instant::now();
-        while start.elapsed() < DSA_POLL {
+        loop {
             self.reap();
             if self.is_idle() {
                 if let Some(failure) = self.failure.take() {
@@ -70,8 +74,10 @@ impl Offload {
             }
             self.submit();
             self.watch();
+            if start.elapsed() >= DSA_POLL {
+                return Poll::Pending;
+            }
         }
-        Poll::Pending
     }
 
     fn is_idle(&self) -> bool {
@@ -197,8 +203,7 @@ impl Offload {
             return self
                 .fail(self.next, error!(DeviceError, "the work queues have been full for {timeout:?}"));
         };
-        // The device may yet wake up and write these.
-        Box::leak(std::mem::take(&mut self.records));
+        ABANDONED.get().lock().push(std::mem::take(&mut self.records));
         let lose = |piece: &Piece| {
             let queue = &self.accelerator.queues[piece.queue];
             queue.lost.get_or_init(|| format!("{} did not answer within {timeout:?}", queue.config.name))

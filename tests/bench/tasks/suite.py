@@ -106,4 +106,6 @@ def footprint_rows(runner: Runner) -> list[Row]:
 
 
 def rows(runner: Runner) -> list[Row]:
-    return speed_rows(runner) + scaling_rows(runner) + placement_rows(runner) + footprint_rows(runner)
+    return (
+        speed_rows(runner) + scaling_rows(runner) + placement_rows(runner) + footprint_rows(runner)
+    )
