@@ -1,6 +1,10 @@
-tutti_add_tests(tasks SOURCES
+# For other areas too.
+add_library(tutti_test_shorthand STATIC support.cpp)
+target_link_libraries(tutti_test_shorthand PUBLIC tutti_test_harness)
+
+tutti_add_tests(tasks LIBRARIES tutti_test_shorthand SOURCES
   failures.cpp graph.cpp groups.cpp hosts.cpp input.cpp lifetimes.cpp model.cpp process.cpp stalls.cpp
-  support.cpp waits.cpp)
+  waits.cpp)
 target_compile_definitions(test_tasks PRIVATE PROJECT_VERSION="${PROJECT_VERSION}")
 
 add_executable(test_tasks_reload reload.c)

@@ -16,6 +16,12 @@ bool is_infallible(const std::string &name) {
            name == "cuCtxGetCurrent" || name == "cuCtxSetCurrent";
 }
 
+bool is_sticky(int code) {
+    return code == CUDA_ERROR_ILLEGAL_ADDRESS || code == CUDA_ERROR_LAUNCH_TIMEOUT ||
+           code == CUDA_ERROR_ASSERT ||
+           (code >= CUDA_ERROR_HARDWARE_STACK_ERROR && code <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
 /// An integer, since a test may ask for a code that `CUresult` does not have yet.
 int ordered_failure(const std::string &name) {
     for (Failure &failure : driver().failures) {
@@ -139,6 +145,9 @@ CUresult call(const char *name, Body body, Needs needs) {
             }
         }
         if (const int code = ordered_failure(plain)) {
+            if (is_sticky(code)) {
+                fault_devices(0, state.device_count, static_cast<CUresult>(code));
+            }
             return static_cast<CUresult>(code);
         }
         if (state.dropped.count(plain) == 0) {

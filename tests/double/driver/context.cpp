@@ -74,6 +74,15 @@ void fault(Context &context, CUresult code) {
     wake_engine();
 }
 
+void fault_devices(int first, int end, CUresult code) {
+    for (const auto &[handle, object] : driver().objects) {
+        auto *context = dynamic_cast<Context *>(object.get());
+        if (context != nullptr && context->retains > 0 && context->device >= first && context->device < end) {
+            fault(*context, code);
+        }
+    }
+}
+
 } // namespace cuda_double
 
 using namespace cuda_double;

@@ -133,12 +133,7 @@ public:
 
     void fault_device(int device, int code) override {
         const Locked locked;
-        for (const auto &[handle, object] : driver().objects) {
-            auto *context = dynamic_cast<Context *>(object.get());
-            if (context != nullptr && context->device == device) {
-                fault(*context, static_cast<CUresult>(code));
-            }
-        }
+        fault_devices(device, device + 1, static_cast<CUresult>(code));
     }
 
     void fault_kernel(const char *name, int code) override {

@@ -16,7 +16,7 @@ namespace cuda_double::ptx {
 // clang-format on
 
 #define PTX_ENUMERATOR(name) op_##name,
-enum Opcode { op_unsupported, PTX_OPERATIONS(PTX_ENUMERATOR) };
+enum Opcode { op_unsupported, op_clock, PTX_OPERATIONS(PTX_ENUMERATOR) };
 
 struct Type {
     /// 'u' (also for bits and predicates), 's' or 'f'.

@@ -208,11 +208,10 @@ private:
         if (std::isdigit(word[0]) && word.find('.') == std::string::npos) {
             return constant(negative ? -number(word) : number(word));
         }
-        const bool is_other_special = word[0] == '%' && word != "%SP" && word != "%SPL" &&
-                                      (matches("%lane*", word) || matches("%warp*", word) ||
-                                       matches("%clock*", word) || matches("%globaltimer*", word));
-        if (std::isdigit(word[0]) || word == "!" || word == "|" || is_other_special ||
-            scope_.unsupported.count(word)) {
+        if (matches("%clock*", word) || word == "%globaltimer") {
+            instruction.opcode = op_clock;
+        } else if (std::isdigit(word[0]) || word == "!" || word == "|" || matches("%lane*", word) ||
+                   matches("%warp*", word) || scope_.unsupported.count(word) > 0) {
             instruction.opcode = op_unsupported;
         }
         const auto found = names_.find(word);

@@ -6,7 +6,7 @@ namespace cuda_double::ptx {
 namespace {
 
 constexpr int instructions_per_step = 20'000;
-/// A thread that makes this many volatile loads is taken to be waiting for someone else.
+/// A thread that makes this many volatile loads or looks at the clock is taken to be waiting.
 constexpr int loads_per_poll = 64;
 
 struct Thread {
@@ -161,6 +161,9 @@ private:
             if (instruction.opcode == op_atom) {
                 operand(0) = inputs[0];
             }
+        } else if (instruction.opcode == op_clock) {
+            ++volatile_loads_;
+            operand(0) = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
         } else if (instruction.opcode == op_call) {
             set_conditional_(load(memory(thread, operand(0), 8), {'u', 64}),
                              static_cast<unsigned>(load(memory(thread, operand(1), 4), {'u', 32})));

@@ -265,6 +265,7 @@ Ref<Context> current_context();
 /// Ends the call with the context's sticky error, if it has one.
 const Ref<Context> &healthy(const Ref<Context> &context);
 void fault(Context &context, CUresult code);
+void fault_devices(int first, int end, CUresult code);
 
 // engine.cpp
 

@@ -1,0 +1,160 @@
+// Sharing a GPU with the host's own CUDA code.
+#include "conformance/rig.hpp"
+
+using namespace conformance;
+
+CONFORMANCE_ON(only_cuda_devices_have_native_handles, on_cpu | on_simulated) {
+    const Rig rig;
+    uintptr_t native = 0;
+    CHECK_ERROR(tutti_stream_get_native(rig.stream, &native), TUTTI_UNSUPPORTED, "CUDA");
+    CHECK_ERROR(tutti_event_get_native(Event(rig.device), &native), TUTTI_UNSUPPORTED, "CUDA");
+}
+
+#ifndef HAVE_CUDA_H
+
+CUDA_CONFORMANCE(the_host_shares_the_gpu) { SKIP("there is no cuda.h: set TUTTI_CUDA_INCLUDE_DIR"); }
+
+#else
+
+#include "conformance/host_cuda.hpp"
+
+CUDA_CONFORMANCE(the_hosts_work_on_a_native_stream_keeps_its_place) {
+    const HostContext context;
+    const Rig rig;
+    rig.gate.hold(rig.stream);
+    CU(cuMemsetD32Async, pointer_to(rig.memory), 4, WORDS, native_of(rig.stream));
+    rig.affine(rig.stream, rig.memory, 2, 1);
+    rig.gate.open();
+    rig.stream.copy(rig.host, rig.memory);
+    rig.stream.callback([&](tutti_status) { CHECK_EQ(rig.host.words(), all(9)); });
+    rig.stream.fill(rig.memory, 1);
+    CUstream native = native_of(rig.stream);
+    CU(cuMemcpyDtoHAsync, rig.host.address(), pointer_to(rig.memory), rig.memory.bytes(), native);
+    rig.stream.finish();
+    CHECK_EQ(rig.host.words(), all(1));
+    // Also when the library has seen no work since the stream was last idle.
+    CU(cuMemsetD32Async, pointer_to(rig.memory), 2, WORDS, native);
+    CU(cuMemcpyDtoHAsync, rig.host.address(), pointer_to(rig.memory), rig.memory.bytes(), native);
+    rig.stream.finish();
+    CHECK_EQ(rig.host.words(), all(2));
+}
+
+CUDA_CONFORMANCE(the_hosts_stream_event_memory_and_function_can_be_borrowed_and_survive) {
+    const HostContext context;
+    CUstream stream = nullptr;
+    CUevent event = nullptr;
+    CUdeviceptr address = 0;
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    CU(cuEventCreate, &event, 0);
+    CU(cuMemAlloc, &address, 4 * WORDS);
+    CU(cuModuleLoadData, &module, kernels_ptx());
+    CU(cuModuleGetFunction, &function, module, "affine");
+    {
+        const Rig rig;
+        const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, as_native(stream));
+        const Event borrowed_event(rig.device, TUTTI_EVENT_BORROWED, as_native(event));
+        const tutti_memory_options memory_options{sizeof memory_options, TUTTI_MEMORY_BORROWED,
+                                                  reinterpret_cast<void *>(address)};
+        Owned<tutti_memory, tutti_memory_destroy> memory;
+        CHECK_OK(tutti_memory_create(rig.device, 4 * WORDS, &memory_options, memory.out()));
+        auto options = sized<tutti_kernel_options>();
+        options.device = rig.device;
+        options.native = as_native(function);
+        const Kernel kernel(options);
+
+        CHECK(native_of(borrowed) == stream);
+        rig.gate.hold(borrowed);
+        CU(cuMemsetD32Async, address, 6, WORDS, stream);
+        borrowed.launch(kernel, WORDS, {address, uint32_t{WORDS}, 7U, 0U});
+        CU(cuEventRecord, event, stream);
+        rig.stream.wait(borrowed_event);
+        CHECK_OK(tutti_stream_copy(rig.stream, rig.host, 0, memory, 0, 4 * WORDS));
+        CHECK_STATUS(tutti_event_synchronize(borrowed_event, BRIEFLY), TUTTI_TIMEOUT);
+        CHECK_STATUS(rig.stream.poll(), TUTTI_TIMEOUT);
+        rig.gate.open();
+        rig.stream.finish();
+        CHECK_EQ(rig.host.words(), all(42));
+    }
+    CHECK_OK(tutti_device_trim(Device()));
+    CU(cuStreamSynchronize, stream);
+    CU(cuModuleUnload, module);
+    CU(cuMemFree, address);
+    CU(cuEventDestroy, event);
+    CU(cuStreamDestroy, stream);
+}
+
+CUDA_CONFORMANCE(the_default_stream_can_be_borrowed_and_does_not_wait_for_the_librarys) {
+    const HostContext context;
+    const Rig rig;
+    const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, 0);
+    rig.gate.hold(rig.stream);
+    CU(cuMemsetD32Async, pointer_to(rig.memory), 3, WORDS, nullptr);
+    borrowed.copy(rig.host, rig.memory);
+    borrowed.finish();
+    CHECK_EQ(rig.host.words(), all(3));
+}
+
+CUDA_CONFORMANCE(a_native_event_stands_for_the_librarys_record) {
+    const HostContext context;
+    const Rig rig;
+    const Event event(rig.device);
+    rig.gate.hold(rig.stream);
+    rig.affine(rig.stream, rig.host, 1, 5);
+    rig.stream.record(event);
+    uintptr_t native = 0;
+    CHECK_OK(tutti_event_get_native(event, &native));
+    CHECK_EQ(CUDA_DRIVER(cuEventQuery)(reinterpret_cast<CUevent>(native)), CUDA_ERROR_NOT_READY);
+    rig.gate.open();
+    CU(cuEventSynchronize, reinterpret_cast<CUevent>(native));
+    CHECK_EQ(rig.host.words(), all(5));
+}
+
+CUDA_CONFORMANCE(the_hosts_own_context_is_left_as_found) {
+    CUcontext own = nullptr;
+    CUstream foreign = nullptr;
+    CU(cuInit, 0);
+    // By its versioned name, since CUDA 13 gives the plain one other parameters.
+    const auto create = cuda_double::driver_symbol("cuCtxCreate_v2");
+    CHECK_EQ(reinterpret_cast<CUresult (*)(CUcontext *, unsigned, CUdevice)>(create)(&own, 0, 0),
+             CUDA_SUCCESS);
+    CU(cuStreamCreate, &foreign, 0);
+    {
+        const Rig rig;
+        CHECK(current_context() == own);
+        rig.affine(rig.stream, rig.memory, 1, 1);
+        CHECK_EQ(rig.stream.read(rig.memory), all(1));
+        const tutti_stream_options options{sizeof options, TUTTI_STREAM_BORROWED, as_native(foreign)};
+        tutti_stream *stream = nullptr;
+        CHECK_ERROR(tutti_stream_create(rig.scheduler, rig.device, &options, &stream), TUTTI_INVALID_ARGUMENT,
+                    "primary context");
+    }
+    CHECK_OK(tutti_device_trim(Device()));
+    CHECK(current_context() == own);
+    CU(cuStreamDestroy, foreign);
+    CU(cuCtxDestroy, own);
+    CHECK(current_context() == nullptr);
+}
+
+CUDA_CONFORMANCE(the_librarys_threads_do_not_spoil_the_hosts_capture) {
+    const HostContext context;
+    const Rig rig;
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    Counter runs{0};
+    CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    rig.gate.hold(rig.stream);
+    rig.stream.callback([&](tutti_status) { ++runs; });
+    rig.affine(rig.stream, rig.memory, 1, 1);
+    rig.stream.callback([&](tutti_status) { ++runs; });
+    CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    rig.gate.open();
+    until([&] { return runs == 2; });
+    CU(cuStreamEndCapture, stream, &graph);
+    CU(cuGraphDestroy, graph);
+    CU(cuStreamDestroy, stream);
+    rig.stream.finish();
+}
+
+#endif
