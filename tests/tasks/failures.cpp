@@ -55,12 +55,12 @@ TEST(ten_failures_in_a_thousand_tasks_can_all_be_read) {
                     {spawn_failing(scheduler, name.c_str(), i % 100 == 7 ? i : 0)});
     }
     CHECK_STATUS(drain(scheduler), TUTTI_TASK_FAILED);
-    int hundreds = 0;
+    unsigned hundreds = 0;
     for (const tutti_task task : failures_of(scheduler)) {
         const tutti_failure failure = failure_of(task);
         CHECK_EQ(name_of(task), "item " + std::to_string(failure.code));
         CHECK_CONTAINS(failure.message, name_of(task));
-        hundreds += 1 << failure.code / 100;
+        hundreds += 1U << static_cast<unsigned>(failure.code / 100);
     }
     CHECK_EQ(hundreds, 1023);
 

@@ -149,7 +149,8 @@ TEST(the_launch_callback_gets_three_host_pointers_and_may_return_first) {
     CHECK_OK(tutti_scheduler_set_launch_callback(scheduler, [](void *first, void *second, void *third) {
         void *payload = nullptr;
         CHECK_OK(tutti_worker_get_task(worker, nullptr, &payload));
-        CHECK(first == &host_scheduler && second == &host_task && third == &worker && payload == second);
+        CHECK(first == &host_scheduler && second == &host_task && third == static_cast<void *>(&worker) &&
+              payload == second);
         ++launches;
     }));
     worker = enqueued_worker(scheduler, static_cast<void *>(&worker));

@@ -140,7 +140,7 @@ TEST(handles_that_were_never_issued_are_refused) {
     const Barrier barrier;
     const tutti_task real = create();
     Tasks forged = {0, 1, UINT64_MAX, reinterpret_cast<uintptr_t>(&barrier)};
-    for (int bit = 0; bit < 64; ++bit) {
+    for (unsigned bit = 0; bit < 64; ++bit) {
         forged.push_back(real ^ uint64_t{1} << bit);
     }
     for (const tutti_task task : forged) {
@@ -290,7 +290,7 @@ TEST(unknown_flags_and_values_over_a_limit_are_refused) {
                              &tutti_scheduler_options::max_spare_threads}) {
         tutti_scheduler_options options{};
         options.struct_size = sizeof options;
-        options.*field = 1U << 31;
+        options.*field = 1U << 31U;
         CHECK_STATUS(try_create(options), TUTTI_INVALID_ARGUMENT);
     }
     const Scheduler scheduler;
@@ -299,7 +299,7 @@ TEST(unknown_flags_and_values_over_a_limit_are_refused) {
     name += 'n';
     CHECK_ERROR(tutti_task_set_name(create(), name.c_str()), TUTTI_INVALID_ARGUMENT, "65535");
 
-    Options refused[] = {name.c_str(), {"flags", 0, 1U << 31}, "large argument", "no argument"};
+    Options refused[] = {name.c_str(), {"flags", 0, 1U << 31U}, "large argument", "no argument"};
     refused[2].arg_size = TUTTI_MAX_ARG_SIZE + 1;
     refused[3].arg_size = 1;
     for (Options &options : refused) {

@@ -44,7 +44,7 @@ struct Node {
     }
 };
 
-constexpr unsigned bit(tutti_status status) { return 1U << status; }
+constexpr unsigned bit(tutti_status status) { return 1U << static_cast<unsigned>(status); }
 
 void predict(Node &node) {
     unsigned inherited = 0;

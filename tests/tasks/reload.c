@@ -8,8 +8,7 @@
 #include <stdlib.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
-#define LOAD(function) \
-    __typeof__(function) *loaded_##function = __extension__(__typeof__(function) *) dlsym(library, #function)
+#define LOAD(function) (__extension__(__typeof__(&(function))) dlsym(library, #function))
 
 static void fail(const char *condition) {
     fprintf(stderr, "%s is false\n", condition);
@@ -24,19 +23,15 @@ static int32_t count(void *runs, tutti_context *context) {
 static void *load_use_and_unload(void *path) {
     void *library = dlopen(path, RTLD_NOW);
     CHECK(library != NULL);
-    LOAD(tutti_scheduler_create);
-    LOAD(tutti_spawn);
-    LOAD(tutti_scheduler_wait);
-    LOAD(tutti_scheduler_destroy);
 
     const tutti_scheduler_options options = {.struct_size = sizeof options, .num_workers = 1};
     tutti_scheduler *scheduler = NULL;
     int runs = 0;
-    CHECK(loaded_tutti_scheduler_create(&options, &scheduler) == TUTTI_OK);
-    CHECK(loaded_tutti_spawn(scheduler, count, &runs, NULL, 0, NULL, NULL) == TUTTI_OK);
+    CHECK(LOAD(tutti_scheduler_create)(&options, &scheduler) == TUTTI_OK);
+    CHECK(LOAD(tutti_spawn)(scheduler, count, &runs, NULL, 0, NULL, NULL) == TUTTI_OK);
     // The task fails, so that this thread is left with a message to free when it exits.
-    CHECK(loaded_tutti_scheduler_wait(scheduler, TUTTI_FOREVER) == TUTTI_TASK_FAILED && runs == 1);
-    CHECK(loaded_tutti_scheduler_destroy(scheduler) == TUTTI_OK);
+    CHECK(LOAD(tutti_scheduler_wait)(scheduler, TUTTI_FOREVER) == TUTTI_TASK_FAILED && runs == 1);
+    CHECK(LOAD(tutti_scheduler_destroy)(scheduler) == TUTTI_OK);
     CHECK(dlclose(library) == 0);
     return NULL;
 }

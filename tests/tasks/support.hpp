@@ -207,8 +207,8 @@ struct Random {
     /// In `[0, bound)`.
     size_t below(size_t bound) {
         uint64_t bits = state += 0x9e3779b97f4a7c15;
-        bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-        bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-        return (bits ^ bits >> 31) % bound;
+        bits = (bits ^ bits >> 30U) * 0xbf58476d1ce4e5b9;
+        bits = (bits ^ bits >> 27U) * 0x94d049bb133111eb;
+        return (bits ^ bits >> 31U) % bound;
     }
 };
