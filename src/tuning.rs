@@ -109,6 +109,10 @@ pub const MAX_TASK_ARRAYS: usize = 65_536;
 /// run ahead, and with that the streams and events in use.
 pub const TASKS_IN_FLIGHT: u64 = 256;
 
+/// How many reservations of lower priority a task looks at, to see whether taking them back makes room.
+/// If that many do not, it waits: their tasks are about to start anyway.
+pub const CLAIMS_OUTRANKED: usize = 64;
+
 /// How many ancestors are searched for uses of an array before a data task simply waits for the rest.
 pub const ANCESTORS_SEARCHED: usize = 64;
 

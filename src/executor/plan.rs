@@ -66,7 +66,7 @@ pub trait Planner: Sync {
     fn dependents(&self, task: Task) -> Vec<Task>;
     /// What a parked task waits for, if that is no other task.
     fn obstacle(&self, task: Task) -> Option<Obstacle>;
-    /// The ready tasks that never get their memory if those that are `stuck` never end.
+    /// The ready tasks that never get their reservations if those that are `stuck` never end.
     fn starved(&self, stuck: &dyn Fn(Task) -> bool) -> Vec<Starved>;
     /// Moves a starved task to devices where it would not be, if its placement has any.
     fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders>;
@@ -128,7 +128,14 @@ impl Batch<'_> {
     pub(super) fn obey(&mut self, orders: &[Order]) {
         const IN_ORDER: u32 = Kind::HOSTED | Kind::RANKED;
         let launch = |batch: &mut Self, task: Task, kind: Kind| {
-            batch.route(task, kind.without(Kind::PLANNED), task.slot().gate.state().is_poisoned());
+            let gate = &task.slot().gate;
+            let poisoned = gate.state().is_poisoned();
+            if poisoned || !kind.has(Kind::JOIN) {
+                batch.route(task, kind.without(Kind::PLANNED), poisoned);
+            } else if gate.claim(task.generation()).is_some() && planner().starting(task) {
+                // It has no body, but a deferred one holds its reservation like any task that has started.
+                batch.conclude_later(task);
+            }
         };
         for &order in orders {
             match order {

@@ -84,14 +84,21 @@ impl<'a> Mapper<'a> {
         let ranked: Vec<_> =
             requirements.iter().enumerate().map(|(slot, one)| self.ranked(slot, one)).collect();
         let mut chosen = vec![None; ranked.len()];
-        for slot in 0..ranked.len() {
+        // The slot that has most to lose chooses first.
+        let stake = |slot: usize| match &ranked[slot][..] {
+            [(best, _), .., (worst, _)] => self.score(slot, best) - self.score(slot, worst),
+            _ => f64::INFINITY,
+        };
+        let mut turns: Vec<_> = (0..ranked.len()).map(|slot| (stake(slot), slot)).collect();
+        turns.sort_by(|left, right| right.0.total_cmp(&left.0));
+        for (_, slot) in turns {
             assign(&ranked, &mut chosen, slot, &mut vec![false; ranked.len()]).then_some(())?;
         }
         chosen.into_iter().collect()
     }
 }
 
-/// Gives `slot` its best free device. If none is free, an earlier slot moves to another.
+/// Gives `slot` its best free device. If none is free, a slot that chose earlier moves to another.
 fn assign<'a>(
     ranked: &[Candidates<'a>],
     chosen: &mut [Option<(&'a Arc<Device>, Amounts)>],

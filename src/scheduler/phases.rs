@@ -36,6 +36,7 @@ impl Plan {
             // It will be skipped, so it needs nothing.
             let waits = !ready || node.moves > 0;
             self.release_claims(task);
+            self.dismiss_moves(task);
             if !waits {
                 self.launch(task);
             }
@@ -56,7 +57,13 @@ impl Plan {
             self.spawn_moves(task);
             self.announce(task, Milestone::Reserved, None);
         }
-        let node = &self.nodes[task];
+        let node = &mut self.nodes[task];
+        // Urged while in line for runtime resources, it asks again in the better class.
+        let outdated = |id: &mut _| {
+            let claim = self.ledger.claim(*id);
+            node.urgent && claim.rank.class != Class::Urgent && !claim.is_held()
+        };
+        node.runtime.take_if(outdated).into_iter().for_each(|claim| self.ledger.release(claim));
         if ready && node.moves == 0 && node.runtime.is_none_or(|claim| self.ledger.claim(claim).is_held()) {
             self.launch(task);
         }
@@ -168,7 +175,8 @@ impl Plan {
         }
     }
 
-    /// Starts a task that a worker has claimed, or parks it again. This moves no other task.
+    /// Starts a task that a worker has claimed, or parks it again. It launches no other task: one whose
+    /// runtime resources it takes back finds that out at its own start.
     pub(super) fn start(&mut self, task: Task) -> bool {
         let node = &self.nodes[task];
         if node.stage >= Stage::Started {
@@ -176,7 +184,10 @@ impl Plan {
             return true;
         }
         let has_memory = node.memory.is_none_or(|claim| self.ledger.claim(claim).is_held());
-        let started = has_memory && self.reserve_runtime(task, Class::Ready);
+        // It has new data tasks if it was moved to other devices while it stood in a queue.
+        let has_data = node.stage == Stage::Reserved && node.moves == 0;
+        let class = if node.urgent { Class::Urgent } else { Class::Ready };
+        let started = has_memory && has_data && self.reserve_runtime(task, class);
         let (node, slot) = (&mut self.nodes[task], task.slot());
         if started {
             node.memory.iter().for_each(|&claim| self.ledger.make_firm(claim));

@@ -3,25 +3,23 @@
 use rustc_hash::FxHashMap;
 
 use super::Plan;
-use super::ledger::{Claim, Class, Need, Resource};
+use super::ledger::{Claim, Class, Need, PoolId, Resource};
 use super::node::{Milestone, Stage};
 use crate::device::Device;
 use crate::executor::Obstacle;
 use crate::executor::plan::Starved;
 use crate::task::Task;
 
-/// By device serial, how many bytes are held by tasks that cannot move, and which those are.
-type Stuck = FxHashMap<u64, (u64, Vec<Task>)>;
+/// How much of each pool is held by tasks that cannot move, and which those are.
+type Stuck = FxHashMap<PoolId, (u64, Vec<Task>)>;
 
-fn memory(claim: &Claim) -> impl Iterator<Item = &Need> {
-    claim
-        .needs
-        .iter()
-        .filter(|need| need.pool.resource == Resource::Memory && claim.rank.class != Class::Early)
-}
-
-fn room(stuck: &Stuck, device: &Device) -> u64 {
-    device.capacity().memory_bytes - stuck.get(&device.serial()).map_or(0, |&(bytes, _)| bytes)
+fn unit(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Memory => "bytes",
+        Resource::Vcus => "VCUs",
+        Resource::CopyEngines => "copy engines",
+        Resource::Flights => "places for work in flight",
+    }
 }
 
 impl Plan {
@@ -39,26 +37,29 @@ impl Plan {
             node.memory.iter().chain(&node.runtime).filter(|_| !node.short_of(Milestone::Released));
         let need = claims.find_map(|&claim| self.ledger.claim(claim).unmet())?;
         let (device, resource) = (self.device_of(task, need), need.pool.resource);
-        let unit = match resource {
-            Resource::Memory => "bytes",
-            Resource::Vcus => "VCUs",
-            Resource::CopyEngines => "copy engines",
-            Resource::Flights => "places for work in flight",
-        };
         let account = self.ledger.accounts.get(device)?;
         let (held, capacity) = (account.held(resource), account.capacity(resource));
         Some(Obstacle::Reservation(format!(
-            "waits for {} {unit} of {device}, where {held} of {capacity} are in use",
-            need.amount
+            "waits for {} {} of {device}, where {held} of {capacity} are in use",
+            need.amount,
+            unit(resource)
         )))
+    }
+
+    /// Early claims give way to all others, and their tasks wait for something else as well.
+    fn claims_of_ready_tasks(&self) -> impl Iterator<Item = &Claim> {
+        self.ledger.claims().filter(|claim| claim.rank.class != Class::Early)
     }
 
     fn stuck(&self, is_stuck: &dyn Fn(Task) -> bool) -> Stuck {
         let mut stuck = Stuck::default();
-        for claim in self.ledger.claims().filter(|claim| claim.is_held() && is_stuck(claim.owner)) {
-            for need in memory(claim) {
-                let (bytes, holders) = stuck.entry(need.pool.device).or_default();
-                *bytes += need.amount;
+        for claim in self.claims_of_ready_tasks().filter(|claim| claim.is_held() && is_stuck(claim.owner)) {
+            // A task that has started gives back all but its memory when it blocks.
+            let keeps_all = self.nodes[claim.owner].stage < Stage::Started;
+            for need in claim.needs.iter().filter(|need| keeps_all || need.pool.resource == Resource::Memory)
+            {
+                let (amount, holders) = stuck.entry(need.pool).or_default();
+                *amount += need.amount;
                 holders.push(claim.owner);
             }
         }
@@ -67,20 +68,33 @@ impl Plan {
 
     pub(super) fn starved(&self, is_stuck: &dyn Fn(Task) -> bool) -> Vec<Starved> {
         let stuck = self.stuck(is_stuck);
-        let starve = |claim: &Claim| {
-            let mut needs = memory(claim).map(|need| (need.amount, self.device_of(claim.owner, need)));
-            let (bytes, device) = needs.find(|&(bytes, device)| bytes > room(&stuck, device))?;
-            let (held, holders) = &stuck[&device.serial()];
-            let capacity = device.capacity().memory_bytes;
-            let need =
-                format!("needs {bytes} bytes of {device}, where waiting tasks hold {held} of {capacity}");
-            Some(Starved { task: claim.owner, holders: holders.clone(), need })
+        let lacks = |owner, need: &Need| {
+            let (held, holders) = stuck.get(&need.pool)?;
+            let (device, resource) = (self.device_of(owner, need), need.pool.resource);
+            let capacity = self.ledger.accounts.get(device)?.capacity(resource);
+            (need.amount > capacity - held).then(|| {
+                let (amount, unit) = (need.amount, unit(resource));
+                let need = format!(
+                    "needs {amount} {unit} of {device}, where waiting tasks hold {held} of {capacity}"
+                );
+                Starved { task: owner, holders: holders.clone(), need }
+            })
         };
-        self.ledger
-            .claims()
-            .filter(|claim| !claim.is_held() && !stuck.is_empty())
-            .filter_map(starve)
-            .collect()
+        let starve = |claim: &Claim| {
+            let mut line = std::iter::successors(Some(claim), |claim| self.ledger.barred_by(claim));
+            let first =
+                line.find_map(|ahead| ahead.needs.iter().find_map(|need| lacks(ahead.owner, need)))?;
+            Some(match first.task == claim.owner {
+                true => first,
+                false => Starved {
+                    task: claim.owner,
+                    need: format!("is behind a task that {}", first.need),
+                    ..first
+                },
+            })
+        };
+        let waiting = self.claims_of_ready_tasks().filter(|claim| !claim.is_held() && !stuck.is_empty());
+        waiting.filter_map(starve).collect()
     }
 
     /// Maps a task that waits for memory anew, if it fits anywhere beside the tasks that are stuck.
@@ -92,7 +106,11 @@ impl Plan {
         let Some(node) = waiting else { return false };
         let has_choice = node.request.placement().has_choice();
         let stuck = if has_choice { self.stuck(is_stuck) } else { return false };
-        let Some(sites) = self.choose(&node.request, &|device| room(&stuck, device)) else { return false };
+        let room = |device: &Device| {
+            let pool = PoolId { device: device.serial(), resource: Resource::Memory };
+            device.capacity().memory_bytes - stuck.get(&pool).map_or(0, |&(held, _)| held)
+        };
+        let Some(sites) = self.choose(&node.request, &room) else { return false };
         self.dismiss_moves(task);
         self.unmap(task);
         self.map(task, sites);

@@ -3,7 +3,8 @@
 //! A *claim* asks for amounts of several pools, and gets all or none. These rules decide:
 //!
 //! 1. Claims rank by class, then priority, then arrival.
-//! 2. Until it is made firm, a claim can be taken back for one of a better class.
+//! 2. Until it is made firm, a claim can be taken back for one of a better class. Memory also goes to a
+//!    claim of the same class, unless that is early, which has a higher priority when it is made.
 //! 3. A claim that fits may overtake a better one that does not, until the first in line lacks only what
 //!    its overtakers hold. So small claims keep a device busy, and a large one waits at most for the holders
 //!    that it found and one round of overtakers.
@@ -27,7 +28,7 @@ use self::pool::Pool;
 use crate::device::Device;
 use crate::sync::Arc;
 use crate::task::Task;
-use crate::tuning::TASKS_IN_FLIGHT;
+use crate::tuning::{CLAIMS_OUTRANKED, TASKS_IN_FLIGHT};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Resource {
@@ -253,10 +254,28 @@ impl Ledger {
         let refuses = |need: &&Need| {
             let pool = self.accounts.pool(need.pool);
             let head = || pool.head().map(|head| self.claim(head)).filter(|head| head.rank < claim.rank);
-            pool.available(claim.rank.class) < need.amount
-                || head().is_some_and(|head| self.bars(head, claim))
+            !self.is_within_reach(claim.rank, need) || head().is_some_and(|head| self.bars(head, claim))
         };
         claim.needs.iter().find(refuses).map(|need| need.pool)
+    }
+
+    /// Whether a need can be met from what is free and what can be taken back (rule 2).
+    fn is_within_reach(&self, rank: Rank, need: &Need) -> bool {
+        let pool = self.accounts.pool(need.pool);
+        let mut room = pool.available(rank.class);
+        if room < need.amount && need.pool.resource == Resource::Memory && rank.class != Class::Early {
+            for id in pool.outranked_by(rank).take(CLAIMS_OUTRANKED) {
+                let held = self.claim(id).needs.iter().filter(|held| held.pool == need.pool);
+                room += held.map(|held| held.amount).sum::<u64>();
+            }
+        }
+        room >= need.amount
+    }
+
+    /// The first in line at the pool that keeps a claim waiting, if the claim may not overtake it.
+    pub fn barred_by(&self, claim: &Claim) -> Option<&Claim> {
+        let head = self.claim(self.accounts.pool(claim.unmet()?.pool).head()?);
+        (head.rank < claim.rank && self.bars(head, claim)).then_some(head)
     }
 
     /// Rules 3 and 5.

@@ -1,6 +1,8 @@
 //! One resource of one device: who holds it, and who waits for it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use super::queue::Queue;
 use super::{ClaimId, Class, Rank};
@@ -29,6 +31,16 @@ impl Pool {
     /// What a claim of this class could get, by taking from the classes below it.
     pub fn available(&self, class: Class) -> u64 {
         self.capacity.saturating_sub(self.held[..=class as usize].iter().sum())
+    }
+
+    /// The claims of the same class and a lower priority that can be taken back, worst first.
+    pub fn outranked_by(&self, rank: Rank) -> impl Iterator<Item = ClaimId> {
+        let last_equal = Rank { arrival: u64::MAX, ..rank };
+        let last_of_class = Rank { priority: Reverse(i32::MIN), ..last_equal };
+        self.revocable
+            .range((Bound::Excluded(last_equal), Bound::Included(last_of_class)))
+            .rev()
+            .map(|(_, &id)| id)
     }
 
     pub fn total_held(&self) -> u128 {
