@@ -5,6 +5,7 @@
 // - raw() gives the C handle of any of them. A const object is a const handle: its calls all work.
 #pragma once
 
+#include <tutti/cpp/array.hpp>
 #include <tutti/cpp/barrier.hpp>
 #include <tutti/cpp/context.hpp>
 #include <tutti/cpp/copy_engine.hpp>
@@ -14,6 +15,7 @@
 #include <tutti/cpp/kernel.hpp>
 #include <tutti/cpp/memory.hpp>
 #include <tutti/cpp/numa.hpp>
+#include <tutti/cpp/placement.hpp>
 #include <tutti/cpp/scheduler.hpp>
 #include <tutti/cpp/space.hpp>
 #include <tutti/cpp/stream.hpp>

@@ -16,9 +16,10 @@ constexpr bool move_only =
     (... && (!std::is_copy_constructible_v<T> && !std::is_copy_assignable_v<T> &&
              std::is_nothrow_move_constructible_v<T> && std::is_nothrow_move_assignable_v<T>));
 
-static_assert(move_only<Scheduler, OwnedTask, Barrier, Space, Worker>);
+static_assert(move_only<Scheduler, OwnedTask, Barrier, Space, Worker, Placement, Array>);
 static_assert(std::is_trivially_copyable_v<Task> && std::is_trivially_copyable_v<SchedulerRef>);
-static_assert(!std::is_constructible_v<Task, OwnedTask>);
+static_assert(!std::is_constructible_v<Task, OwnedTask> &&
+              !std::is_constructible_v<PlacementRef, Placement> && !std::is_constructible_v<ArrayRef, Array>);
 
 static_assert(Timeout(2ms).raw() == 2'000'000 && Timeout(1.5us).raw() == 1500 && Timeout(-1s).raw() == 0);
 static_assert(Timeout(std::chrono::hours::max()).raw() == TUTTI_FOREVER && forever.raw() == TUTTI_FOREVER);
@@ -180,4 +181,65 @@ TEST(a_host_object_gets_both_callbacks) {
     CHECK_EQ(host.stops, 0);
     scheduler.decrease_num_active_tasks();
     CHECK_EQ(host.stops, 1);
+}
+
+TEST(a_placement_reaches_the_task_by_both_kinds_of_spawn) {
+    const Device a = Device::simulated("a", 100), b = Device::simulated("b", 200);
+    const Scheduler scheduler(1);
+    scheduler.add_device(a);
+    scheduler.add_device(b);
+    CHECK_EQ(scheduler.devices(), std::vector<DeviceRef>{a, b});
+
+    const Placement placement = Placement::on(a, 101);
+    CHECK_ERROR(scheduler.spawn([] {}, {}, on(placement)), TUTTI_INVALID_ARGUMENT, "101 bytes of device 'a'");
+    placement.add_alternative({Requirement::any(TUTTI_ARCHITECTURE_CPU, 150, 30), {a, 10}});
+    const auto body = [&](Context context) {
+        CHECK_EQ(context.task().devices(), std::vector<DeviceRef>{b, a});
+        CHECK_EQ(context.device(1), a);
+        CHECK(context.stream(1) != context.stream());
+        CHECK(usage(b).memory_bytes == 150 && usage(b).vcus == 30);
+    };
+    const OwnedTask first;
+    const Task second = scheduler.spawn(body, first, on(placement));
+    CHECK_EQ(second.readiness(), TUTTI_READINESS_INITIAL);
+    scheduler.spawn_task(first, body, {}, on(placement));
+    scheduler.wait();
+    CHECK(scheduler.counters().completed >= 2);
+    CHECK_ERROR(Placement::on(DeviceRef()), TUTTI_INVALID_ARGUMENT, "empty");
+}
+
+TEST(a_mover_is_told_what_to_move_and_its_exception_reaches_the_wait) {
+    const Device device = Device::simulated();
+    const auto mover = [&](const Transfer &transfer) {
+        if (transfer.mode == TUTTI_ACCESS_OUT) {
+            throw std::length_error("no room");
+        }
+        CHECK(transfer.device == device && transfer.array.offset() == 10 && transfer.array.size() == 20);
+        CHECK(transfer.array.is_tracked(device) && transfer.array.num_active_tasks(device) == 1);
+    };
+    const Array whole = Array::declare("parts", 100, mover);
+    const Array slice = whole.slice(10, 20);
+    const Placement placement = Placement::on(device);
+    const Scheduler scheduler(1);
+    scheduler.spawn([] {}, {}, on(placement, {in(slice)})).wait();
+    whole.set_tracked(device, false);
+    CHECK(!slice.is_tracked(device));
+    const OwnedTask task;
+    scheduler.spawn_task(task, [] {}, {}, on(placement, {out(whole)}));
+    CHECK_EQ(THROWN(std::length_error, task.wait()).what(), "no room");
+}
+
+TEST(a_host_worker_can_tell_a_data_task_from_another) {
+    int payload = 0;
+    const Array array = Array::declare_for_workers("parts", 100, &payload);
+    const Scheduler scheduler(1);
+    const Task owner = scheduler.spawn([] {}, {}, on({}, {inout(array)}));
+    const Worker worker(scheduler);
+    worker.enqueue();
+    CHECK(worker.wait() && !Transfer::of(owner));
+    const std::optional<Transfer> transfer = Transfer::of(worker.get_task().task);
+    CHECK(transfer && transfer->owner == owner && transfer->array == array);
+    worker.task_presync();
+    worker.task_cleanup();
+    owner.wait();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/cpp/scheduler.hpp>
+#include <tutti/cpp/stream.hpp>
 
 namespace tutti {
 
@@ -16,6 +17,16 @@ public:
 
     [[nodiscard]] SchedulerRef scheduler() const {
         return SchedulerRef(detail::output<tutti_scheduler *>(tutti_context_get_scheduler, raw()));
+    }
+
+    /// With no placement, slot 0 is the CPU.
+    [[nodiscard]] DeviceRef device(uint32_t slot = 0) const {
+        return DeviceRef(detail::output<tutti_device *>(tutti_context_get_device, raw(), slot));
+    }
+
+    /// The task's stream on that device, until the body returns. The task ends when the work there is over.
+    [[nodiscard]] StreamRef stream(uint32_t slot = 0) const {
+        return StreamRef(detail::output<tutti_stream *>(tutti_context_get_stream, raw(), slot));
     }
 
     /// How many times the task has been continued: 0 in the first call of its body.

@@ -97,6 +97,20 @@ template <class T, class Call, class... Inputs> T output(Call call, Inputs... in
     return out;
 }
 
+/// A C struct that is all zero but for its `struct_size`.
+template <class T> T sized() noexcept {
+    T value{};
+    value.struct_size = sizeof value;
+    return value;
+}
+
+/// As `output`, for a call that fills in such a struct.
+template <class T, class Call, class... Inputs> T described(Call call, Inputs... inputs) {
+    T out = sized<T>();
+    check(call(inputs..., &out));
+    return out;
+}
+
 } // namespace detail
 
 } // namespace tutti

@@ -4,6 +4,7 @@
 #include <tutti/cpp/error.hpp>
 
 #include <utility>
+#include <vector>
 
 namespace tutti {
 
@@ -60,6 +61,23 @@ private:
     // The handle stays in place during the call, for tasks that use this owner while it waits for them.
     tutti_status try_destroy() noexcept { return this->raw_ != Raw{} ? Destroy(this->raw_) : TUTTI_OK; }
 };
+
+namespace detail {
+
+/// Makes a C call that ends in `out, capacity, out_count`, until there is room for all that it lists.
+template <class View, class Call, class... Inputs> std::vector<View> listed(Call call, Inputs... inputs) {
+    static_assert(std::is_standard_layout_v<View> && sizeof(View) == sizeof(typename View::Raw));
+    std::vector<View> views;
+    size_t count = 0;
+    do {
+        views.resize(count);
+        check(call(inputs..., reinterpret_cast<typename View::Raw *>(views.data()), views.size(), &count));
+    } while (count > views.size());
+    views.resize(count);
+    return views;
+}
+
+} // namespace detail
 
 /// A parameter that takes a C string, which may be null, or a `std::string`.
 class CString {

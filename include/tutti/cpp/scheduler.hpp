@@ -16,8 +16,7 @@ struct SchedulerOptions {
     uint32_t max_spare_threads = 0;
 
     [[nodiscard]] tutti_scheduler_options raw() const noexcept {
-        tutti_scheduler_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_scheduler_options>();
         options.num_workers = num_workers;
         options.flags = flags;
         options.max_spare_threads = max_spare_threads;
@@ -77,17 +76,21 @@ public:
         return detail::output<uint32_t>(tutti_scheduler_get_num_workers, raw());
     }
 
+    /// Makes a device one of those that `Requirement::any` chooses from, for the tasks spawned from now on.
+    void add_device(DeviceRef device) const { check(tutti_scheduler_add_device(raw(), device.raw())); }
+
+    [[nodiscard]] std::vector<DeviceRef> devices() const {
+        return detail::listed<DeviceRef>(tutti_scheduler_get_devices, raw());
+    }
+
+    /// How many tasks are in each state.
+    [[nodiscard]] tutti_counters counters() const {
+        return detail::described<tutti_counters>(tutti_scheduler_get_counters, raw());
+    }
+
     /// The tasks that failed, were cancelled or were deadlocked themselves, in the order they ended.
     [[nodiscard]] std::vector<Task> failures() const {
-        std::vector<Task> tasks;
-        size_t count = 0;
-        do {
-            tasks.resize(count);
-            auto *out = reinterpret_cast<tutti_task *>(tasks.data());
-            check(tutti_scheduler_get_failures(raw(), out, tasks.size(), &count));
-        } while (count > tasks.size());
-        tasks.resize(count);
-        return tasks;
+        return detail::listed<Task>(tutti_scheduler_get_failures, raw());
     }
 
     /// Frees their messages and exceptions. The tasks keep their outcomes.

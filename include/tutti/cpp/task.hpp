@@ -1,11 +1,14 @@
 // Tasks, and lists of them.
 #pragma once
 
+#include <tutti/cpp/access.hpp>
 #include <tutti/cpp/closure.hpp>
+#include <tutti/cpp/placement.hpp>
 #include <tutti/cpp/wait.hpp>
 
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 namespace tutti {
 
@@ -22,22 +25,37 @@ struct TaskOptions {
     void *host_task = nullptr;
     /// The task ends only once `Task::complete` has been called for it.
     bool deferred = false;
+    /// Where the task runs and what it reserves.
+    PlacementRef placement{};
+    /// The arrays that it uses, such as `{in(a), out(b)}`.
+    std::vector<Access> accesses{};
 
     [[nodiscard]] bool are_defaults() const noexcept {
-        return name.empty() && priority == 0 && host_task == nullptr && !deferred;
+        return name.empty() && priority == 0 && host_task == nullptr && !deferred && !placement &&
+               accesses.empty();
     }
 
     /// The same for the C API. It points into this object.
     [[nodiscard]] tutti_task_options raw() const noexcept {
-        tutti_task_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_task_options>();
         options.name = name.empty() ? nullptr : name.c_str();
         options.priority = priority;
         options.host_task = host_task;
         options.flags = deferred ? TUTTI_TASK_DEFERRED : 0;
+        options.placement = placement.raw();
+        options.accesses = accesses.data();
+        options.num_accesses = accesses.size();
         return options;
     }
 };
+
+/// Options with just a placement and arrays: `scheduler.spawn(body, {}, on(placement, {in(a), out(b)}))`.
+[[nodiscard]] inline TaskOptions on(PlacementRef placement, std::vector<Access> accesses = {}) {
+    TaskOptions options;
+    options.placement = placement;
+    options.accesses = std::move(accesses);
+    return options;
+}
 
 /// A copyable handle, safe to use however long ago its task ended.
 class Task : public Waitable<tutti_task, tutti_task_wait> {
@@ -63,6 +81,15 @@ public:
 
     [[nodiscard]] tutti_task_state state() const {
         return detail::output<tutti_task_state>(tutti_task_get_state, raw());
+    }
+
+    [[nodiscard]] tutti_readiness readiness() const {
+        return detail::output<tutti_readiness>(tutti_task_get_readiness, raw());
+    }
+
+    /// By slot. A task has them from its mapping until it ends or continues.
+    [[nodiscard]] std::vector<DeviceRef> devices() const {
+        return detail::listed<DeviceRef>(tutti_task_get_devices, raw());
     }
 
     [[nodiscard]] std::string name() const {
@@ -92,6 +119,12 @@ public:
     void set_priority(int32_t priority) const { check(tutti_task_set_priority(raw(), priority)); }
     void set_host(void *host_task) const { check(tutti_task_set_host(raw(), host_task)); }
     void defer() const { check(tutti_task_defer(raw())); }
+    void set_placement(PlacementRef placement) const {
+        check(tutti_task_set_placement(raw(), placement.raw()));
+    }
+    void add_array(Access access) const {
+        check(tutti_task_add_array(raw(), access.array, access.mode, access.slot));
+    }
     void queue_dependencies(TaskList dependencies) const;
 
     /// Sets the options that are not at their defaults.
@@ -107,6 +140,12 @@ public:
         }
         if (options.deferred) {
             defer();
+        }
+        if (options.placement) {
+            set_placement(options.placement);
+        }
+        for (const Access &access : options.accesses) {
+            add_array(access);
         }
     }
 };
@@ -164,9 +203,7 @@ private:
 };
 
 inline Failure Task::failure() const {
-    tutti_failure failure{};
-    failure.struct_size = sizeof failure;
-    check(tutti_task_get_failure(raw(), &failure));
+    const auto failure = detail::described<tutti_failure>(tutti_task_get_failure, raw());
     return {failure.status, Task(failure.root), failure.message, failure.root_status, failure.code};
 }
 

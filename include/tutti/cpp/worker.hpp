@@ -47,6 +47,9 @@ public:
     /// Calls the task's body and cleans up. What the body throws goes to the waits for the task.
     void run_task() const { check(tutti_worker_run_task(raw())); }
 
+    /// The first half of a clean-up: the task's body has returned, but work that it enqueued goes on.
+    void task_presync() const { check(tutti_worker_task_presync(raw())); }
+
     /// Says that the host has run the task. A code other than 0 fails it.
     void task_cleanup(int32_t code = 0, CString reason = {}) const {
         check(tutti_worker_task_cleanup(raw(), code, reason.get()));
