@@ -58,8 +58,11 @@ impl Plan {
                 continue;
             };
             let conflicts = node.request.accesses.iter().any(|other| other.conflicts_with(access));
+            // What it depended on may have been cancelled, and hide a writer that is still running.
+            let is_doomed = task.slot().gate.state().is_poisoned();
             let beyond = node.dependencies.iter().filter(|&&task| self.nodes.get(task).is_some());
             if conflicts
+                || is_doomed
                 || beyond.clone().next().is_some()
                     && seen.len() + node.dependencies.len() > ANCESTORS_SEARCHED
             {

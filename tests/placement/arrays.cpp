@@ -152,6 +152,26 @@ TEST(a_task_that_will_not_run_takes_its_waiting_data_tasks_with_it) {
     }
 }
 
+TEST(cancelling_a_task_does_not_let_data_move_under_the_writer_before_it) {
+    const Device device;
+    Counter moves{0};
+    const Array array(1, count_run, &moves);
+    const Scheduler scheduler(1);
+    const Placement anywhere(device, 0);
+    const tutti_task writer = spawn_user(scheduler, device, array, TUTTI_ACCESS_OUT);
+    const Array other(1);
+    const tutti_task slow = spawn_user(scheduler, device, other, TUTTI_ACCESS_OUT);
+    const tutti_task cancelled = spawn(scheduler, [] {}, {writer}, on(anywhere));
+    const tutti_task doomed = spawn(scheduler, [] {}, {cancelled, slow}, on(anywhere));
+    CHECK_OK(tutti_task_cancel(cancelled));
+    spawn_user(scheduler, device, array, TUTTI_ACCESS_IN, {doomed});
+    until_others_sleep();
+    CHECK_EQ(moves, 1);
+    complete(slow);
+    complete(writer);
+    CHECK_STATUS(drain(scheduler), TUTTI_CANCELLED);
+}
+
 TEST(a_task_that_is_moved_to_another_device_while_queued_waits_for_its_data_there) {
     const Device a, b;
     int payload = 0;

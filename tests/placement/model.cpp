@@ -11,7 +11,7 @@
 
 namespace {
 
-enum class Act { Succeed, Fail, Continue, Yield, Wait, WaitOnBarrier, Defer, Join };
+enum class Act { Succeed, Fail, Continue, Yield, Wait, WaitOnBarrier, Defer, Join, Enqueue };
 
 /// What the bodies that are running say they have of one device.
 struct Gauge {
@@ -92,8 +92,8 @@ private:
 
     Node *invent(bool troubled) {
         Node &node = nodes_.emplace_back();
-        const size_t roll = random_.below(16);
-        node.act = roll < 8 ? static_cast<Act>(roll) : Act::Succeed;
+        const size_t roll = random_.below(18);
+        node.act = roll < 8 ? static_cast<Act>(roll) : roll < 13 ? Act::Enqueue : Act::Succeed;
         const bool waits = node.act == Act::Wait || node.act == Act::WaitOnBarrier;
         // A launch callback that runs tasks in place buries whatever its thread was doing, so those never
         // wait.
@@ -120,7 +120,11 @@ private:
         CHECK_OK(tutti_task_set_priority(node.task, node.priority));
         CHECK_OK(tutti_task_set_host(node.task, node.hosted ? &node : nullptr));
         if (!node.alternatives.empty()) {
-            CHECK_OK(tutti_task_set_placement(node.task, Placement(node.alternatives)));
+            const Placement placement(node.alternatives);
+            if (node.act != Act::Enqueue) {
+                CHECK_OK(tutti_placement_set_synchronization(placement, TUTTI_SYNCHRONIZATION_BLOCKING));
+            }
+            CHECK_OK(tutti_task_set_placement(node.task, placement));
         }
         for (const tutti_access &access : node.accesses) {
             CHECK_OK(tutti_task_add_array(node.task, access.array, access.mode, access.slot));
@@ -250,8 +254,11 @@ private:
 
     /// Adds what a running task has reserved, times the two factors, to the gauges of its devices.
     void account(const Node &node, int64_t memory, int64_t vcus) {
+        if (node.alternatives.empty()) {
+            return;
+        }
         const std::vector<tutti_device *> devices = devices_of(node.task);
-        CHECK_EQ(devices.empty(), node.alternatives.empty());
+        CHECK(!devices.empty());
         for (size_t slot = 0; slot < devices.size(); ++slot) {
             const tutti_requirement &wanted = node.alternatives[devices.size() - 1][slot];
             CHECK(wanted.device == nullptr || wanted.device == devices[slot]);
@@ -265,12 +272,29 @@ private:
         }
     }
 
+    /// Its body may have run ahead, but this comes after all the work of its ancestors.
+    static int32_t work_on_stream(void *closure, tutti_status status) {
+        const auto [self, node] = *static_cast<std::pair<Model *, Node *> *>(closure);
+        CHECK_OK(status);
+        check_ancestors(*node, [](const Node &) { return true; });
+        sched_yield();
+        self->account(*node, -1, -1);
+        node->finished = true;
+        ++node->calls;
+        return 0;
+    }
+
     static int32_t call(void *closure, tutti_context *context) {
         const auto [self, node] = *static_cast<std::pair<Model *, Node *> *>(closure);
         const bool first = instance_of(context) == 0;
-        check_ancestors(*node, [](const Node &) { return true; });
         CHECK(node->moves >= static_cast<int>(node->accesses.size() * (instance_of(context) + 1)));
         self->account(*node, 1, 1);
+        if (node->act == Act::Enqueue) {
+            tutti_stream *stream = nullptr;
+            CHECK_OK(tutti_context_get_stream(context, 0, &stream));
+            return tutti_stream_add_callback(stream, work_on_stream, closure);
+        }
+        check_ancestors(*node, [](const Node &) { return true; });
         sched_yield();
         const bool goes_on = first && self->act(*node, context);
         CHECK(goes_on || node->child == nullptr || node->child->finished);
