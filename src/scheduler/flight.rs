@@ -16,18 +16,22 @@ use crate::device::{Device, Mark, Outcome, Pool, Stream, cuda};
 use crate::error::{Cause, Error, Result, Status, error};
 use crate::executor::plan::{self, Order, Orders, carry_out};
 use crate::executor::{Context, Executor};
-use crate::sync::Arc;
+use crate::sync::{Arc, AtomicBool, Ordering::Relaxed};
 use crate::task::{Kind, Task};
 
 /// A stream that goes back to its pool when the last task that used it has ended.
 struct Lease {
     stream: Arc<Stream>,
     pool: Arc<Pool>,
+    /// A task's work on it has failed. The stream itself need not know, if the fault was another GPU's.
+    spoiled: AtomicBool,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.pool.put(self.stream.clone());
+        if !self.spoiled.load(Relaxed) {
+            self.pool.put(self.stream.clone());
+        }
     }
 }
 
@@ -74,7 +78,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
         None => {
             let pool = plan.stream_pool(task, &device)?;
             drop(plan);
-            Arc::new(Lease { stream: pool.take()?, pool })
+            Arc::new(Lease { stream: pool.take()?, pool, spoiled: AtomicBool::new(false) })
         }
     };
     let stream = lease.stream.clone();
@@ -243,6 +247,9 @@ impl Drop for Landing {
         let mut plan = lock();
         let flight = plan.nodes[task].flight.as_mut().expect("the task lingers for this mark");
         flight.pending -= 1;
+        if failure.is_some() {
+            flight.legs.iter().for_each(|leg| leg.lease.spoiled.store(true, Relaxed));
+        }
         flight.fault = flight.fault.take().or(failure);
         let orders = plan.settle_from(task);
         drop(plan);
