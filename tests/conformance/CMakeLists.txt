@@ -1,12 +1,13 @@
 # An area joins the conformance suite by linking tutti_conformance and including conformance/rig.hpp.
-add_library(tutti_conformance STATIC kernels.cpp objects.cpp target.cpp)
+add_library(tutti_conformance STATIC kernels.cpp objects.cpp placed.cpp target.cpp)
 target_link_libraries(tutti_conformance PUBLIC tutti_test_shorthand tutti_double_control)
 target_compile_definitions(tutti_conformance PRIVATE
   KERNELS_PTX="${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx"
   DOUBLE_LIBRARY="$<$<TARGET_EXISTS:cuda_double>:$<TARGET_SONAME_FILE:cuda_double>>")
 
 tutti_add_tests(conformance LIBRARIES tutti_conformance SOURCES
-  callbacks.cpp driver.cpp events.cpp faults.cpp input.cpp lifetimes.cpp model.cpp native.cpp streams.cpp)
+  callbacks.cpp driver.cpp events.cpp faults.cpp input.cpp lifetimes.cpp model.cpp native.cpp run_ahead.cpp
+  run_ahead_faults.cpp run_ahead_model.cpp streams.cpp)
 
 set_target_properties(tutti_conformance test_conformance PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")

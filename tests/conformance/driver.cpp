@@ -150,6 +150,7 @@ DOUBLE_TEST(with_a_symbol_missing_the_cpu_works_and_the_reason_is_given) {
         const auto child = [&] {
             the_double().hide_symbol(symbol);
             check_only_the_cpu_works(symbol);
+            return 0;
         };
         CHECK_EQ(in_child(child), 0);
     }

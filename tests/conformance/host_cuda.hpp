@@ -1,7 +1,7 @@
 // The CUDA code of a host, written with the driver API. Include it only if HAVE_CUDA_H is defined.
 #pragma once
 
-#include "conformance/rig.hpp"
+#include "conformance/target.hpp"
 
 #include <cuda.h>
 
@@ -11,9 +11,9 @@ namespace conformance {
 
 template <class Handle> uintptr_t as_native(Handle handle) { return reinterpret_cast<uintptr_t>(handle); }
 
-inline CUdeviceptr pointer_to(const Memory &memory) { return as_native(memory.address()); }
+template <class Memory> CUdeviceptr pointer_to(const Memory &memory) { return as_native(memory.address()); }
 
-inline CUstream native_of(StreamView stream) {
+inline CUstream native_of(tutti_stream *stream) {
     uintptr_t native = 0;
     CHECK_OK(tutti_stream_get_native(stream, &native));
     return reinterpret_cast<CUstream>(native);

@@ -118,6 +118,7 @@ CONFORMANCE(a_forked_child_is_refused_what_it_inherited_and_has_the_cpu) {
         stream.fill(memory, 5);
         CHECK_EQ(stream.read(memory), all(5));
         CHECK(target() != over_double || the_double().take_violations().empty());
+        return 0;
     };
     CHECK_EQ(in_child(child), 0);
     rig.gate.open();
@@ -127,7 +128,7 @@ CONFORMANCE(a_forked_child_is_refused_what_it_inherited_and_has_the_cpu) {
 // The driver has shut down by the time that a handler from before its start runs.
 CONFORMANCE_ON(objects_can_be_destroyed_at_exit_with_work_in_flight, on_cpu | over_double) {
     static Rig *rig;
-    const auto run = [] {
+    const auto run = []() -> int {
         kernels_ptx();
         std::atexit([] { delete rig; });
         rig = new Rig;

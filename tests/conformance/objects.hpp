@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conformance/target.hpp"
+#include "tasks/support.hpp"
 
 namespace conformance {
 

@@ -5,9 +5,6 @@
 
 namespace conformance {
 
-/// The text of kernels.ptx, which says what each kernel does.
-const char *kernels_ptx();
-
 /// One of the suite's kernels, with both its host function and its PTX.
 struct Kernel : Owned<tutti_kernel, tutti_kernel_destroy> {
     explicit Kernel(const char *name) : Kernel(options(name)) {}

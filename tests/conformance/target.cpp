@@ -63,18 +63,17 @@ std::string leaks_after_trim() {
             CHECK_OK(tutti_device_trim(device));
             CHECK_OK(tutti_device_destroy(device));
         }
-        nap(500);
+        usleep(500);
     }
     return the_double().leaks();
 }
 
-int in_child(Closure child) {
+int in_child(const std::function<int()> &child) {
     std::fflush(nullptr);
     const pid_t id = fork();
     if (id == 0) {
-        _exit(child.call(child.arg, nullptr));
+        _exit(child());
     }
-    child.drop(child.arg);
     int status = 0;
     CHECK(waitpid(id, &status, 0) == id && WIFEXITED(status));
     return WEXITSTATUS(status);

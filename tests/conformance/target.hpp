@@ -2,7 +2,7 @@
 #pragma once
 
 #include "double/control.hpp"
-#include "tasks/support.hpp"
+#include "support/harness.hpp"
 
 /// Defines the cases `cpu.name`, `simulated.name`, `cuda.double.name` and, if the machine has a GPU,
 /// `cuda.gpu.name`. Over the double, a case also fails if it leaks, breaks a rule or leaves a context
@@ -32,7 +32,10 @@ cuda_double::Control &the_double();
 std::string leaks_after_trim();
 
 /// Runs `child` in a forked process that a failed check ends, and gives its exit status.
-int in_child(Closure child);
+int in_child(const std::function<int()> &child);
+
+/// The text of kernels.ptx, which says what each kernel does.
+const char *kernels_ptx();
 
 void add_case(const char *name, Target target, void (*run)());
 void run_case(Target target, void (*body)());

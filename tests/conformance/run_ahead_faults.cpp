@@ -1,0 +1,181 @@
+// Failures, cancellation and shutdown while tasks are in flight.
+#include "conformance/placed.hpp"
+
+using namespace conformance;
+
+CONFORMANCE(a_device_fault_fails_the_task_and_the_dependents_that_ran_ahead) {
+    const TaskRig rig;
+    const Placement placement({rig.device}), on_cpu_stream({Device(TUTTI_ARCHITECTURE_CPU, 0)});
+    Counter told{0};
+    const auto crash = [&](StreamView stream) {
+        rig.gate.hold(stream);
+        rig.trap(stream);
+    };
+    const auto listen = [&](StreamView stream) {
+        stream.callback([&](tutti_status status) { told += status == TUTTI_DEVICE_ERROR ? 1 : 100; });
+        ++rig.bodies;
+    };
+    const tutti_task faulty = spawn_on(rig.scheduler, placement, crash, {}, "faulty");
+    const tutti_task ahead = rig.spawn_affine(1, 1, {faulty});
+    const Tasks dependents{
+        ahead,
+        rig.spawn_affine(1, 1, {faulty}),
+        spawn_on(rig.scheduler, placement, listen, {ahead}),
+        spawn_on(rig.scheduler, on_cpu_stream, listen, {ahead}),
+        spawn_on(rig.scheduler, Placement({rig.device}, USER), [&](StreamView) { ++rig.bodies; }, {faulty}),
+        rig.spawn_affine(1, 1, {ahead}, BLOCKING),
+        spawn_plain(rig.scheduler, must_not_run, nullptr, {ahead})};
+    const Barrier barrier(dependents);
+    check_stalls(faulty, rig.bodies, 5);
+    rig.gate.open();
+
+    CHECK_ERROR(outcome(faulty), TUTTI_TASK_FAILED, "'faulty'");
+    CHECK_CONTAINS(tutti_last_error(), is_cuda() ? "CUDA_ERROR_" : "719");
+    for (const tutti_task task : dependents) {
+        CHECK_ERROR(outcome(task), TUTTI_DEPENDENCY_FAILED, "'faulty'");
+    }
+    CHECK(tutti_barrier_wait(barrier, TUTTI_FOREVER) != TUTTI_OK);
+    CHECK_ERROR(drain(rig.scheduler), TUTTI_TASK_FAILED, "'faulty'");
+    CHECK(told == 2 && rig.bodies == 5);
+    CHECK_EQ(rig.host.words(), all(0));
+    CHECK_EQ(usage_of(rig.device).num_tasks, 0);
+
+    // The CPU recovers. A GPU does not, and says so.
+    const auto try_again = [&](tutti_context *context) {
+        tutti_stream *stream = nullptr;
+        const tutti_status status = tutti_context_get_stream(context, 0, &stream);
+        return status == TUTTI_OK ? tutti_stream_fill(stream, rig.memory, 0, 1, 4, 1) : status;
+    };
+    CHECK_STATUS(outcome(spawn(rig.scheduler, try_again, {}, placed(placement))),
+                 is_cuda() ? TUTTI_TASK_FAILED : TUTTI_OK);
+    CHECK_OK(outcome(spawn_plain(rig.scheduler, succeed)));
+}
+
+CONFORMANCE(a_fault_fails_dependents_on_another_device_and_spares_other_tasks_there) {
+    const TaskRig rig;
+    const Device peer(1);
+    const Memory there(peer, WORDS);
+    const auto crash = [&](StreamView stream) {
+        rig.gate.hold(stream);
+        rig.trap(stream);
+    };
+    const auto fill = [&](StreamView stream) { stream.fill(there, 1); };
+    const tutti_task faulty = spawn_on(rig.scheduler, Placement({rig.device}), crash, {}, "faulty");
+    const tutti_task dependent = spawn_on(rig.scheduler, Placement({peer}), fill, {faulty});
+    until_state(dependent, TUTTI_STATE_RUNAHEAD);
+    rig.gate.open();
+    CHECK_ERROR(outcome(dependent), TUTTI_DEPENDENCY_FAILED, "'faulty'");
+    for (int i = 0; i < 5; ++i) {
+        CHECK_OK(outcome(spawn_on(rig.scheduler, Placement({peer}), fill)));
+    }
+}
+
+CONFORMANCE(a_failure_on_a_shared_stream_spares_the_task_before_it_and_its_siblings) {
+    const TaskRig rig;
+    const tutti_task held = rig.spawn_held();
+    const auto fail = [](StreamView stream) { stream.callback([](tutti_status) { return 1234; }); };
+    const tutti_task failing = spawn_on(rig.scheduler, Placement({rig.device}), fail, {held});
+    until_state(failing, TUTTI_STATE_RUNAHEAD);
+    const tutti_task sibling = rig.spawn_affine(5, 1, {held}), after = rig.spawn_affine(0, 0, {failing});
+    check_stalls(after, rig.bodies, 2);
+    rig.gate.open();
+    CHECK_ERROR(outcome(failing), TUTTI_TASK_FAILED, "1234");
+    CHECK_STATUS(outcome(after), TUTTI_DEPENDENCY_FAILED);
+    CHECK_OK(outcome(held));
+    CHECK_OK(outcome(sibling));
+    for (int i = 0; i < 5; ++i) {
+        CHECK_OK(outcome(rig.spawn_affine(1, 1, {})));
+    }
+    CHECK_EQ(rig.host.words(), all(21));
+}
+
+CONFORMANCE(a_body_that_fails_still_ends_only_with_the_work_that_it_enqueued) {
+    const TaskRig rig;
+    const auto body = [&](tutti_context *context) {
+        rig.gate.hold(stream_of(context));
+        rig.affine(stream_of(context), rig.host, 1, 3);
+        ++rig.bodies;
+        return 7;
+    };
+    const tutti_task failing = spawn(rig.scheduler, body, {}, placed(Placement({rig.device})));
+    const tutti_task dependent = rig.spawn_affine(0, 0, {failing});
+    check_stalls(failing, rig.bodies, 1);
+    rig.gate.open();
+    CHECK_STATUS(outcome(failing), TUTTI_TASK_FAILED);
+    CHECK_EQ(failure_of(failing).code, 7);
+    CHECK_STATUS(outcome(dependent), TUTTI_DEPENDENCY_FAILED);
+    CHECK_EQ(rig.host.words(), all(3));
+}
+
+CONFORMANCE(a_task_in_flight_is_past_cancelling_and_one_that_waits_for_it_is_not) {
+    const TaskRig rig;
+    const tutti_task held = rig.spawn_held(), waiting = rig.spawn_affine(0, 0, {held}, BLOCKING);
+    const tutti_task ahead = rig.spawn_affine(5, 1, {held});
+    until_state(ahead, TUTTI_STATE_RUNAHEAD);
+    CHECK_OK(tutti_task_cancel(waiting));
+    const tutti_status late = tutti_task_cancel(held);
+    CHECK(late == TUTTI_OK || late == TUTTI_INVALID_STATE);
+    check_stalls(held, rig.bodies, 1);
+    rig.gate.open();
+    CHECK_STATUS(outcome(waiting), TUTTI_CANCELLED);
+    CHECK_OK(outcome(held));
+    CHECK_OK(outcome(ahead));
+    CHECK_EQ(rig.host.words(), all(16));
+}
+
+CONFORMANCE(shutdown_finishes_tasks_in_flight_and_returns_after_a_fault) {
+    for (const bool faulty : {false, true}) {
+        TaskRig rig;
+        const auto maybe_crash = [&](StreamView stream) {
+            faulty ? rig.trap(stream) : stream.fill(rig.memory, 1);
+        };
+        tutti_task last = spawn_on(rig.scheduler, Placement({rig.device}), maybe_crash, {rig.spawn_held()});
+        const auto add = [&](tutti_context *context) {
+            tutti_stream *stream = nullptr;
+            const tutti_status status = tutti_context_get_stream(context, 0, &stream);
+            return status == TUTTI_OK ? rig.affine(stream, rig.host, 1, 1), 0 : status;
+        };
+        for (int i = 0; i < 300; ++i) {
+            last = spawn(rig.scheduler, add, {last}, placed(Placement({rig.device})));
+        }
+        const Thread opener([&] {
+            nap(3000);
+            rig.gate.open();
+        });
+        rig.scheduler.destroy();
+        CHECK_EQ(tutti_task_wait(last, 0) == TUTTI_OK, !faulty);
+        CHECK_EQ(rig.host.words(), all(faulty ? 3 : 303));
+    }
+}
+
+DOUBLE_TEST(each_driver_call_under_tasks_can_fail_and_every_task_ends) {
+    the_double().set_delay(0);
+    const auto attempt = [](uint64_t index) {
+        const TaskRig rig(2);
+        const Device peer(1);
+        const Placement placements[] = {Placement({rig.device}), Placement({peer})};
+        const auto body = [&](tutti_context *context) {
+            tutti_stream *stream = nullptr;
+            const tutti_status status = tutti_context_get_stream(context, 0, &stream);
+            return status != TUTTI_OK ? status
+                                      : StreamView(stream).try_launch(rig.affine_kernel, {1, 1, 1}, {1, 1, 1},
+                                                                      {rig.host, 1U, 3U, 1U});
+        };
+        the_double().fail_call(nullptr, 999, index);
+        Tasks last;
+        for (const size_t device : {0, 0, 1, 1, 0}) {
+            last = {spawn(rig.scheduler, body, last, placed(placements[device]))};
+        }
+        const tutti_status status = outcome(last[0]);
+        CHECK(status != TUTTI_OK || rig.host[0] == 121);
+        CHECK_EQ(drain(rig.scheduler) == TUTTI_OK, status == TUTTI_OK);
+        // Nothing may go on running once its task has ended.
+        CHECK_EQ(the_double().pending_work(), 0);
+        return !the_double().stop_failing().empty();
+    };
+    uint64_t index = 0;
+    for (; attempt(index); ++index) {
+        CHECK_EQ(leaks_after_trim(), "");
+    }
+    CHECK(index > 10);
+}
