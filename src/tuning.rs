@@ -129,6 +129,10 @@ pub const BLOCK_PIECES: u64 = 4;
 /// How long the worker that began a kernel polls for the last blocks before it has itself replaced.
 pub const BLOCK_JOIN_SPIN: Duration = Duration::from_micros(200);
 
+/// A CPU stream that is never empty gives its worker up after this many batches. Each new job may wake
+/// another worker, which costs a system call.
+pub const STREAM_BATCHES_PER_JOB: u32 = 64;
+
 /// A CPU stream keeps room for this many steps between bursts.
 pub const KEPT_STREAM_STEPS: usize = 1 << 16;
 

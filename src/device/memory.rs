@@ -111,7 +111,7 @@ impl Memory {
             InvalidArgument,
             "{bytes} bytes at offset {offset} are out of the range of {self}"
         );
-        if self.place != user.place() {
+        if self.place != user.place() && !self.travelled.load(Relaxed) {
             self.travelled.store(true, Relaxed);
         }
         Ok(self.address + offset)

@@ -22,7 +22,7 @@ use crate::device::{Callback, Completion, Device, Fault, Fill, Geometry, Mark, O
 use crate::error::{Error, Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
-use crate::tuning::KEPT_STREAM_STEPS;
+use crate::tuning::{KEPT_STREAM_STEPS, STREAM_BATCHES_PER_JOB, SUBMITTER_POLL};
 
 pub enum Step {
     /// Its arguments are the batch's next `words`.
@@ -67,6 +67,16 @@ enum Watcher {
     Call(Listener),
 }
 
+/// Those that are due, each with its outcome.
+type Listeners = SmallVec<[(Listener, Outcome); 2]>;
+
+/// Why a job ends.
+enum Stop {
+    Idle,
+    Paused,
+    Suspended(AsyncWork),
+}
+
 pub struct Queue {
     executor: Arc<Executor>,
     /// What stall reports call the stream while it waits.
@@ -74,8 +84,8 @@ pub struct Queue {
     /// The first fault, and the position just after its step.
     fault: OnceLock<(u64, Fault)>,
     intake: CachePadded<Lock<Intake>>,
-    /// The batch being worked through, while no job has it.
-    parked: Lock<Batch>,
+    /// The batch being worked through. Only the job locks it.
+    current: CachePadded<Lock<Batch>>,
     runner: Runner,
     progress: CachePadded<Progress<Watcher>>,
 }
@@ -87,7 +97,7 @@ impl Queue {
             label: format!("stream of {}", device.name().to_string_lossy()),
             fault: OnceLock::new(),
             intake: CachePadded::default(),
-            parked: Lock::default(),
+            current: CachePadded::default(),
             runner: Runner::default(),
             progress: CachePadded::new(Progress::new()),
         });
@@ -179,47 +189,59 @@ impl Queue {
         self.executor.spawn_job(&[], move || queue.run(resumed)).map(drop)
     }
 
-    /// Works through one batch. `resumed` is the outcome of the step at which the last job stopped.
+    /// The job. `resumed` is the outcome of the step at which the last one stopped.
     fn run(self: &Arc<Self>, mut resumed: Option<Outcome>) {
         loop {
-            let mut batch = std::mem::take(&mut *self.parked.lock());
-            let mut listeners = SmallVec::<[Listener; 2]>::new();
+            let (mut batch, mut listeners) = (self.current.lock(), Listeners::new());
             if let Some(outcome) = resumed.take() {
                 self.end_step(outcome, &mut listeners);
-            } else if batch.steps.is_empty() {
-                std::mem::swap(&mut batch, &mut self.intake.lock().batch);
             }
             self.runner.enter();
-            let suspension = self.run_steps(&mut batch, &mut listeners);
+            let stop = self.run_batches(&mut batch, &mut listeners);
             self.runner.leave();
+            drop(batch);
 
-            let has_steps = !batch.steps.is_empty();
-            if !has_steps {
-                batch.recycle();
-            }
-            *self.parked.lock() = batch;
-            if let Some(work) = suspension {
-                return self.suspend(work);
-            }
             // The rest goes to a new job first, so that neither the listeners nor other tasks wait for it.
-            let outcome = self.outcome_at(u64::MAX);
-            let is_settled = !has_steps && self.go_idle() || self.start_job(None).is_ok();
-            listeners.into_iter().for_each(|listener| listener(outcome.clone()));
+            let is_settled = match stop {
+                Stop::Suspended(work) => return self.suspend(work),
+                Stop::Idle => true,
+                Stop::Paused => self.start_job(None).is_ok(),
+            };
+            listeners.into_iter().for_each(|(listener, outcome)| listener(outcome));
             if is_settled {
                 return;
             }
         }
     }
 
-    fn go_idle(&self) -> bool {
-        let mut intake = self.intake.lock();
-        intake.active = !intake.batch.steps.is_empty();
-        !intake.active
+    fn run_batches(&self, batch: &mut Batch, listeners: &mut Listeners) -> Stop {
+        let mut next_take = None;
+        for round in 0..STREAM_BATCHES_PER_JOB {
+            if let Some(work) = self.run_steps(batch, listeners) {
+                return Stop::Suspended(work);
+            } else if !batch.steps.is_empty() {
+                break;
+            }
+            batch.recycle();
+            while listeners.is_empty() && next_take.is_some_and(|due| Instant::now() < due) {
+                std::hint::spin_loop();
+            }
+            let mut intake = self.intake.lock();
+            if intake.batch.steps.is_empty() {
+                intake.active = false;
+                return Stop::Idle;
+            }
+            std::mem::swap(batch, &mut intake.batch);
+            drop(intake);
+            // Several steps came while the last few ran. On the caller's heels, both would miss the cache.
+            next_take = (round > 0 && batch.steps.len() > 1).then(|| Instant::now() + SUBMITTER_POLL);
+        }
+        Stop::Paused
     }
 
     /// Stops when the batch is used up, when listeners are due, or at work that ends elsewhere.
     #[inline]
-    fn run_steps(&self, batch: &mut Batch, listeners: &mut SmallVec<[Listener; 2]>) -> Option<AsyncWork> {
+    fn run_steps(&self, batch: &mut Batch, listeners: &mut Listeners) -> Option<AsyncWork> {
         while listeners.is_empty() {
             let (step, executor) = (batch.steps.pop_front()?, &self.executor);
             let outcome = match step {
@@ -251,14 +273,14 @@ impl Queue {
     }
 
     #[inline]
-    fn end_step(&self, outcome: Outcome, listeners: &mut SmallVec<[Listener; 2]>) {
+    fn end_step(&self, outcome: Outcome, listeners: &mut Listeners) {
         if let Err(fault) = outcome {
             self.fault.get_or_init(|| (self.progress.done() + 1, fault));
         }
         if self.progress.advance() {
             self.progress.take_due(|watcher| match watcher {
                 Watcher::Wake(waker) => waker.wake(),
-                Watcher::Call(listener) => listeners.push(listener),
+                Watcher::Call(listener) => listeners.push((listener, self.outcome_at(u64::MAX))),
             });
         }
     }
