@@ -133,6 +133,9 @@ pub const BLOCK_JOIN_SPIN: Duration = Duration::from_micros(200);
 /// another worker, which costs a system call.
 pub const STREAM_BATCHES_PER_JOB: u32 = 64;
 
+/// How many steps ahead a CPU stream's batch is prefetched, for the reason given at `SLOT_PREFETCH`.
+pub const STREAM_PREFETCH: usize = 8;
+
 /// A CPU stream keeps room for this many steps between bursts.
 pub const KEPT_STREAM_STEPS: usize = 1 << 16;
 

@@ -61,7 +61,7 @@ fn header_bytes(count: usize) -> usize {
 }
 
 impl<'a> Checked<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(arguments: &'a [Argument], parameters: Option<&[usize]>, device: &Device) -> Result<Self> {
         if let Some(count) = parameters.map(<[_]>::len) {
             let given = arguments.len();
@@ -121,14 +121,15 @@ impl<'a> Checked<'a> {
     }
 }
 
-/// A pointer to each value, as `cuLaunchKernel` and a CPU kernel take them.
+/// Sets `pointers` to one for each value, as `cuLaunchKernel` and a CPU kernel take them.
 ///
 /// # Safety
 /// `words` starts with what [`Checked::copy_to`] wrote.
 #[inline]
-pub(super) unsafe fn pointers(words: &[Word]) -> Pointers {
+pub(super) unsafe fn point_to(words: &[Word], pointers: &mut Pointers) {
     let header = words.as_ptr().cast::<u16>();
     // SAFETY: the caller's contract.
     let offsets = unsafe { std::slice::from_raw_parts(header.add(1), header.read().into()) };
-    offsets.iter().map(|&offset| header.wrapping_byte_add(offset.into()).cast_mut().cast()).collect()
+    pointers.clear();
+    offsets.iter().for_each(|&offset| pointers.push(header.wrapping_byte_add(offset.into()).cast_mut().cast()));
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, error};
 use crate::tuning::MAX_CPU_SHARED_BYTES;
 
 #[repr(C)]
@@ -63,29 +63,29 @@ impl Limits {
 }
 
 impl Geometry {
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+        let is_valid = self.grid.fits(limits.grid)
+            && self.block.fits(limits.block)
+            && self.block.volume() <= limits.threads.into()
+            && self.shared_bytes <= limits.shared_bytes;
+        if is_valid { Ok(()) } else { Err(self.refusal(limits)) }
+    }
+
+    #[cold]
+    fn refusal(&self, most: &Limits) -> Error {
         let Self { grid, block, shared_bytes } = *self;
-        for (what, asked, most) in [("grid", grid, limits.grid), ("block", block, limits.block)] {
-            ensure!(
-                asked.fits(most),
-                InvalidArgument,
-                "the {what} is {asked}, and must be from 1 x 1 x 1 to {most}"
-            );
+        let threads = most.threads;
+        if !grid.fits(most.grid) {
+            error!(InvalidArgument, "the grid is {grid}, and must be from 1 x 1 x 1 to {}", most.grid)
+        } else if !block.fits(most.block) {
+            error!(InvalidArgument, "the block is {block}, and must be from 1 x 1 x 1 to {}", most.block)
+        } else if block.volume() > threads.into() {
+            let volume = block.volume();
+            error!(InvalidArgument, "a block of {block} has {volume} threads, over the limit of {threads}")
+        } else {
+            let limit = most.shared_bytes;
+            error!(InvalidArgument, "{shared_bytes} bytes of dynamic shared memory are over the limit of {limit}")
         }
-        ensure!(
-            block.volume() <= limits.threads.into(),
-            InvalidArgument,
-            "a block of {block} has {} threads, over the limit of {}",
-            block.volume(),
-            limits.threads
-        );
-        ensure!(
-            shared_bytes <= limits.shared_bytes,
-            InvalidArgument,
-            "{shared_bytes} bytes of dynamic shared memory are over the limit of {}",
-            limits.shared_bytes
-        );
-        Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl Kernel {
         .map_err(|why| self.refusal("load", device, &why))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_for_cpu<'a>(
         &self,
         device: &Device,

@@ -145,8 +145,10 @@ fn refusal(action: std::fmt::Arguments, device: &Device, why: &Error) -> Error {
 impl Launch {
     /// A pointer to each argument, good while the launch stays where it is.
     pub fn arguments(&self) -> Pointers {
+        let mut pointers = Pointers::new();
         // SAFETY: `Operation::launch` wrote the words.
-        unsafe { arguments::pointers(&self.words) }
+        unsafe { arguments::point_to(&self.words, &mut pointers) };
+        pointers
     }
 
     /// The code, if the launch is for a GPU.

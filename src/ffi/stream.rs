@@ -229,6 +229,8 @@ pub unsafe extern "C" fn tutti_set_stream_failure_reason(reason: *const c_char) 
 }
 
 /// Makes `event`, which is of the same device, stand for the work so far.
+///
+/// If the host has the event's native handle, the call waits as `tutti_stream_get_native` does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_stream_record_event(
     stream: *mut tutti_stream,

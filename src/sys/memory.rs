@@ -50,8 +50,7 @@ pub fn has_room_for(bytes: usize) -> bool {
 
 /// Starts to fetch a cache line that this core will soon write.
 #[inline(always)]
-pub fn prefetch_for_write<T>(value: &T) {
-    let address = std::ptr::from_ref(value);
+pub fn prefetch_for_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see; processors without it decode a no-op.
     unsafe {

@@ -5,6 +5,7 @@
 mod queues;
 mod sleep;
 mod slots;
+mod streams;
 mod sync;
 
 #[expect(dead_code, reason = "the models use only the parts that race")]
@@ -18,6 +19,8 @@ mod real {
     pub mod idle;
     #[path = "task/links.rs"]
     pub mod links;
+    #[path = "device/cpu/progress.rs"]
+    pub mod progress;
 }
 
 /// Runs `model` in every interleaving with at most this many preemptions.

@@ -88,6 +88,9 @@ public:
     void record_event(EventRef event) const { check(tutti_stream_record_event(raw(), event.raw())); }
     void wait_event(EventRef event) const { check(tutti_stream_wait_event(raw(), event.raw())); }
 
+    /// Later work waits for the device work of a task that has run ahead.
+    void wait_task(Handle<tutti_task> task) const { check(tutti_stream_wait_task(raw(), task.raw())); }
+
     /// A new event that stands for the work so far. `flags` may be `TUTTI_EVENT_TIMING`.
     [[nodiscard]] Event record(uint32_t flags = 0) const {
         Event event(device(), flags);

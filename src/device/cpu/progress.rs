@@ -1,8 +1,8 @@
 //! How many of a stream's steps are over, and who wants to know.
 //!
 //! Ending a step takes no lock unless it is watched. The runner raises `done` and then reads `wanted`; a
-//! watcher lowers `wanted` and then reads `done`. All four are sequentially consistent, so at least one
-//! of the two sees the other, and the lock settles which of them deals with the watcher.
+//! watcher lowers `wanted` and then reads `done`, by adding 0. Whichever update of `done` comes second
+//! sees what the other thread did, and the lock settles which of them deals with the watcher.
 
 use std::collections::VecDeque;
 
@@ -30,21 +30,21 @@ impl<W> Progress<W> {
     #[inline]
     #[must_use]
     pub fn advance(&self) -> bool {
-        self.done.fetch_add(1, SeqCst) + 1 >= self.wanted.load(SeqCst)
+        self.done.fetch_add(1, AcqRel) + 1 >= self.wanted.load(Relaxed)
     }
 
     pub fn take_due(&self, mut take: impl FnMut(W)) {
         let (mut watchers, done) = (self.watchers.lock(), self.done());
         let due = watchers.iter().take_while(|&&(position, _)| position <= done).count();
         watchers.drain(..due).for_each(|(_, watcher)| take(watcher));
-        self.wanted.store(watchers.front().map_or(u64::MAX, |&(position, _)| position), SeqCst);
+        self.wanted.store(watchers.front().map_or(u64::MAX, |&(position, _)| position), Relaxed);
     }
 
     /// Keeps `watcher` until `position` steps are over, or gives it back if they are.
     pub fn watch(&self, position: u64, watcher: W) -> Option<W> {
         let mut watchers = self.watchers.lock();
-        self.wanted.fetch_min(position, SeqCst);
-        if self.done.load(SeqCst) >= position {
+        self.wanted.fetch_min(position, Relaxed);
+        if self.done.fetch_add(0, AcqRel) >= position {
             return Some(watcher);
         }
         let place = watchers.partition_point(|&(other, _)| other <= position);

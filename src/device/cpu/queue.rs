@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::progress::Progress;
 use super::{Routine, copy, fill, launch};
-use crate::device::arguments::{self, Word};
+use crate::device::arguments::{self, Pointers, Word};
 use crate::device::fault::{AsyncWork, Listener, on_worker};
 use crate::device::mark::{Kind, Runner};
 use crate::device::retire::{self, Backlog};
@@ -22,7 +22,8 @@ use crate::device::{Callback, Completion, Device, Fault, Fill, Geometry, Mark, O
 use crate::error::{Error, Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
-use crate::tuning::{KEPT_STREAM_STEPS, STREAM_BATCHES_PER_JOB, SUBMITTER_POLL};
+use crate::sys::memory::prefetch_for_write;
+use crate::tuning::{KEPT_STREAM_STEPS, STREAM_BATCHES_PER_JOB, STREAM_PREFETCH, SUBMITTER_POLL};
 
 pub enum Step {
     /// Its arguments are the batch's next `words`.
@@ -140,6 +141,9 @@ impl Queue {
         unsafe { batch.words.set_len(start + words) };
         write(&mut batch.words[start..]);
         batch.steps.push_back(step);
+        // A worker read these lines last, and unlocking waits for the stores above.
+        prefetch_for_write(batch.words.as_ptr().wrapping_add(start + words * STREAM_PREFETCH));
+        batch.steps.back().inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(STREAM_PREFETCH)));
         *position += 1;
         Ok(*position)
     }
@@ -242,6 +246,7 @@ impl Queue {
     /// Stops when the batch is used up, when listeners are due, or at work that ends elsewhere.
     #[inline]
     fn run_steps(&self, batch: &mut Batch, listeners: &mut Listeners) -> Option<AsyncWork> {
+        let mut pointers = Pointers::new();
         while listeners.is_empty() {
             let (step, executor) = (batch.steps.pop_front()?, &self.executor);
             let outcome = match step {
@@ -258,9 +263,9 @@ impl Queue {
                 _ if self.fault.get().is_some() => Ok(()),
                 // SAFETY: these were checked when they were enqueued, and what they use retires behind them.
                 Step::Launch { routine, geometry, words } => unsafe {
-                    let arguments = arguments::pointers(&batch.words[batch.used..]);
+                    arguments::point_to(&batch.words[batch.used..], &mut pointers);
                     batch.used += usize::from(words);
-                    launch(executor, &*routine.0, &geometry, &arguments)
+                    launch(executor, &*routine.0, &geometry, &pointers)
                 },
                 // SAFETY: as above.
                 Step::Copy(transfer) => unsafe { copy(executor, &transfer) },
@@ -272,17 +277,22 @@ impl Queue {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_step(&self, outcome: Outcome, listeners: &mut Listeners) {
         if let Err(fault) = outcome {
             self.fault.get_or_init(|| (self.progress.done() + 1, fault));
         }
         if self.progress.advance() {
-            self.progress.take_due(|watcher| match watcher {
-                Watcher::Wake(waker) => waker.wake(),
-                Watcher::Call(listener) => listeners.push((listener, self.outcome_at(u64::MAX))),
-            });
+            self.notify(listeners);
         }
+    }
+
+    #[inline(never)]
+    fn notify(&self, listeners: &mut Listeners) {
+        self.progress.take_due(|watcher| match watcher {
+            Watcher::Wake(waker) => waker.wake(),
+            Watcher::Call(listener) => listeners.push((listener, self.outcome_at(u64::MAX))),
+        });
     }
 
     fn suspend(self: &Arc<Self>, work: AsyncWork) {
@@ -301,6 +311,7 @@ impl Queue {
 impl Batch {
     fn recycle(&mut self) {
         self.used = 0;
+        self.steps.clear();
         self.words.clear();
         self.words.shrink_to(4 * KEPT_STREAM_STEPS);
         self.steps.shrink_to(KEPT_STREAM_STEPS);
