@@ -153,6 +153,12 @@ impl Queue {
         Error::new(why.status(), format!("cannot add work to a {}: {}", self.label, why.message()))
     }
 
+    #[cold]
+    fn failure(&self, fault: Fault) -> Fault {
+        let why = Error::from(fault);
+        Error::new(why.status(), format!("in a {}, {}", self.label, why.message())).into()
+    }
+
     pub fn wait(self: &Arc<Self>, mark: &Mark) -> Result<()> {
         match &mark.0 {
             Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) || matches!(point.poll(), Some(Ok(()))) => {
@@ -265,7 +271,7 @@ impl Queue {
                 Step::Launch { routine, geometry, words } => unsafe {
                     arguments::point_to(&batch.words[batch.used..], &mut pointers);
                     batch.used += usize::from(words);
-                    launch(executor, &*routine.0, &geometry, &pointers)
+                    launch(executor, &*routine.0, &geometry, &pointers).map_err(|fault| self.failure(fault))
                 },
                 // SAFETY: as above.
                 Step::Copy(transfer) => unsafe { copy(executor, &transfer) },

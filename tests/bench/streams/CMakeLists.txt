@@ -1,5 +1,13 @@
-add_library(streams_saxpy STATIC saxpy.cpp)
-target_link_libraries(streams_saxpy PUBLIC bench_support)
+# `./dev build cuda_double` makes it here.
+set(BENCH_CUDA_DOUBLE "${PROJECT_SOURCE_DIR}/../../build/dev/tests/double/driver/libcuda.so.1"
+  CACHE FILEPATH "The driver double, for the rows that count driver calls")
 
-bench_driver(tutti tutti.cpp streams_saxpy)
-bench_driver(openmp openmp.cpp streams_saxpy)
+add_library(streams_cases STATIC saxpy.cpp workloads.cpp)
+target_link_libraries(streams_cases PUBLIC bench_support)
+
+bench_runtime(threads Threads::Threads "a thread for each stage of each workload" "")
+
+bench_driver(tutti "tutti.cpp;gpu.cpp" streams_cases ${CMAKE_DL_LIBS})
+bench_driver(openmp openmp.cpp streams_cases)
+bench_driver(threads threads.cpp streams_cases)
+set_source_files_properties(gpu.cpp PROPERTIES COMPILE_DEFINITIONS "BENCH_CUDA_DOUBLE=\"${BENCH_CUDA_DOUBLE}\"")

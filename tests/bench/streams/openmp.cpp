@@ -18,6 +18,8 @@ bench::Report saxpy(bench::Settings &settings) {
         });
 }
 
+bench::Report workloads(bench::Settings &) { throw bench::Unsupported("has no streams"); }
+
 } // namespace
 
-int main(int argc, char **argv) { return bench::run_case(argc, argv, {{"saxpy", saxpy}}); }
+int main(int argc, char **argv) { return bench::run_case(argc, argv, {{"saxpy", saxpy}, {"workloads", workloads}}); }

@@ -7,6 +7,7 @@ from support.runner import Runner
 from support.table import Row
 
 OPERATIONS = ("launch", "fill", "copy", "callback")
+NEVER_IN_STEADY_STATE = ("creations", "allocations", "synchronisations")
 
 
 def operation_rows(runner: Runner) -> list[Row]:
@@ -38,5 +39,36 @@ def saxpy_rows(runner: Runner) -> list[Row]:
     ]
 
 
+def workload_rows(runner: Runner) -> list[Row]:
+    return [Row("1000_workloads", "ms", partial(runner.measure, "workloads", "ms"), 1)]
+
+
+def double_rows(runner: Runner) -> list[Row]:
+    def calls(shape: str, field: str, limit: float | None) -> Row:
+        count = partial(runner.measure, f"driver_calls shape={shape}", field, TUTTI, rounds=1)
+        return Row(f"{shape}_{field}", "calls/task", count, limit=limit)
+
+    held_back = partial(runner.measure, "in_flight workers=1", "held_back", TUTTI, rounds=1)
+    return [
+        *(calls(shape, field, 0) for shape in ("chain", "wide") for field in NEVER_IN_STEADY_STATE),
+        calls("chain", "event_waits", 0),
+        calls("chain", "records", None),
+        calls("chain", "queries", None),
+        Row("64_in_flight", "held back", held_back, limit=0),
+    ]
+
+
+def gpu_rows(runner: Runner) -> list[Row]:
+    def cost(way: str) -> Row:
+        return Row(f"gpu_{way}", "us/kernel", partial(runner.measure, f"gpu_chain way={way}", "us", TUTTI))
+
+    ratio = partial(runner.ratio, "gpu_chain way=tasks", "gpu_chain way=raw", "us")
+    return [
+        *map(cost, ("raw", "stream", "tasks", "blocking")),
+        Row("gpu_tasks_over_raw", "cost ratio", ratio, limit=1.3),
+    ]
+
+
 def rows(runner: Runner) -> list[Row]:
-    return operation_rows(runner) + saxpy_rows(runner)
+    groups = (operation_rows, saxpy_rows, workload_rows, double_rows, gpu_rows)
+    return [row for group in groups for row in group(runner)]

@@ -1,4 +1,6 @@
+#include "gpu.hpp"
 #include "saxpy.hpp"
+#include "workloads.hpp"
 
 #include <tutti/tutti.hpp>
 
@@ -148,6 +150,40 @@ Report saxpy(Settings &settings) {
         });
 }
 
+/// The structure of samples/simple_callback.cpp.
+Report workloads(Settings &settings) {
+    const tutti::Scheduler scheduler(settings.number("workers", 2));
+    const tutti::Device cpu = tutti::Device::cpu();
+    const tutti::Kernel increment({"increment", {}, TUTTI_KERNEL_BLOCK_RANGES},
+                                  [](const tutti::Block &block, int32_t *data, size_t count) {
+        const size_t begin = size_t{block.index.x} * block.block_dim.x;
+        bench::increment(data, begin, std::min(count, begin + size_t{block.count} * block.block_dim.x));
+    });
+    return bench::measure_workloads(settings, [&](bench::Workloads &all) {
+        const size_t bytes = all.elements * sizeof(int32_t);
+        const tutti::Barrier barrier;
+        for (uint32_t id = 0; id < all.count; ++id) {
+            barrier.add_tasks({scheduler.spawn([&, id](tutti::Context context) {
+                tutti::Memory host = tutti::Memory::pinned(cpu, bytes);
+                const tutti::Memory data(cpu, bytes);
+                all.prepare(id, host.data<int32_t>());
+                const tutti::StreamRef stream = context.stream();
+                stream.copy(data, host, bytes);
+                stream.launch(increment, tutti::Geometry::covering(all.elements, 512), data, all.elements);
+                stream.copy(host, data, bytes);
+                stream.add_callback([&, id, host = std::move(host)]() mutable {
+                    barrier.add_tasks({scheduler.spawn(
+                        [&all, id, host = std::move(host)] { all.check(id, host.data<int32_t>()); })});
+                });
+            })});
+        }
+        barrier.wait();
+    });
+}
+
 } // namespace
 
-int main(int argc, char **argv) { return bench::run_case(argc, argv, {{"small", small}, {"saxpy", saxpy}}); }
+int main(int argc, char **argv) {
+    return bench::run_case(argc, argv, {{"small", small}, {"saxpy", saxpy}, {"workloads", workloads},
+        {"gpu_chain", bench::gpu_chain}, {"driver_calls", bench::driver_calls}, {"in_flight", bench::in_flight}});
+}
