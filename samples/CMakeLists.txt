@@ -12,17 +12,23 @@ function(tutti_add_sample source)
   target_link_libraries(${name} PRIVATE Tutti::tutti Threads::Threads m ${arg_LIBRARIES})
   add_dependencies(samples ${name})
 
-  # Samples print timings, so they run one at a time, once all are built.
+  # Samples print timings, so they run one at a time, once all are built. simple_callback leads.
   add_custom_target(run_${name} COMMAND ${name} COMMENT "Running ${name}" USES_TERMINAL)
   add_dependencies(run_${name} samples)
+  if(NOT name STREQUAL simple_callback)
+    add_dependencies(run_${name} run_simple_callback)
+  endif()
   add_dependencies(demo run_${name})
 
   add_test(NAME sample.${name} COMMAND ${name} ${arg_TEST_ARGS})
   set_tests_properties(sample.${name} PROPERTIES LABELS sample TIMEOUT 60)
 endfunction()
 
+tutti_add_sample(simple_callback.cpp)
 tutti_add_sample(hello_graph.c)
 tutti_add_sample(host_workers.cpp)
 tutti_add_sample(cholesky.cpp TEST_ARGS --size 500 --tile 22)
 tutti_add_sample(device_query.c)
 tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
+
+include(Nvcc.cmake)

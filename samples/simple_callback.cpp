@@ -1,6 +1,7 @@
 // Workloads that go from the CPU to a device and back, with no thread waiting for the device.
 //
-// A task prepares each one and enqueues its device work. The stream's callback spawns the task that checks it.
+// A task prepares each one and enqueues its device work. The stream's callback spawns the task that checks
+// it.
 #include "support/flags.hpp"
 
 #include <tutti/tutti.hpp>
@@ -38,13 +39,15 @@ constexpr const char *increment_ptx = R"(
 // The same for the CPU, where one call does a whole block.
 void increment_block(const tutti::Block &block, int *data, unsigned count) {
     const size_t begin = size_t{block.index.x} * block.block_dim.x;
-    std::for_each(data + begin, data + std::min<size_t>(count, begin + block.block_dim.x), [](int &value) { ++value; });
+    std::for_each(data + begin, data + std::min<size_t>(count, begin + block.block_dim.x),
+                  [](int &value) { ++value; });
 }
 
 void check(int id, const int *values, unsigned count) {
     for (int index = 0; index < static_cast<int>(count); ++index) {
         if (values[index] != id + index + 1) {
-            throw std::runtime_error("element " + std::to_string(index) + " of workload " + std::to_string(id) + " is wrong");
+            throw std::runtime_error("element " + std::to_string(index) + " of workload " +
+                                     std::to_string(id) + " is wrong");
         }
     }
 }
@@ -70,19 +73,21 @@ void run(const std::vector<tutti::Device> &devices, int workloads, unsigned coun
 
         // This task ends only after its callback, so the barrier cannot open in between.
         stream.add_callback([&, id, owner = context.scheduler(), host = std::move(host)]() mutable {
-            barrier.add_tasks({owner.spawn([id, count, host = std::move(host)] { check(id, host.data<int>(), count); })});
+            barrier.add_tasks(
+                {owner.spawn([id, count, host = std::move(host)] { check(id, host.data<int>(), count); })});
         });
     };
 
     // Declared last, so that its tasks have ended before anything that they use is destroyed.
     const tutti::Scheduler scheduler;
-        for (int id = 0; id < workloads; ++id) {
-            // Reserving the memory keeps a device from taking on more workloads than fit.
-            const auto placement = tutti::Placement::on(devices[id % devices.size()], bytes);
-            tutti::TaskOptions options;
-            options.placement = placement;
-            barrier.add_tasks({scheduler.spawn([&start, id](tutti::Context context) { start(id, context); }, {}, options)});
-        }
+    for (int id = 0; id < workloads; ++id) {
+        // Reserving the memory keeps a device from taking on more workloads than fit.
+        const auto placement = tutti::Placement::on(devices[id % devices.size()], bytes);
+        tutti::TaskOptions options;
+        options.placement = placement;
+        barrier.add_tasks(
+            {scheduler.spawn([&start, id](tutti::Context context) { start(id, context); }, {}, options)});
+    }
     barrier.wait();
 }
 
@@ -108,10 +113,12 @@ std::vector<tutti::Device> choose_devices(const std::string &choice) {
 } // namespace
 
 int main(int argc, char **argv) try {
-    sample::Flags flags(argc, argv, "Prepares workloads on the CPU, increments them on a device, and checks them.");
+    sample::Flags flags(argc, argv,
+                        "Prepares workloads on the CPU, increments them on a device, and checks them.");
     const std::string device = flags.choice("device", {"auto", "cpu", "cuda"}, "all GPUs, or else the CPU");
     const auto workloads = static_cast<int>(flags.number("workloads", 8, 1, 1'000'000, "how many"));
-    const auto elements = static_cast<unsigned>(flags.number("elements", 100'000, 1, 1'000'000'000, "integers in each"));
+    const auto elements =
+        static_cast<unsigned>(flags.number("elements", 100'000, 1, 1'000'000'000, "integers in each"));
     flags.finish();
 
     run(choose_devices(device), workloads, elements);

@@ -1,4 +1,5 @@
-// simple_callback as an existing CUDA program would have it: the runtime API and <<<>>>, on the task's stream.
+// simple_callback as an existing CUDA program would have it: the runtime API and <<<>>>, on the task's
+// stream.
 #include "support/flags.hpp"
 
 #include <cuda_runtime.h>
@@ -51,7 +52,8 @@ struct Workload {
         }
         require(cudaFreeHost(host));
         if (wrong > 0) {
-            throw std::runtime_error(std::to_string(wrong) + " elements of workload " + std::to_string(id) + " are wrong");
+            throw std::runtime_error(std::to_string(wrong) + " elements of workload " + std::to_string(id) +
+                                     " are wrong");
         }
     }
 };
@@ -80,9 +82,11 @@ void run(const std::vector<tutti::Device> &gpus, int count, int elements) {
 } // namespace
 
 int main(int argc, char **argv) try {
-    sample::Flags flags(argc, argv, "Prepares workloads on the CPU, increments them on GPUs, and checks them.");
+    sample::Flags flags(argc, argv,
+                        "Prepares workloads on the CPU, increments them on GPUs, and checks them.");
     const auto workloads = static_cast<int>(flags.number("workloads", 8, 1, 1'000'000, "how many"));
-    const auto elements = static_cast<int>(flags.number("elements", 100'000, 1, 1'000'000'000, "integers in each"));
+    const auto elements =
+        static_cast<int>(flags.number("elements", 100'000, 1, 1'000'000'000, "integers in each"));
     flags.finish();
 
     if (uint32_t version = 0; tutti_cuda_get_driver_version(&version) != TUTTI_OK) {

@@ -16,7 +16,7 @@ each() {
 
 # cbindgen lays out tutti.h.
 c_sources() {
-    sources . -name '*.[ch]' -o -name '*.[ch]pp' | grep -vx ./include/tutti/tutti.h
+    sources . -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' | grep -vx ./include/tutti/tutti.h
 }
 
 python_sources() {

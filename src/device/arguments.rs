@@ -131,5 +131,7 @@ pub(super) unsafe fn point_to(words: &[Word], pointers: &mut Pointers) {
     // SAFETY: the caller's contract.
     let offsets = unsafe { std::slice::from_raw_parts(header.add(1), header.read().into()) };
     pointers.clear();
-    offsets.iter().for_each(|&offset| pointers.push(header.wrapping_byte_add(offset.into()).cast_mut().cast()));
+    offsets
+        .iter()
+        .for_each(|&offset| pointers.push(header.wrapping_byte_add(offset.into()).cast_mut().cast()));
 }

@@ -85,7 +85,10 @@ impl Geometry {
             error!(InvalidArgument, "a block of {block} has {volume} threads, over the limit of {threads}")
         } else {
             let limit = most.shared_bytes;
-            error!(InvalidArgument, "{shared_bytes} bytes of dynamic shared memory are over the limit of {limit}")
+            error!(
+                InvalidArgument,
+                "{shared_bytes} bytes of dynamic shared memory are over the limit of {limit}"
+            )
         }
     }
 }

@@ -1,1 +1,22 @@
 tutti_add_tests(device SOURCES streams.cpp objects.cpp)
+
+# add_sample_test(<name> <expected output> <command>...)
+function(add_sample_test name expected)
+  add_test(NAME sample.${name} COMMAND ${ARGN})
+  set_tests_properties(sample.${name} PROPERTIES LABELS sample TIMEOUT 60 PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+
+if(TUTTI_BUILD_SAMPLES)
+  add_sample_test(simple_callback_on_the_cpu "Using the CPU device.*Success"
+    simple_callback --device cpu --workloads 300 --elements 513)
+endif()
+
+if(TUTTI_BUILD_SAMPLES AND tutti_double_environment)
+  add_sample_test(simple_callback_over_the_double "cuda:0.*cuda:1.*Success\n$" simple_callback --elements 10000)
+  add_sample_test(device_query_over_the_double "supports CUDA 12.*cpu:0.*cuda:0.*cuda:1" device_query)
+  add_sample_test(simple_callback_says_why_there_is_no_gpu "Failure: CUDA is not available: .*no GPU"
+    "${CMAKE_COMMAND}" -E env CUDA_DOUBLE_DEVICES=0 $<TARGET_FILE:simple_callback> --device cuda)
+  set_tests_properties(sample.simple_callback_over_the_double sample.device_query_over_the_double
+    sample.simple_callback_says_why_there_is_no_gpu
+    PROPERTIES LABELS "sample;cuda" ENVIRONMENT "${tutti_double_environment}")
+endif()

@@ -8,7 +8,8 @@ use crate::{check, spawn};
 fn each_watcher_is_told_once_and_as_soon_as_its_step_is_over() {
     check(3, || {
         let progress = Arc::new(Progress::new());
-        let watchers = [2, 1].map(|position| spawn(&progress, move |progress| progress.watch(position, position)));
+        let watchers =
+            [2, 1].map(|position| spawn(&progress, move |progress| progress.watch(position, position)));
         let mut told = Vec::new();
         for step in 1..=2 {
             if progress.advance() {

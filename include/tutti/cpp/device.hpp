@@ -20,8 +20,7 @@ struct DeviceOptions {
     uint64_t copy_engines = 0;
 
     [[nodiscard]] tutti_device_options raw() const noexcept {
-        tutti_device_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_device_options>();
         options.flags = flags;
         options.architecture = architecture;
         options.ordinal = ordinal;
@@ -39,10 +38,10 @@ public:
     using Handle::Handle;
 
     [[nodiscard]] tutti_device_properties properties() const {
-        return read<tutti_device_properties>(tutti_device_get_properties);
+        return detail::described<tutti_device_properties>(tutti_device_get_properties, raw());
     }
     [[nodiscard]] tutti_device_hardware hardware() const {
-        return read<tutti_device_hardware>(tutti_device_get_hardware);
+        return detail::described<tutti_device_hardware>(tutti_device_get_hardware, raw());
     }
     [[nodiscard]] const char *name() const { return properties().name; }
     [[nodiscard]] tutti_architecture architecture() const { return properties().architecture; }
@@ -60,14 +59,6 @@ public:
 
     void set_host(void *host_device) const { check(tutti_device_set_host(raw(), host_device)); }
     [[nodiscard]] void *host() const { return detail::output<void *>(tutti_device_get_host, raw()); }
-
-private:
-    template <class T, class Call> [[nodiscard]] T read(Call call) const {
-        T value{};
-        value.struct_size = sizeof value;
-        check(call(raw(), &value));
-        return value;
-    }
 };
 
 /// Holds a device, which lives on while anything uses it.

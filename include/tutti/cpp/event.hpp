@@ -40,8 +40,7 @@ public:
 
 private:
     Event(DeviceRef device, uint32_t flags, void *native) : Owner(adopt, nullptr) {
-        tutti_event_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_event_options>();
         options.flags = flags;
         options.native = reinterpret_cast<uintptr_t>(native);
         check(tutti_event_create(device.raw(), &options, &raw_));

@@ -58,8 +58,7 @@ struct KernelOptions {
     void *native = nullptr;
 
     [[nodiscard]] tutti_kernel_options raw() const noexcept {
-        tutti_kernel_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_kernel_options>();
         options.flags = flags;
         options.name = name.c_str();
         options.device = device.raw();

@@ -42,8 +42,7 @@ public:
 
 private:
     Memory(DeviceRef device, size_t bytes, uint32_t flags, void *address) : Owner(adopt, nullptr) {
-        tutti_memory_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_memory_options>();
         options.flags = flags;
         options.address = address;
         check(tutti_memory_create(device.raw(), bytes, &options, &raw_));

@@ -124,8 +124,7 @@ public:
 private:
     Stream(Handle<tutti_scheduler *> scheduler, DeviceRef device, uint32_t flags, void *native)
         : Owner(adopt, nullptr) {
-        tutti_stream_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_stream_options>();
         options.flags = flags;
         options.native = reinterpret_cast<uintptr_t>(native);
         check(tutti_stream_create(scheduler.raw(), device.raw(), &options, &raw_));

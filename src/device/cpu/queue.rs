@@ -143,7 +143,10 @@ impl Queue {
         batch.steps.push_back(step);
         // A worker read these lines last, and unlocking waits for the stores above.
         prefetch_for_write(batch.words.as_ptr().wrapping_add(start + words * STREAM_PREFETCH));
-        batch.steps.back().inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(STREAM_PREFETCH)));
+        batch
+            .steps
+            .back()
+            .inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(STREAM_PREFETCH)));
         *position += 1;
         Ok(*position)
     }

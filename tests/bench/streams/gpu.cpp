@@ -47,7 +47,6 @@ public:
     static constexpr uint32_t width = 64;
 
     explicit Ticker(Settings &settings) : scheduler_(settings.number("workers", 2)) {
-        placement_.add_alternative({{gpu_}});
         stream_.fill(counters_, 0U, width);
         stream_.wait();
     }
@@ -86,7 +85,8 @@ public:
         driver_function<void **, void *, const char *>("cuModuleGetFunction")(&function, module, "tick");
         driver_function<void **, unsigned>("cuStreamCreate")(&stream, 1);
         using U = unsigned;
-        const auto launch = driver_function<void *, U, U, U, U, U, U, U, void *, void **, void **>("cuLaunchKernel");
+        const auto launch =
+            driver_function<void *, U, U, U, U, U, U, U, void *, void **, void **>("cuLaunchKernel");
         const auto synchronize = driver_function<void *>("cuStreamSynchronize");
         return [=] {
             void *argument = static_cast<void *>(&first_);
@@ -118,7 +118,9 @@ private:
         ++ticks_;
         tutti::TaskOptions options;
         options.placement = placement_;
-        const auto body = [this, counter](tutti::Context context) { context.stream().launch(tick_, {}, first_ + counter); };
+        const auto body = [this, counter](tutti::Context context) {
+            context.stream().launch(tick_, {}, first_ + counter);
+        };
         return scheduler_.spawn(body, dependencies, options);
     }
 
@@ -127,7 +129,7 @@ private:
     tutti::Memory counters_{gpu_, width * sizeof(uint32_t)};
     uint32_t *first_ = counters_.data<uint32_t>();
     uint32_t ticks_ = 0;
-    tutti::Placement placement_;
+    tutti::Placement placement_ = tutti::Placement::on(gpu_);
     tutti::Scheduler scheduler_;
     tutti::Stream stream_{scheduler_, gpu_};
 };
@@ -149,9 +151,10 @@ Report gpu_chain(Settings &settings) {
         {"blocking", [&] { ticker.chain(count, TUTTI_SYNCHRONIZATION_BLOCKING); }}};
     const auto sample = [&, run = ways.at(way)] {
         return time_ns([&] {
-            run();
-            ticker.wait();
-        }) / count / 1000;
+                   run();
+                   ticker.wait();
+               }) /
+               count / 1000;
     };
     sample();
     const double us = median_for(200, sample);
@@ -189,12 +192,13 @@ Report driver_calls(Settings &settings) {
         }
         return static_cast<double>(calls) / (rounds * Ticker::width);
     };
-    Report report{{"creations", per_task({"cuStreamCreate", "cuEventCreate", "cuModuleLoad*"})},
-                  {"allocations", per_task({"cuMemAlloc*", "cuMemHostAlloc"})},
-                  {"synchronisations", per_task({"cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize"})},
-                  {"event_waits", per_task({"cuStreamWaitEvent"})},
-                  {"records", per_task({"cuEventRecord"})},
-                  {"queries", per_task({"cuEventQuery"})}};
+    Report report{
+        {"creations", per_task({"cuStreamCreate", "cuEventCreate", "cuModuleLoad*"})},
+        {"allocations", per_task({"cuMemAlloc*", "cuMemHostAlloc"})},
+        {"synchronisations", per_task({"cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize"})},
+        {"event_waits", per_task({"cuStreamWaitEvent"})},
+        {"records", per_task({"cuEventRecord"})},
+        {"queries", per_task({"cuEventQuery"})}};
     ticker.check();
     return report;
 }

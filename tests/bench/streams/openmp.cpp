@@ -22,4 +22,6 @@ bench::Report workloads(bench::Settings &) { throw bench::Unsupported("has no st
 
 } // namespace
 
-int main(int argc, char **argv) { return bench::run_case(argc, argv, {{"saxpy", saxpy}, {"workloads", workloads}}); }
+int main(int argc, char **argv) {
+    return bench::run_case(argc, argv, {{"saxpy", saxpy}, {"workloads", workloads}});
+}

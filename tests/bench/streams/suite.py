@@ -60,7 +60,9 @@ def double_rows(runner: Runner) -> list[Row]:
 
 def gpu_rows(runner: Runner) -> list[Row]:
     def cost(way: str) -> Row:
-        return Row(f"gpu_{way}", "us/kernel", partial(runner.measure, f"gpu_chain way={way}", "us", TUTTI))
+        return Row(
+            f"gpu_{way}", "us/kernel", partial(runner.measure, f"gpu_chain way={way}", "us", TUTTI)
+        )
 
     ratio = partial(runner.ratio, "gpu_chain way=tasks", "gpu_chain way=raw", "us")
     return [

@@ -50,4 +50,6 @@ bench::Report saxpy(bench::Settings &) { throw bench::Unsupported("has no parall
 
 } // namespace
 
-int main(int argc, char **argv) { return bench::run_case(argc, argv, {{"saxpy", saxpy}, {"workloads", workloads}}); }
+int main(int argc, char **argv) {
+    return bench::run_case(argc, argv, {{"saxpy", saxpy}, {"workloads", workloads}});
+}

@@ -154,11 +154,12 @@ Report saxpy(Settings &settings) {
 Report workloads(Settings &settings) {
     const tutti::Scheduler scheduler(settings.number("workers", 2));
     const tutti::Device cpu = tutti::Device::cpu();
-    const tutti::Kernel increment({"increment", {}, TUTTI_KERNEL_BLOCK_RANGES},
-                                  [](const tutti::Block &block, int32_t *data, size_t count) {
-        const size_t begin = size_t{block.index.x} * block.block_dim.x;
-        bench::increment(data, begin, std::min(count, begin + size_t{block.count} * block.block_dim.x));
-    });
+    const tutti::Kernel increment(
+        {"increment", {}, TUTTI_KERNEL_BLOCK_RANGES},
+        [](const tutti::Block &block, int32_t *data, size_t count) {
+            const size_t begin = size_t{block.index.x} * block.block_dim.x;
+            bench::increment(data, begin, std::min(count, begin + size_t{block.count} * block.block_dim.x));
+        });
     return bench::measure_workloads(settings, [&](bench::Workloads &all) {
         const size_t bytes = all.elements * sizeof(int32_t);
         const tutti::Barrier barrier;
@@ -184,6 +185,11 @@ Report workloads(Settings &settings) {
 } // namespace
 
 int main(int argc, char **argv) {
-    return bench::run_case(argc, argv, {{"small", small}, {"saxpy", saxpy}, {"workloads", workloads},
-        {"gpu_chain", bench::gpu_chain}, {"driver_calls", bench::driver_calls}, {"in_flight", bench::in_flight}});
+    return bench::run_case(argc, argv,
+                           {{"small", small},
+                            {"saxpy", saxpy},
+                            {"workloads", workloads},
+                            {"gpu_chain", bench::gpu_chain},
+                            {"driver_calls", bench::driver_calls},
+                            {"in_flight", bench::in_flight}});
 }
