@@ -1,7 +1,7 @@
-# simple_callback_cuda, if there is an nvcc. It is called directly: CMake's CUDA language would take seconds to
-# configure, and does not accept the layout of NVIDIA's wheels.
+# simple_callback_cuda, with TUTTI_NVCC or any nvcc that is found. That is called directly: CMake's CUDA language
+# takes seconds to configure, and does not accept the layout of NVIDIA's wheels.
 find_program(TUTTI_NVCC nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda "${TUTTI_TEST_PACKAGES}/nvidia/cu13"
-  PATH_SUFFIXES bin DOC "The nvcc for the samples in CUDA C++")
+  PATH_SUFFIXES bin NO_CACHE)
 
 if(TUTTI_NVCC)
   set(program "${CMAKE_CURRENT_BINARY_DIR}/simple_callback_cuda")
