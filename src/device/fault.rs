@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::fmt;
 
+use super::cpu;
 use crate::error::{Error, HostPointer, Status, error};
-use crate::executor::Executor;
+use crate::executor::{Executor, Promise};
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
 
@@ -18,6 +19,12 @@ pub(super) type Listener = Box<dyn FnOnce(Outcome) + Send>;
 
 /// Host work in a stream's order. It gets the outcome of the work before it.
 pub(super) type AsyncWork = Box<dyn FnOnce(Outcome, Completion) + Send>;
+
+/// Host work that is enqueued again and again. On the CPU that allocates nothing.
+pub trait Replay: Send + Sync {
+    /// Called on a worker of `executor`, unless the stream has failed.
+    fn start(self: Arc<Self>, executor: &Arc<Executor>, completion: Completion);
+}
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
@@ -44,24 +51,33 @@ pub fn set_failure_reason(reason: Option<String>) {
 impl Fault {
     /// For a kernel or callback that has just returned a code on this thread.
     #[cold]
-    pub(super) fn of_host_code(what: fmt::Arguments) -> Self {
+    pub fn of_host_code(what: fmt::Arguments) -> Self {
         let reason = Reason::get().0.take().map(|reason| format!(": {reason}"));
         error!(DeviceError, "{what}{}", reason.unwrap_or_default()).into()
     }
 }
 
 /// The duty to let a stream go on. Dropping it fails the stream.
-pub struct Completion(Option<Listener>);
+pub struct Completion(Option<Resume>);
+
+enum Resume {
+    Call(Listener),
+    Cpu(Arc<cpu::Queue>, Option<Promise>),
+}
 
 impl Completion {
     pub(super) fn new(resume: impl FnOnce(Outcome) + Send + 'static) -> Self {
-        Self(Some(Box::new(resume)))
+        Self(Some(Resume::Call(Box::new(resume))))
+    }
+
+    pub(super) fn of_cpu(queue: Arc<cpu::Queue>, promise: Option<Promise>) -> Self {
+        Self(Some(Resume::Cpu(queue, promise)))
     }
 
     /// Any thread may call this, holding no lock.
     pub fn finish(mut self, outcome: Outcome) {
         if let Some(resume) = self.0.take() {
-            resume(outcome);
+            resume.run(outcome);
         }
     }
 }
@@ -69,7 +85,19 @@ impl Completion {
 impl Drop for Completion {
     fn drop(&mut self) {
         if let Some(resume) = self.0.take() {
-            resume(Err(error!(Internal, "host work in the stream was lost").into()));
+            resume.run(Err(error!(Internal, "host work in the stream was lost").into()));
+        }
+    }
+}
+
+impl Resume {
+    fn run(self, outcome: Outcome) {
+        match self {
+            Self::Call(listener) => listener(outcome),
+            Self::Cpu(queue, promise) => {
+                queue.resume(outcome);
+                promise.into_iter().for_each(|promise| promise.keep(Ok(())));
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ pub use self::arguments::Argument;
 pub use self::cpu::{Block, Entry, HostCode};
 pub use self::event::Event;
 pub use self::facade::Facade;
-pub use self::fault::{Callback, Completion, Fault, Outcome, set_failure_reason};
+pub use self::fault::{Callback, Completion, Fault, Outcome, Replay, set_failure_reason};
 pub use self::geometry::{Dim3, Geometry, Limits};
 pub use self::kernel::{Kernel, KernelParts};
 pub use self::mark::Mark;

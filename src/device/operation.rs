@@ -3,7 +3,10 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::arguments::{self, Pointers, Word};
-use super::{Architecture, Argument, Device, Geometry, Kernel, Memory, Outcome, Place, cpu, cuda};
+use super::{
+    Architecture, Argument, Block, Device, Dim3, Entry, Fault, Geometry, Kernel, Memory, Outcome, Place, cpu,
+    cuda,
+};
 use crate::error::{Error, Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
@@ -149,6 +152,23 @@ impl Launch {
         // SAFETY: `Operation::launch` wrote the words.
         unsafe { arguments::point_to(&self.words, &mut pointers) };
         pointers
+    }
+
+    /// What to call with [`Self::arguments`], if one call is all that the CPU has to do.
+    pub fn single_call(&self) -> Option<(Entry, Block)> {
+        let (Geometry { grid, block, shared_bytes }, code) =
+            (self.geometry, &self.kernel.host_routine().ok()?.code);
+        let (index, shared, data) = (Dim3::new(0, 0, 0), std::ptr::null_mut(), code.data.get());
+        let block =
+            Block { grid_dim: grid, block_dim: block, index, count: 1, shared, shared_bytes: 0, data };
+        (grid.volume() == 1 && shared_bytes == 0).then_some((code.entry, block))
+    }
+
+    /// For such a call that has just returned `code` on this thread.
+    pub fn failure(&self, code: i32) -> Fault {
+        self.kernel
+            .host_routine()
+            .map_or_else(Fault::from, |routine| routine.failure(code, Dim3::new(0, 0, 0)))
     }
 
     /// The code, if the launch is for a GPU.

@@ -9,7 +9,7 @@ use super::cuda::{self, CUstream};
 use super::mark::Kind;
 use super::{
     Argument, Callback, Completion, Device, Facade, Fault, Fill, Geometry, Kernel, Mark, Memory, Operation,
-    Outcome, Region, Transfer, Work, cpu,
+    Outcome, Region, Replay, Transfer, Work, cpu,
 };
 use crate::error::{Result, ensure, error};
 use crate::executor::{Deadline, Executor};
@@ -161,6 +161,18 @@ impl Stream {
             Engine::Cpu(queue) => queue.push(cpu::Step::Async(Box::new(work))),
             Engine::Cuda(queue) => queue.enqueue_async(Box::new(work)),
         }
+    }
+
+    /// Like [`Self::enqueue_async`], but the work is skipped if the stream has failed.
+    pub fn enqueue_replay(&self, work: Arc<dyn Replay>) -> Result<()> {
+        if let Some(queue) = self.direct() {
+            return queue.push(cpu::Step::Replay(work));
+        }
+        let executor = self.executor.clone();
+        self.enqueue_async(move |so_far, completion| match so_far {
+            Ok(()) => work.start(&executor, completion),
+            failed => completion.finish(failed),
+        })
     }
 
     /// Has `submit` called in the stream's order, with the context current, unless the stream has failed.

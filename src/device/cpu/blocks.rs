@@ -133,7 +133,7 @@ impl Routine {
     }
 
     #[cold]
-    fn failure(&self, code: i32, Dim3 { x, y, z }: Dim3) -> Fault {
+    pub(in crate::device) fn failure(&self, code: i32, Dim3 { x, y, z }: Dim3) -> Fault {
         let name = &self.name;
         Fault::of_host_code(format_args!("kernel '{name}' failed with code {code} in block ({x}, {y}, {z})"))
     }

@@ -18,7 +18,7 @@ use crate::device::arguments::{self, Pointers, Word};
 use crate::device::fault::{AsyncWork, Listener, on_worker};
 use crate::device::mark::{Kind, Runner};
 use crate::device::retire::{self, Backlog};
-use crate::device::{Callback, Completion, Device, Fault, Fill, Geometry, Mark, Outcome, Transfer};
+use crate::device::{Callback, Completion, Device, Fault, Fill, Geometry, Mark, Outcome, Replay, Transfer};
 use crate::error::{Error, Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
@@ -38,6 +38,13 @@ pub enum Step {
     Stamp(Arc<OnceLock<Instant>>),
     Wait(Mark),
     Async(AsyncWork),
+    Replay(Arc<dyn Replay>),
+}
+
+/// Work that ends elsewhere.
+enum Suspension {
+    Async(AsyncWork),
+    Replay(Arc<dyn Replay>),
 }
 
 /// Uncounted: a kernel that is dropped retires its routine behind the steps that name it.
@@ -75,7 +82,7 @@ type Listeners = SmallVec<[(Listener, Outcome); 2]>;
 enum Stop {
     Idle,
     Paused,
-    Suspended(AsyncWork),
+    Suspended(Suspension),
 }
 
 pub struct Queue {
@@ -254,7 +261,7 @@ impl Queue {
 
     /// Stops when the batch is used up, when listeners are due, or at work that ends elsewhere.
     #[inline]
-    fn run_steps(&self, batch: &mut Batch, listeners: &mut Listeners) -> Option<AsyncWork> {
+    fn run_steps(&self, batch: &mut Batch, listeners: &mut Listeners) -> Option<Suspension> {
         let mut pointers = Pointers::new();
         while listeners.is_empty() {
             let (step, executor) = (batch.steps.pop_front()?, &self.executor);
@@ -266,10 +273,14 @@ impl Queue {
                 }
                 Step::Wait(mark) => match mark.poll() {
                     Some(outcome) => outcome,
-                    None => return Some(Box::new(move |_, done| mark.when_done(|ended| done.finish(ended)))),
+                    None => {
+                        let wait = move |_, done: Completion| mark.when_done(|ended| done.finish(ended));
+                        return Some(Suspension::Async(Box::new(wait)));
+                    }
                 },
-                Step::Async(work) => return Some(work),
+                Step::Async(work) => return Some(Suspension::Async(work)),
                 _ if self.fault.get().is_some() => Ok(()),
+                Step::Replay(work) => return Some(Suspension::Replay(work)),
                 // SAFETY: these were checked when they were enqueued, and what they use retires behind them.
                 Step::Launch { routine, geometry, words } => unsafe {
                     arguments::point_to(&batch.words[batch.used..], &mut pointers);
@@ -304,16 +315,25 @@ impl Queue {
         });
     }
 
-    fn suspend(self: &Arc<Self>, work: AsyncWork) {
+    fn suspend(self: &Arc<Self>, work: Suspension) {
         // Without the promise the work still runs; only the scheduler's waits do not cover it.
-        let (queue, promise) = (self.clone(), self.executor.promise(&self.label).ok());
-        let completion = Completion::new(move |outcome| {
-            if queue.start_job(Some(outcome.clone())).is_err() {
-                queue.run(Some(outcome));
+        let completion = |name| Completion::of_cpu(self.clone(), self.executor.promise(name).ok());
+        match work {
+            Suspension::Async(work) => work(self.outcome_at(u64::MAX), completion(&self.label)),
+            Suspension::Replay(work) => {
+                self.runner.enter();
+                // A name would be allocated.
+                work.start(&self.executor, completion(""));
+                self.runner.leave();
             }
-            promise.into_iter().for_each(|promise| promise.keep(Ok(())));
-        });
-        work(self.outcome_at(u64::MAX), completion);
+        }
+    }
+
+    pub(in crate::device) fn resume(self: &Arc<Self>, outcome: Outcome) {
+        self.runner.leave();
+        if self.start_job(Some(outcome.clone())).is_err() {
+            self.run(Some(outcome));
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::sync::{Arc, Lock};
 
 /// A handle of the driver's, which any thread may use.
-pub(super) struct Handle<T>(pub *mut T);
+pub struct Handle<T>(pub *mut T);
 
 impl<T> Clone for Handle<T> {
     fn clone(&self) -> Self {

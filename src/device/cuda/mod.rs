@@ -16,7 +16,7 @@ mod submit;
 
 pub use cudarc::driver::sys::CUstream;
 
-pub use self::context::{Context, Current};
+pub use self::context::{Context, Current, Handle};
 pub use self::driver::Driver;
 pub(crate) use self::driver::entry_points;
 pub(super) use self::event::NativeEvent;
@@ -25,3 +25,4 @@ pub use self::gpu::driver_version;
 pub use self::module::{Function, Loaded, Module};
 pub(super) use self::point::Point;
 pub(super) use self::queue::Queue;
+pub use self::submit::submit;
