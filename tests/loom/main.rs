@@ -19,6 +19,8 @@ mod real {
     pub mod idle;
     #[path = "task/links.rs"]
     pub mod links;
+    #[path = "device/cpu/pieces.rs"]
+    pub mod pieces;
     #[path = "device/cpu/progress.rs"]
     pub mod progress;
 }

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod bytes;
+mod pieces;
 mod progress;
 mod queue;
 mod spread;

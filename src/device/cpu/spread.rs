@@ -1,36 +1,49 @@
 //! One loop, shared with whichever workers are idle.
 //!
 //! The caller starts at once and never waits for a helper to arrive, so busy workers cost it nothing. It
-//! waits only for pieces that a helper has taken.
+//! waits only for pieces that a helper has taken. Each thread keeps its [`Crew`] from loop to loop, so a
+//! loop allocates nothing, and a helper that is too late for one serves the next.
 
+use std::cell::Cell;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{OnceLock, Weak};
 use std::task::Waker;
 use std::time::Instant;
 
+use super::pieces::Pieces;
 use crate::device::{Fault, Outcome};
 use crate::executor::{Awaited, Deadline, Executor, Signal, Wakers, sleep};
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sync::{Arc, AtomicPtr, AtomicUsize, Lock, Ordering::*};
+use crate::sys::thread::{PerThread, per_thread};
 use crate::tuning::{BLOCK_JOIN_SPIN, BLOCK_PIECES};
 
 type Body<'a> = dyn Fn(Range<u64>) -> Outcome + Sync + 'a;
 
-struct Spread {
-    /// Dangles once every index has been taken and finished, so only the taker of a piece may use it.
-    body: *const Body<'static>,
-    executor: Arc<Executor>,
+/// On the caller's stack.
+struct Loop<'a> {
+    body: &'a Body<'a>,
+    executor: &'a Arc<Executor>,
     count: u64,
-    next: AtomicU64,
-    unfinished: AtomicU64,
-    helpers: AtomicUsize,
+    participants: AtomicUsize,
     fault: OnceLock<Fault>,
+}
+
+struct Crew {
+    executor: Weak<Executor>,
+    workers: usize,
+    /// Only a thread with an unfinished piece may follow it.
+    current: AtomicPtr<Loop<'static>>,
+    pieces: Pieces,
+    /// Helpers that have been called and have not started.
+    coming: AtomicUsize,
     waiters: Lock<Wakers>,
 }
 
-// SAFETY: the body is `Sync`, and the other fields are safe to share.
-unsafe impl Send for Spread {}
-// SAFETY: as above.
-unsafe impl Sync for Spread {}
+/// The crew is taken out while in use, since a kernel's wait can run another kernel.
+#[derive(Default)]
+struct IdleCrew(Cell<Option<Arc<Crew>>>);
+
+per_thread!(IdleCrew);
 
 /// Calls `body` on pieces of `0..count`. After a failure, the pieces not yet begun are skipped.
 #[inline]
@@ -39,57 +52,66 @@ pub fn spread(executor: &Arc<Executor>, count: u64, body: impl Fn(Range<u64>) ->
 }
 
 fn share(executor: &Arc<Executor>, count: u64, body: &Body) -> Outcome {
-    let spread = Arc::new(Spread {
-        // SAFETY: only the lifetime changes, and this call outlasts every use.
-        body: unsafe { std::mem::transmute::<*const Body, *const Body<'static>>(body) },
-        executor: executor.clone(),
-        count,
-        next: AtomicU64::new(0),
-        unfinished: AtomicU64::new(count),
-        helpers: AtomicUsize::new(0),
-        fault: OnceLock::new(),
-        waiters: Lock::default(),
-    });
-    spread.work();
-    if !spread.is_set() {
-        spread.join();
+    let idle = &IdleCrew::get().0;
+    let crew = idle.take().filter(|crew| crew.executor.as_ptr() == Arc::as_ptr(executor));
+    let crew = crew.unwrap_or_else(|| Crew::new(executor));
+    let current = Loop { body, executor, count, participants: AtomicUsize::new(0), fault: OnceLock::new() };
+    crew.current.store((&raw const current).cast_mut().cast(), Relaxed);
+    crew.pieces.open(count);
+    crew.work();
+    if !crew.is_set() {
+        crew.join();
     }
-    spread.fault.get().cloned().map_or(Ok(()), Err)
+    idle.set(Some(crew));
+    current.fault.into_inner().map_or(Ok(()), Err)
 }
 
-impl Spread {
+impl Crew {
+    fn new(executor: &Arc<Executor>) -> Arc<Self> {
+        Arc::new(Self {
+            executor: Arc::downgrade(executor),
+            workers: executor.num_workers(),
+            current: AtomicPtr::default(),
+            pieces: Pieces::default(),
+            coming: AtomicUsize::new(0),
+            waiters: Lock::default(),
+        })
+    }
+
     fn work(self: &Arc<Self>) {
-        let Some(mut piece) = self.take() else { return };
-        // Each participant calls two more, so a short loop wakes few and a long one soon has all.
-        for _ in 0..(self.count - piece.end).min(2) {
-            if self.helpers.fetch_add(1, Relaxed) + 1 < self.executor.num_workers() {
-                let spread = self.clone();
-                // Without the helper the loop only takes longer.
-                let _ = self.executor.spawn_job(&[], move || spread.work());
-            }
-        }
+        let take = || self.pieces.take(BLOCK_PIECES * self.workers as u64);
+        let Some(first) = take() else { return };
+        // SAFETY: this piece is unfinished until the end of the function, so `share` has not returned.
+        let current = unsafe { &*self.current.load(Relaxed) };
+        let participants = current.participants.fetch_add(1, Relaxed) + 1;
+        // Each calls two more, so a short loop wakes few and a long one soon has all.
+        (0..first.start.min(2)).for_each(|_| self.call_helper(current.executor, participants));
         let mut finished = 0;
-        loop {
+        for piece in std::iter::once(first).chain(std::iter::from_fn(take)) {
             finished += piece.end - piece.start;
-            // SAFETY: this piece is unfinished, so `share` has not returned.
-            if let Err(fault) = unsafe { (*self.body)(piece) } {
-                self.fault.get_or_init(|| fault);
-                finished += self.count - self.next.swap(self.count, Relaxed);
+            if let Err(fault) = (current.body)(current.count - piece.end..current.count - piece.start) {
+                current.fault.get_or_init(|| fault);
+                finished += self.pieces.take_rest();
             }
-            let Some(next) = self.take() else { break };
-            piece = next;
         }
-        if self.unfinished.fetch_sub(finished, AcqRel) == finished {
+        if self.pieces.finish(finished) {
             self.waiters.lock().wake_all();
         }
     }
 
-    /// Pieces shrink towards the end, so that all participants finish together.
-    fn take(&self) -> Option<Range<u64>> {
-        let pieces = BLOCK_PIECES * self.executor.num_workers() as u64;
-        let end = |start: u64| start + (self.count - start).div_ceil(pieces);
-        let start = self.next.fetch_update(Relaxed, Relaxed, |next| (next < self.count).then(|| end(next)));
-        start.ok().map(|start| start..end(start))
+    fn call_helper(self: &Arc<Self>, executor: &Arc<Executor>, participants: usize) {
+        let help = |crew: Arc<Self>| {
+            move || {
+                crew.coming.fetch_sub(1, AcqRel);
+                crew.work();
+            }
+        };
+        // An update, and not a load: a helper that is counted here then sees the loop when it starts.
+        let is_wanted = self.coming.fetch_add(1, AcqRel) + participants < self.workers;
+        // Without the helper the loop only takes longer.
+        if !is_wanted || executor.spawn_job(&[], help(self.clone())).is_err() {
+            self.coming.fetch_sub(1, Relaxed);
+        }
     }
 
     fn join(&self) {
@@ -104,9 +126,9 @@ impl Spread {
     }
 }
 
-impl Signal for Spread {
+impl Signal for Crew {
     fn is_set(&self) -> bool {
-        self.unfinished.load(Acquire) == 0
+        self.pieces.is_finished()
     }
 
     fn watch(&self, waker: &Waker) {

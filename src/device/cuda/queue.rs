@@ -50,8 +50,8 @@ pub struct Queue {
 struct State {
     /// How many steps there have been.
     position: u64,
-    /// The last point, if nothing has been enqueued since.
-    end: Option<Arc<Point>>,
+    /// The last point that was taken.
+    last: Option<Arc<Point>>,
     /// The host may be enqueueing work itself.
     exposed: bool,
     /// A fault that the driver knows nothing of.
@@ -67,7 +67,6 @@ struct State {
 impl State {
     fn advance(&mut self) {
         self.position += 1;
-        self.end = None;
     }
 
     fn outcome(&self) -> Outcome {
@@ -173,7 +172,9 @@ impl Queue {
     }
 
     fn point_in(&self, state: &mut State, timed: bool) -> Arc<Point> {
-        if let Some(end) = state.end.as_ref().filter(|_| !timed && !state.exposed) {
+        if let Some(end) =
+            state.last.as_ref().filter(|last| last.position == state.position && !timed && !state.exposed)
+        {
             return end.clone();
         }
         // Points with no known work between them are still told apart.
@@ -184,7 +185,7 @@ impl Queue {
         } else {
             state.held.push_back(Step::Record { point: point.clone(), timed });
         }
-        state.end.insert(point).clone()
+        state.last.insert(point).clone()
     }
 
     fn record(&self, state: &mut State, point: &Point, timed: bool) {
@@ -375,9 +376,7 @@ impl Queue {
         let mut state = self.state.lock();
         let end = self.end_of_work(&mut state);
         state.exposed = false;
-        if end.is_none() {
-            state.position = 0;
-        }
+        state.position = end.as_ref().map_or(0, |end| end.position);
         drop(state);
         if let Some(end) = end.filter(|end| end.poll().is_none()) {
             let queue = self.clone();
@@ -385,10 +384,12 @@ impl Queue {
         }
     }
 
-    /// None if there has been no work, or if an event would become part of the host's capture.
+    /// None if there has been no work. During a capture, which an event would join, the last point has to do.
     fn end_of_work(&self, state: &mut State) -> Option<Arc<Point>> {
-        let has_work = if state.exposed { !self.is_capturing() } else { state.position > 0 };
-        has_work.then(|| self.point_in(state, false))
+        if state.exposed && self.is_capturing() {
+            return state.last.clone();
+        }
+        (state.exposed || state.position > 0).then(|| self.point_in(state, false))
     }
 
     fn is_capturing(&self) -> bool {

@@ -1,0 +1,195 @@
+//! A stream on the CPU.
+//!
+//! Callers append steps to one batch while a job on the executor works through the other, and the two
+//! are swapped when that is used up. So a burst of steps costs one job, and allocates nothing once the
+//! batches have grown. While the stream has steps it has a job or a promise, and so counts as active.
+
+mod job;
+mod point;
+
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+use std::task::Waker;
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+
+pub use self::point::Point;
+use super::Routine;
+use super::progress::Progress;
+use crate::device::arguments::Word;
+use crate::device::fault::{AsyncWork, Listener};
+use crate::device::mark::{Kind, Runner};
+use crate::device::retire::{self, Backlog};
+use crate::device::{Callback, Device, Fault, Fill, Geometry, Mark, Outcome, Replay, Transfer};
+use crate::error::{Error, Result, error};
+use crate::executor::Executor;
+use crate::sync::{Arc, Lock};
+use crate::sys::memory::prefetch_for_write;
+use crate::tuning::STREAM_PREFETCH;
+
+pub enum Step {
+    /// Its arguments are the batch's next `words`.
+    Launch {
+        routine: RoutinePointer,
+        geometry: Geometry,
+        words: u16,
+    },
+    Copy(Transfer),
+    Fill(Fill),
+    Callback(Callback),
+    Stamp(Arc<OnceLock<Instant>>),
+    Wait(Mark),
+    Async(AsyncWork),
+    Replay(Arc<dyn Replay>),
+}
+
+/// Uncounted: a kernel that is dropped retires its routine behind the steps that name it.
+pub struct RoutinePointer(*const Routine);
+
+// SAFETY: a `Routine` is `Sync`.
+unsafe impl Send for RoutinePointer {}
+
+#[derive(Default)]
+struct Batch {
+    steps: VecDeque<Step>,
+    words: Vec<Word>,
+    /// How many words belong to steps that have been taken.
+    used: usize,
+}
+
+#[derive(Default)]
+struct Intake {
+    batch: Batch,
+    /// How many steps there have ever been.
+    position: u64,
+    /// Some job will come for the batch.
+    active: bool,
+}
+
+enum Watcher {
+    Wake(Waker),
+    Call(Listener),
+}
+
+pub struct Queue {
+    executor: Arc<Executor>,
+    /// What stall reports call the stream while it waits.
+    label: String,
+    /// The first fault, and the position just after its step.
+    fault: OnceLock<(u64, Fault)>,
+    intake: CachePadded<Lock<Intake>>,
+    /// The batch being worked through. Only the job locks it.
+    current: CachePadded<Lock<Batch>>,
+    runner: Runner,
+    progress: CachePadded<Progress<Watcher>>,
+}
+
+impl Queue {
+    pub fn new(device: &Device, executor: &Arc<Executor>) -> Arc<Self> {
+        let queue = Arc::new(Self {
+            executor: executor.clone(),
+            label: format!("stream of {}", device.name().to_string_lossy()),
+            fault: OnceLock::new(),
+            intake: CachePadded::default(),
+            current: CachePadded::default(),
+            runner: Runner::default(),
+            progress: CachePadded::new(Progress::new()),
+        });
+        retire::register(device.place(), Arc::<Self>::downgrade(&queue));
+        queue
+    }
+
+    #[inline]
+    pub fn push(self: &Arc<Self>, step: Step) -> Result<()> {
+        self.append(step, 0, |_| {}).map(drop)
+    }
+
+    /// `write` fills in the `words` of the arguments.
+    #[inline]
+    pub fn launch(
+        self: &Arc<Self>,
+        routine: &Routine,
+        geometry: Geometry,
+        words: usize,
+        write: impl FnOnce(&mut [Word]),
+    ) -> Result<()> {
+        let step = Step::Launch { routine: RoutinePointer(routine), geometry, words: words as u16 };
+        self.append(step, words, write).map(drop)
+    }
+
+    /// Returns the position after the step.
+    #[inline]
+    fn append(self: &Arc<Self>, step: Step, words: usize, write: impl FnOnce(&mut [Word])) -> Result<u64> {
+        let mut intake = self.intake.lock();
+        let Intake { batch, position, active } = &mut *intake;
+        if batch.steps.try_reserve(1).is_err() || batch.words.try_reserve(words).is_err() {
+            return Err(error!(OutOfResources, "the host has no room for more work in a {}", self.label));
+        }
+        if !*active {
+            self.start_job(None).map_err(|why| self.refusal(&why))?;
+            *active = true;
+        }
+        let start = batch.words.len();
+        // SAFETY: the room was reserved above, and a `Word` may be uninitialised.
+        unsafe { batch.words.set_len(start + words) };
+        write(&mut batch.words[start..]);
+        batch.steps.push_back(step);
+        // A worker read these lines last, and unlocking waits for the stores above.
+        prefetch_for_write(batch.words.as_ptr().wrapping_add(start + words * STREAM_PREFETCH));
+        batch
+            .steps
+            .back()
+            .inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(STREAM_PREFETCH)));
+        *position += 1;
+        Ok(*position)
+    }
+
+    #[cold]
+    fn refusal(&self, why: &Error) -> Error {
+        Error::new(why.status(), format!("cannot add work to a {}: {}", self.label, why.message()))
+    }
+
+    pub fn wait(self: &Arc<Self>, mark: &Mark) -> Result<()> {
+        match &mark.0 {
+            Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) || matches!(point.poll(), Some(Ok(()))) => {
+                Ok(())
+            }
+            _ => self.push(Step::Wait(mark.clone())),
+        }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.intake.lock().position
+    }
+
+    pub fn point(self: &Arc<Self>) -> Point {
+        Point { queue: self.clone(), position: self.position(), time: None }
+    }
+
+    pub fn timed_point(self: &Arc<Self>) -> Result<Point> {
+        let time = Arc::new(OnceLock::new());
+        let position = self.append(Step::Stamp(time.clone()), 0, |_| {})?;
+        Ok(Point { queue: self.clone(), position, time: Some(time) })
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        self.outcome_at(u64::MAX).err()
+    }
+
+    #[inline]
+    fn outcome_at(&self, position: u64) -> Outcome {
+        match self.fault.get() {
+            Some((first, fault)) if *first <= position => Err(fault.clone()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Backlog for Queue {
+    fn unfinished(self: Arc<Self>) -> Option<Mark> {
+        let position = self.position();
+        (self.progress.done() < position)
+            .then(|| Mark(Kind::Cpu(Point { queue: self, position, time: None })))
+    }
+}
