@@ -22,6 +22,7 @@ pub enum Status {
     Internal,
     Unsupported,
     DeviceError,
+    CompileFailed,
 }
 
 /// A status and its message. One word wide, so that `Result<()>` is returned in a register.

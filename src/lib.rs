@@ -20,6 +20,7 @@ mod copy;
 mod device;
 
 mod array;
+mod compiler;
 
 mod scheduler;
 

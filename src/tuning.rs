@@ -53,6 +53,30 @@ pub const RECHECK_PERIOD: Duration = Duration::from_millis(50);
 /// How many launch callbacks may be on one stack. Further launches wait for one of them to return.
 pub const LAUNCH_DEPTH: u32 = 4;
 
+/// The groups of one compilation.
+pub const MAX_GROUPS: usize = 1 << 20;
+pub const MAX_SOURCE_BYTES: usize = 64 << 20;
+
+/// A kernel that may include more files than this is not cached.
+pub const MAX_INCLUDED_FILES: usize = 10_000;
+
+/// How much of one compiler's output is kept, and how much of that goes into an error message.
+pub const MAX_LOG_BYTES: usize = 1 << 20;
+pub const LOG_BYTES_IN_MESSAGES: usize = 8192;
+
+/// Room for several thousand kernels.
+pub const DEFAULT_CACHE_BYTES: u64 = 256 << 20;
+pub const DEFAULT_COMPILE_TIME: Duration = Duration::from_secs(300);
+
+/// The largest frame of a function that runs on a fiber, and the fiber's stack, which leaves room for calls
+/// such as `printf`. The odd part spreads the stacks over the sets of the cache and the TLB.
+pub const FIBER_FRAME_BYTES: usize = 64 << 10;
+pub const FIBER_STACK_BYTES: usize = 2 * FIBER_FRAME_BYTES + 4096 + 192;
+
+/// The block size of element-wise kernels. On the CPU a block is one loop, so longer is cheaper.
+pub const ELEMENTWISE_CPU_THREADS: u32 = 1024;
+pub const ELEMENTWISE_GPU_THREADS: u32 = 256;
+
 /// How many tasks a report names before it says how many more there are.
 pub const NAMED_IN_REPORTS: usize = 12;
 

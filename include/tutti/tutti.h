@@ -65,11 +65,27 @@
 // The stream is the host's own `native`, which it keeps until this one is destroyed and its work is over.
 #define TUTTI_STREAM_BORROWED 1
 
+// The code for all targets came from the disk cache.
+#define TUTTI_GROUP_RESULT_CACHED 1
+
+// Neither read nor write the disk cache.
+#define TUTTI_COMPILER_NO_CACHE 1
+
+#define TUTTI_TARGET_CPU 1
+
+#define TUTTI_TARGET_CUDA 2
+
 // Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
 typedef struct tutti_array tutti_array;
 
 // Waits for a set of tasks, a count that the host notifies, or both. It can be filled again and again.
 typedef struct tutti_barrier tutti_barrier;
+
+// A batch of groups that is being compiled, and then its results, in the order of the groups.
+typedef struct tutti_compilation tutti_compilation;
+
+// Compiles kernels for the CPU and for CUDA, as tasks of one scheduler.
+typedef struct tutti_compiler tutti_compiler;
 
 // A body's view of its task. It lasts until the body returns. Any thread may use its getters; the other
 // calls are for the body's own thread.
@@ -85,6 +101,10 @@ typedef struct tutti_device tutti_device;
 // recorded is complete.
 typedef struct tutti_event tutti_event;
 
+// A compiled kernel with its dimensions and argument names. It runs on any device: for one that its
+// compilation did not cover, the first call compiles it, on the calling thread.
+typedef struct tutti_instruction tutti_instruction;
+
 // Code that a stream launches: for the CPU and simulated devices, for CUDA, or for both.
 typedef struct tutti_kernel tutti_kernel;
 
@@ -98,6 +118,10 @@ typedef struct tutti_placement tutti_placement;
 
 // Runs tasks, on workers of its own or on the host's.
 typedef struct tutti_scheduler tutti_scheduler;
+
+// Named buffers and scalars, from which instructions take their arguments. Setting a name replaces what it
+// stood for, and does not affect runs that are already enqueued.
+typedef struct tutti_scope tutti_scope;
 
 // Tasks by integer key. Naming a key creates its task, so tasks can be spawned in any order.
 typedef struct tutti_space tutti_space;
@@ -477,6 +501,104 @@ typedef struct tutti_argument {
 // Returning anything but 0 fails the stream.
 typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 
+// The shape of a launch. A y or z of 0 means 1.
+typedef struct tutti_geometry {
+    struct tutti_dim3 grid;
+    struct tutti_dim3 block;
+    // Dynamic shared memory for each block.
+    size_t shared_bytes;
+} tutti_geometry;
+
+// What became of one group. The strings are never NULL, and last as long as the compilation. Those of a
+// stage or target that was not reached are empty.
+typedef struct tutti_group_result {
+    uint32_t struct_size;
+    // Any of `TUTTI_GROUP_RESULT_*`.
+    uint32_t flags;
+    tutti_status status;
+    uint32_t reserved;
+    // Why the status is not `TUTTI_OK`.
+    const char *message;
+    // All that the compilers said about this group, warnings included.
+    const char *log;
+    // CUDA C++: the fused kernel, or the group's own source.
+    const char *lowered_source;
+    // What the C++ compiler was given.
+    const char *cpu_source;
+    // What NVRTC was given.
+    const char *cuda_source;
+    // If there are several architectures, for the newest.
+    const char *ptx;
+    // NULL for an architecture such as "compute_80".
+    const void *cubin;
+    size_t cubin_size;
+} tutti_group_result;
+
+typedef struct tutti_compiler_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_COMPILER_*`.
+    uint32_t flags;
+    // GCC or Clang: a path, or a name on PATH. NULL means $TUTTI_CXX, or else g++, c++ or clang++.
+    const char *cxx;
+    // libnvrtc or its folder. NULL means $TUTTI_NVRTC, or else the loader's path and the CUDA toolkit.
+    const char *nvrtc;
+    // NULL means $TUTTI_CACHE_DIR, or else tutti/kernels in the XDG cache folder.
+    const char *cache_dir;
+    // 0 means $TUTTI_CACHE_MAX_BYTES, where 0 turns the cache off, or else 256 MiB.
+    uint64_t cache_max_bytes;
+    // How long one group may compile for one target. 0 means 5 minutes.
+    uint64_t timeout_ns;
+} tutti_compiler_options;
+
+// What becomes one kernel. Give either `parameters` and `statements`, or `source` and any fields after it.
+typedef struct tutti_group {
+    uint32_t struct_size;
+    // None yet.
+    uint32_t flags;
+    // For messages, where it is also the file name.
+    const char *name;
+    // Scalars and arrays, such as "float a, const float *x, const float *y, float *z".
+    const char *parameters;
+    // What is done for each element, such as "t = a * x + y; z = t * t".
+    const char *statements;
+    // CUDA C++.
+    const char *source;
+    // Such as "scale" or "blas::scale<float>". NULL means the source's only `__global__` function.
+    const char *kernel;
+    // Each "NAME" or "NAME=VALUE".
+    const char *const *defines;
+    size_t num_defines;
+    const char *const *include_paths;
+    size_t num_include_paths;
+    // The name in a scope of each of the kernel's arguments. NULL means the names of its parameters.
+    const char *const *arguments;
+    size_t num_arguments;
+    // All zero means that each run gives it.
+    struct tutti_geometry geometry;
+} tutti_group;
+
+// A step of a compilation.
+typedef int32_t tutti_stage;
+
+typedef struct tutti_compile_options {
+    uint32_t struct_size;
+    // Any of `TUTTI_TARGET_*`. 0 means the CPU and the GPUs that are here, as far as they have compilers.
+    uint32_t targets;
+    // The last stage to run. 0 means all.
+    tutti_stage last_stage;
+    // None yet.
+    uint32_t flags;
+    // Such as "sm_90" for a cubin and PTX, or "compute_80" for PTX alone. It needs no GPU. NULL means those
+    // of the GPUs, or "compute_75" if there is none.
+    const char *cuda_architecture;
+    // Further arguments for the C++ compiler, one in each string.
+    const char *const *cpu_options;
+    size_t num_cpu_options;
+    // Further options for NVRTC.
+    const char *const *cuda_options;
+    size_t num_cuda_options;
+} tutti_compile_options;
+
 #define TUTTI_OK 0
 
 // An argument is NULL, out of range or inconsistent. Fix it.
@@ -514,6 +636,9 @@ typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 
 // A device or its driver failed. The message has the driver's error.
 #define TUTTI_DEVICE_ERROR 12
+
+// A kernel does not compile. The message has the compiler's own.
+#define TUTTI_COMPILE_FAILED 13
 
 // Not spawned yet.
 #define TUTTI_STATE_CREATED 0
@@ -594,6 +719,15 @@ typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 #define TUTTI_ACCESS_OUT 1
 
 #define TUTTI_ACCESS_INOUT 2
+
+// Makes CUDA C++ of element-wise statements.
+#define TUTTI_STAGE_LOWER 1
+
+// Compiles for each target, and loads the code.
+#define TUTTI_STAGE_GENERATE 2
+
+// Joins the code to its dimensions and argument names.
+#define TUTTI_STAGE_BUILD_INSTRUCTION 3
 
 #ifdef __cplusplus
 extern "C" {
@@ -1264,6 +1398,97 @@ tutti_status tutti_stream_wait_event(struct tutti_stream *stream, const struct t
 // Waits for the work so far, and gives the stream's error if it has failed. With a timeout of 0 it is a
 // query: `TUTTI_TIMEOUT` means not yet. `TUTTI_DEADLOCK` from the stream's own callback.
 tutti_status tutti_stream_synchronize(struct tutti_stream *stream, uint64_t timeout_ns);
+
+// Creates an empty scope.
+tutti_status tutti_scope_create(struct tutti_scope **out);
+
+// Destroys a scope, and lets go of its memory.
+tutti_status tutti_scope_destroy(struct tutti_scope *scope);
+
+// Names all of `memory`, and keeps it alive.
+tutti_status tutti_scope_set_memory(struct tutti_scope *scope, const char *name, struct tutti_memory *memory);
+
+// Names a part of `memory`, and keeps it alive.
+tutti_status tutti_scope_set_memory_range(struct tutti_scope *scope,
+                                          const char *name,
+                                          struct tutti_memory *memory,
+                                          size_t offset,
+                                          size_t bytes);
+
+// Names a buffer by its address, which may be NULL if `bytes` is 0. The host sees to it that the device can
+// reach it, until the runs that use it are over.
+tutti_status tutti_scope_set_pointer(struct tutti_scope *scope,
+                                     const char *name,
+                                     const void *pointer,
+                                     size_t bytes);
+
+// Names a whole number. A run converts it to the parameter's type, and refuses it if it is out of range.
+tutti_status tutti_scope_set_integer(struct tutti_scope *scope, const char *name, int64_t value);
+
+// Names a number for a `float` or `double` parameter.
+tutti_status tutti_scope_set_real(struct tutti_scope *scope, const char *name, double value);
+
+// Names a copy of any value, such as a struct. A run checks only its size.
+tutti_status tutti_scope_set_value(struct tutti_scope *scope,
+                                   const char *name,
+                                   const void *value,
+                                   size_t size);
+
+// Enqueues the kernel on `stream`, with the arguments that `scope` has now.
+//
+// `geometry` replaces the group's, and may be NULL. An element-wise instruction takes none: it covers its
+// arrays, which must have the same number of elements.
+tutti_status tutti_instruction_run(const struct tutti_instruction *instruction,
+                                   const struct tutti_scope *scope,
+                                   struct tutti_stream *stream,
+                                   const struct tutti_geometry *geometry);
+
+// The kernel for a device, to launch with arguments by position. The caller destroys it.
+//
+// An element-wise kernel takes the group's parameters and then the number of elements, as a `size_t`. It
+// needs a thread along x for each element.
+tutti_status tutti_instruction_get_kernel(const struct tutti_instruction *instruction,
+                                          const struct tutti_device *device,
+                                          struct tutti_kernel **out);
+
+// Destroys an instruction without waiting. Runs that are already enqueued still happen.
+tutti_status tutti_instruction_destroy(struct tutti_instruction *instruction);
+
+// Waits for all groups, and gives the status and message of the first that failed, such as
+// `TUTTI_COMPILE_FAILED`, or `TUTTI_UNSUPPORTED` for a missing compiler.
+tutti_status tutti_compilation_wait(struct tutti_compilation *compilation, uint64_t timeout_ns);
+
+// A task to depend on. It ends once all groups have, and succeeds even if some of them failed.
+tutti_status tutti_compilation_get_task(const struct tutti_compilation *compilation, tutti_task *out);
+
+// Fills in `result`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
+tutti_status tutti_compilation_get_result(const struct tutti_compilation *compilation,
+                                          size_t index,
+                                          struct tutti_group_result *result);
+
+// A group's instruction, which the caller destroys. If the group failed, this gives its status and message.
+tutti_status tutti_compilation_get_instruction(const struct tutti_compilation *compilation,
+                                               size_t index,
+                                               struct tutti_instruction **out);
+
+// Destroys a compilation without waiting. Its tasks still run, and its instructions still work.
+tutti_status tutti_compilation_destroy(struct tutti_compilation *compilation);
+
+// Creates a compiler. It reads the environment now. A missing C++ compiler or NVRTC is an error only for
+// the groups that need it.
+tutti_status tutti_compiler_create(struct tutti_scheduler *scheduler,
+                                   const struct tutti_compiler_options *options,
+                                   struct tutti_compiler **out);
+
+// Destroys a compiler. Its compilations go on, and its instructions still work.
+tutti_status tutti_compiler_destroy(struct tutti_compiler *compiler);
+
+// Starts one task for each group, and returns at once. A group that fails does not stop the others.
+tutti_status tutti_compiler_compile(struct tutti_compiler *compiler,
+                                    const struct tutti_group *groups,
+                                    size_t num_groups,
+                                    const struct tutti_compile_options *options,
+                                    struct tutti_compilation **out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,6 +7,7 @@
 
 #include <tutti/cpp/array.hpp>
 #include <tutti/cpp/barrier.hpp>
+#include <tutti/cpp/compiler.hpp>
 #include <tutti/cpp/context.hpp>
 #include <tutti/cpp/copy_engine.hpp>
 #include <tutti/cpp/device.hpp>

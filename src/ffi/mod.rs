@@ -49,3 +49,11 @@ mod kernel;
 mod event;
 
 mod stream;
+
+mod scope;
+
+mod instruction;
+
+mod compilation;
+
+mod compiler;

@@ -36,6 +36,8 @@ pub const TUTTI_INTERNAL_ERROR: tutti_status = 10;
 pub const TUTTI_UNSUPPORTED: tutti_status = 11;
 /// A device or its driver failed. The message has the driver's error.
 pub const TUTTI_DEVICE_ERROR: tutti_status = 12;
+/// A kernel does not compile. The message has the compiler's own.
+pub const TUTTI_COMPILE_FAILED: tutti_status = 13;
 
 pub(super) fn code(status: Status) -> tutti_status {
     match status {
@@ -51,6 +53,7 @@ pub(super) fn code(status: Status) -> tutti_status {
         Status::Internal => TUTTI_INTERNAL_ERROR,
         Status::Unsupported => TUTTI_UNSUPPORTED,
         Status::DeviceError => TUTTI_DEVICE_ERROR,
+        Status::CompileFailed => TUTTI_COMPILE_FAILED,
     }
 }
 
@@ -119,6 +122,7 @@ pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
         TUTTI_INTERNAL_ERROR => c"TUTTI_INTERNAL_ERROR",
         TUTTI_UNSUPPORTED => c"TUTTI_UNSUPPORTED",
         TUTTI_DEVICE_ERROR => c"TUTTI_DEVICE_ERROR",
+        TUTTI_COMPILE_FAILED => c"TUTTI_COMPILE_FAILED",
         _ => c"unknown status",
     };
     name.as_ptr()

@@ -1,0 +1,25 @@
+// What the preprocessor sees before a user's source. The words that the rewriter looks for, such as
+// __global__ and __shared__, pass through it, and types.hpp defines them.
+#define TUTTI_CPU 1
+#define __CUDACC__ 1
+#define __CUDACC_RTC__ 1
+#define __CUDA_ARCH__ 750
+#define __host__
+#define __device__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+#define __noinline__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __maxnreg__(count)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define NULL __null
+#ifdef NDEBUG
+#define assert(...) ((void)0)
+#else
+#define TUTTI_QUOTE(text) #text
+#define TUTTI_AT(line) __FILE__ ":" TUTTI_QUOTE(line)
+#define assert(...) \
+    ((__VA_ARGS__) ? (void)0 : ::tutti::fail(TUTTI_AT(__LINE__) ": failed assertion " #__VA_ARGS__))
+#endif

@@ -1,0 +1,164 @@
+// CUDA's maths library. Overloads are templates, which give way to those of <cmath> or of the user.
+
+// glibc has vector forms of a few functions, which GCC calls from vectorised loops.
+#if defined(__x86_64__) && !defined(__clang__) && TUTTI_GLIBC
+#define TUTTI_VECTORISED __attribute__((simd("notinbranch")))
+#else
+#define TUTTI_VECTORISED
+#endif
+
+namespace tutti {
+template <class T> struct IfFloat {};
+template <> struct IfFloat<float> : Identity<float> {};
+template <class... T> using Float = typename IfFloat<decltype((Number<T>() + ...))>::Type;
+} // namespace tutti
+
+#define TUTTI_UNARY(name, ...)                            \
+    extern "C" __VA_ARGS__ double name(double) noexcept;  \
+    extern "C" __VA_ARGS__ float name##f(float) noexcept; \
+    template <class T> inline tutti::Float<T> name(T x) { return name##f(x); }
+#define TUTTI_BINARY(name, ...)                                  \
+    extern "C" __VA_ARGS__ double name(double, double) noexcept; \
+    extern "C" __VA_ARGS__ float name##f(float, float) noexcept; \
+    template <class A, class B> inline tutti::Float<A, B> name(A x, B y) { return name##f(x, y); }
+#define TUTTI_TO_INTEGER(T, name)       \
+    extern "C" T name(double) noexcept; \
+    extern "C" T name##f(float) noexcept;
+#define TUTTI_DERIVED(name, ...)                          \
+    inline double name(double x) { return __VA_ARGS__; }  \
+    inline float name##f(float x) { return __VA_ARGS__; } \
+    template <class T> inline tutti::Float<T> name(T x) { return name##f(x); }
+
+// clang-format off
+TUTTI_UNARY(sin, TUTTI_VECTORISED) TUTTI_UNARY(cos, TUTTI_VECTORISED) TUTTI_UNARY(exp, TUTTI_VECTORISED)
+TUTTI_UNARY(log, TUTTI_VECTORISED) TUTTI_BINARY(pow, TUTTI_VECTORISED)
+TUTTI_UNARY(tan) TUTTI_UNARY(asin) TUTTI_UNARY(acos) TUTTI_UNARY(atan) TUTTI_UNARY(sinh) TUTTI_UNARY(cosh)
+TUTTI_UNARY(tanh) TUTTI_UNARY(asinh) TUTTI_UNARY(acosh) TUTTI_UNARY(atanh) TUTTI_UNARY(exp2) TUTTI_UNARY(exp10)
+TUTTI_UNARY(expm1) TUTTI_UNARY(log2) TUTTI_UNARY(log10) TUTTI_UNARY(log1p) TUTTI_UNARY(logb) TUTTI_UNARY(sqrt)
+TUTTI_UNARY(cbrt) TUTTI_UNARY(erf) TUTTI_UNARY(erfc) TUTTI_UNARY(lgamma) TUTTI_UNARY(tgamma) TUTTI_UNARY(fabs)
+TUTTI_UNARY(floor) TUTTI_UNARY(ceil) TUTTI_UNARY(trunc) TUTTI_UNARY(round) TUTTI_UNARY(rint)
+TUTTI_UNARY(nearbyint) TUTTI_UNARY(j0) TUTTI_UNARY(j1)
+TUTTI_BINARY(atan2) TUTTI_BINARY(hypot) TUTTI_BINARY(fmod) TUTTI_BINARY(remainder) TUTTI_BINARY(fdim)
+TUTTI_BINARY(copysign) TUTTI_BINARY(nextafter) TUTTI_BINARY(fmin) TUTTI_BINARY(fmax)
+TUTTI_TO_INTEGER(long, lrint) TUTTI_TO_INTEGER(long, lround) TUTTI_TO_INTEGER(int, ilogb)
+TUTTI_TO_INTEGER(long long, llrint) TUTTI_TO_INTEGER(long long, llround)
+// clang-format on
+
+// The C library's fmin and fmax are calls, which would keep a loop scalar.
+#define TUTTI_REAL(T, f)                                                                        \
+    extern "C" T fma##f(T, T, T) noexcept;                                                      \
+    extern "C" T ldexp##f(T, int) noexcept;                                                     \
+    extern "C" T scalbn##f(T, int) noexcept;                                                    \
+    extern "C" T frexp##f(T, int *) noexcept;                                                   \
+    extern "C" T modf##f(T, T *) noexcept;                                                      \
+    extern "C" T nan##f(const char *) noexcept;                                                 \
+    extern "C" void sincos##f(T, T *, T *) noexcept;                                            \
+    extern "C" inline __attribute__((gnu_inline, always_inline)) T fmin##f(T x, T y) noexcept { \
+        return (x < y) | (y != y) ? x : y;                                                      \
+    }                                                                                           \
+    extern "C" inline __attribute__((gnu_inline, always_inline)) T fmax##f(T x, T y) noexcept { \
+        return (x > y) | (y != y) ? x : y;                                                      \
+    }
+                                                        TUTTI_REAL(double, ) TUTTI_REAL(float, f)
+
+                                                            namespace tutti {
+    /// sin(pi x), exact at the multiples of one half.
+    inline double sin_pi(double x) {
+        const double turn = remainder(x, 2);
+        return sin(3.14159265358979323846 * (fabs(turn) > 0.5 ? copysign(1.0, turn) - turn : turn));
+    }
+} // namespace tutti
+
+TUTTI_DERIVED(rsqrt, 1 / sqrt(x))
+TUTTI_DERIVED(rcbrt, 1 / cbrt(x))
+TUTTI_DERIVED(sinpi, tutti::sin_pi(x))
+TUTTI_DERIVED(cospi, tutti::sin_pi(0.5 - fabs(remainder(x, 2.0))))
+TUTTI_DERIVED(normcdf, erfc(x * -0.70710678118654752440) / 2)
+
+template <class A, class B, class C> inline tutti::Float<A, B, C> fma(A x, B y, C z) { return fmaf(x, y, z); }
+template <class T> inline void sincos(T x, T *sine, T *cosine) { *sine = sin(x), *cosine = cos(x); }
+template <class T> inline tutti::Float<T> modf(T x, T *whole) { return modff(x, whole); }
+template <class T, class = tutti::Number<T>> inline bool isnan(T x) { return __builtin_isnan(double(x)); }
+template <class T, class = tutti::Number<T>> inline bool isinf(T x) { return __builtin_isinf(double(x)); }
+template <class T, class = tutti::Number<T>> inline bool isfinite(T x) {
+    return __builtin_isfinite(double(x));
+}
+template <class T, class = tutti::Number<T>> inline bool signbit(T x) { return __builtin_signbit(double(x)); }
+
+template <class T, class R = decltype(+tutti::Number<T>())> inline R abs(T x) { return x > 0 ? x : 0 - x; }
+extern "C" long labs(long) noexcept;
+extern "C" long long llabs(long long) noexcept;
+
+// The empty pack makes these lose to a user's own template of the same name.
+template <class A, class B, class R = decltype(tutti::Number<A>() + tutti::Number<B>()), class... None>
+inline R min(A x, B y, None...) {
+    static_assert(sizeof...(None) == 0, "min takes two arguments");
+    return (R(x) < R(y)) | (y != y) ? R(x) : R(y);
+}
+template <class A, class B, class R = decltype(tutti::Number<A>() + tutti::Number<B>()), class... None>
+inline R max(A x, B y, None...) {
+    static_assert(sizeof...(None) == 0, "max takes two arguments");
+    return (R(x) > R(y)) | (y != y) ? R(x) : R(y);
+}
+inline unsigned umin(unsigned x, unsigned y) { return x < y ? x : y; }
+inline unsigned umax(unsigned x, unsigned y) { return x > y ? x : y; }
+
+// The fast forms are the exact ones here. glibc declares their names, so they cannot be defined.
+#define __sinf sinf
+#define __cosf cosf
+#define __tanf tanf
+#define __expf expf
+#define __exp10f exp10f
+#define __logf logf
+#define __log2f log2f
+#define __log10f log10f
+#define __powf powf
+#define __sincosf sincosf
+inline float __fdividef(float x, float y) { return x / y; }
+inline float fdividef(float x, float y) { return x / y; }
+inline float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
+inline float __frsqrt_rn(float x) { return 1 / sqrt(double(x)); }
+inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
+inline double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
+
+namespace tutti {
+/// Keeps a value out of a fused multiply-add.
+template <class T> inline T rounded(T x) {
+    __asm__("" : "+g"(x));
+    return x;
+}
+
+/// Converts as a GPU does: out-of-range values saturate.
+template <class To, class From> inline To saturated(From x) {
+    constexpr To most = To(-1) > 0 ? To(-1) : To(~0ULL >> (65 - 8 * sizeof(To)));
+    constexpr To least = ~most;
+    if (x != x) {
+        return sizeof(From) == 4 && sizeof(To) == 4 ? 0 : To(1ULL << (8 * sizeof(To) - 1));
+    }
+    return x >= From(most) ? most : x <= From(least) ? least : To(x);
+}
+} // namespace tutti
+
+#define TUTTI_ROUNDED(T, f)                                                            \
+    inline T __##f##add_rn(T x, T y) { return tutti::rounded(x) + tutti::rounded(y); } \
+    inline T __##f##sub_rn(T x, T y) { return tutti::rounded(x) - tutti::rounded(y); } \
+    inline T __##f##mul_rn(T x, T y) { return tutti::rounded(x * y); }                 \
+    inline T __##f##div_rn(T x, T y) { return x / y; }                                 \
+    inline T __##f##rcp_rn(T x) { return 1 / x; }                                      \
+    inline T __##f##sqrt_rn(T x) { return sqrt(x); }
+TUTTI_ROUNDED(float, f)
+TUTTI_ROUNDED(double, d)
+
+#define TUTTI_CONVERSION(From, name, To)                                                \
+    inline To __##From##2##name##_rn(From x) { return tutti::saturated<To>(rint(x)); }  \
+    inline To __##From##2##name##_rz(From x) { return tutti::saturated<To>(x); }        \
+    inline To __##From##2##name##_ru(From x) { return tutti::saturated<To>(ceil(x)); }  \
+    inline To __##From##2##name##_rd(From x) { return tutti::saturated<To>(floor(x)); } \
+    inline From __##name##2##From##_rn(To x) { return From(x); }
+TUTTI_CONVERSION(float, int, int)
+TUTTI_CONVERSION(float, uint, unsigned)
+TUTTI_CONVERSION(float, ll, long long)
+TUTTI_CONVERSION(double, int, int)
+TUTTI_CONVERSION(double, uint, unsigned)
+TUTTI_CONVERSION(double, ll, long long)
+inline float __double2float_rn(double x) { return float(x); }

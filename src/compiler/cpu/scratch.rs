@@ -1,0 +1,45 @@
+//! A private temporary folder.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result, error};
+
+/// Removed, with all that is in it, when dropped.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn new() -> Result<Self> {
+        let parent = std::env::var_os("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
+        let parent = parent.unwrap_or_else(|| "/tmp".into());
+        let mut name = parent.join("tutti-XXXXXX\0").into_os_string().into_vec();
+        // SAFETY: `name` is writable and ends with a zero.
+        if unsafe { libc::mkdtemp(name.as_mut_ptr().cast()) }.is_null() {
+            return Err(unwritable(&parent, &std::io::Error::last_os_error()));
+        }
+        name.pop();
+        Ok(Self(OsString::from_vec(name).into()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        std::fs::write(&path, content).map_err(|cause| unwritable(&self.0, &cause))?;
+        Ok(path)
+    }
+}
+
+fn unwritable(folder: &Path, cause: &std::io::Error) -> Error {
+    error!(OutOfResources, "cannot write in {}: {cause}; set TMPDIR to another folder", folder.display())
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // Nothing more can be done about a folder that will not go.
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}

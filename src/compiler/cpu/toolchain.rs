@@ -1,0 +1,138 @@
+//! The system's C++ compiler.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::process::{self, Exit};
+use super::scratch::Scratch;
+use crate::compiler::cache::KeyBuilder;
+use crate::compiler::unit::TimeLimit;
+use crate::error::{Result, error};
+use crate::sys::fork::PerProcess;
+use crate::tuning::MAX_LOG_BYTES;
+
+/// These would change the result unknown to the cache, the language of messages, or where files are left.
+const WITHHELD: [&str; 8] = [
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "CCC_OVERRIDE_OPTIONS",
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
+    "LC_ALL",
+    "LD_PRELOAD",
+    "TMPDIR",
+];
+
+pub struct Toolchain(PathBuf);
+
+/// What a run of the compiler left.
+pub struct Outcome {
+    /// `None` if it failed.
+    pub product: Option<Vec<u8>>,
+    pub log: String,
+}
+
+impl Toolchain {
+    /// `chosen` is a path, or a name to look for on `PATH`.
+    pub fn find(chosen: Option<&OsStr>) -> Result<Self> {
+        let search = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let locate = |name: &OsStr| {
+            let is_path = name.as_encoded_bytes().contains(&b'/');
+            let folders =
+                if is_path { vec![PathBuf::new()] } else { std::env::split_paths(&search).collect() };
+            let runs = |path: &PathBuf| {
+                path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+            };
+            std::path::absolute(folders.iter().map(|folder| folder.join(name)).find(runs)?).ok()
+        };
+        let found = match chosen {
+            Some(name) => locate(name),
+            None => ["g++", "c++", "clang++"].into_iter().find_map(|name| locate(name.as_ref())),
+        };
+        found.map(Self).ok_or_else(|| {
+            let what = chosen.map_or("none of g++, c++ and clang++ is on PATH".into(), |name| {
+                format!("'{}' is not a program", name.display())
+            });
+            error!(
+                Unsupported,
+                "kernels for the CPU need a C++ compiler, and {what}; install g++ or clang++, or name one in \
+                 TUTTI_CXX or tutti_compiler_options.cxx"
+            )
+        })
+    }
+
+    /// Adds the compiler, and the processor that `-march=native` stands for.
+    pub fn identify(&self, key: &mut KeyBuilder) {
+        static PROCESSOR: PerProcess<OnceLock<String>> = PerProcess::new();
+        key.add_file_identity(&self.0);
+        key.add(PROCESSOR.get().get_or_init(describe_processor));
+    }
+
+    /// Compiles `source`. Since the exit status may be lost, `is_whole` must recognise a good product.
+    pub fn run(
+        &self,
+        scratch: &Scratch,
+        options: &[&OsStr],
+        source: &str,
+        libraries: &[&str],
+        limit: &TimeLimit,
+        is_whole: impl Fn(&[u8]) -> bool,
+    ) -> Result<Outcome> {
+        let input = scratch.write("kernel.cpp", source)?;
+        let (output, log) = (scratch.path().join("product"), scratch.path().join("log"));
+        // Usually there is none.
+        let _ = std::fs::remove_file(&output);
+        let files = [input.as_os_str(), "-o".as_ref(), output.as_os_str()];
+        let mut command = [&[self.0.as_os_str()], options, &files].concat();
+        command.extend(libraries.iter().map(OsStr::new));
+        let name = self.0.display();
+        let exit = process::run(&command, &environment(scratch.path()), &log, limit.deadline()).map_err(
+            |cause| match cause.raw_os_error() {
+                Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE) => {
+                    error!(OutOfResources, "cannot start {name}: {cause}")
+                }
+                _ => error!(Unsupported, "cannot start {name}: {cause}; name a C++ compiler in TUTTI_CXX"),
+            },
+        )?;
+
+        let mut bytes = Vec::new();
+        // A log that cannot be read is an empty one.
+        let _ =
+            std::fs::File::open(log).and_then(|file| file.take(MAX_LOG_BYTES as u64).read_to_end(&mut bytes));
+        let mut log = String::from_utf8_lossy(&bytes).into_owned();
+        let product = match exit {
+            Exit::TimedOut => return Err(limit.passed(name)),
+            Exit::Code(0) | Exit::Unknown => std::fs::read(&output).ok().filter(|product| is_whole(product)),
+            Exit::Code(_) | Exit::Signal(_) => None,
+        };
+        match exit {
+            Exit::Signal(signal) => log += &format!("{name} was killed by signal {signal}\n"),
+            _ if product.is_none() && log.is_empty() => {
+                log = format!("{name} made nothing and gave no reason\n")
+            }
+            _ => {}
+        }
+        Ok(Outcome { product, log })
+    }
+}
+
+fn environment(scratch: &Path) -> Vec<OsString> {
+    let inherited = std::env::vars_os().filter(|(name, _)| !WITHHELD.iter().any(|withheld| name == withheld));
+    let own = [("LC_ALL".into(), "C".into()), ("TMPDIR".into(), scratch.into())];
+    inherited.chain(own).map(|(name, value)| [name, value].join("=".as_ref())).collect()
+}
+
+/// The lines that identify the first processor. If they cannot be read, no other process may share entries.
+fn describe_processor() -> String {
+    const FIELDS: [&str; 6] = ["vendor_id", "cpu family", "model", "flags", "Features", "CPU "];
+    let lines = std::fs::File::open("/proc/cpuinfo")
+        .into_iter()
+        .flat_map(|file| std::io::BufReader::new(file).lines());
+    let first = lines.map_while(|line| line.ok().filter(|line| !line.is_empty()));
+    let description: String =
+        first.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect();
+    if description.is_empty() { format!("{:?}", std::time::SystemTime::now()) } else { description }
+}

@@ -1,0 +1,195 @@
+//! A kernel with its launch dimensions and argument names.
+
+use std::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+use super::lower::Operand;
+use super::parameter::{Parameter, Value};
+use super::program::Program;
+use super::scope::{Binding, Buffer, Scope};
+use super::text::list;
+use crate::device::{Architecture, Argument, Device, Dim3, Geometry, Kernel, Memory};
+use crate::error::{Error, Result, ensure, error};
+use crate::sync::Arc;
+use crate::tuning::{ELEMENTWISE_CPU_THREADS, ELEMENTWISE_GPU_THREADS};
+
+pub struct Instruction {
+    pub(super) program: Program,
+    /// `None` if the source does not show them.
+    pub(super) arguments: Option<Vec<String>>,
+    pub(super) shape: Shape,
+}
+
+/// Where the dimensions of a launch come from.
+pub enum Shape {
+    /// The group, or else the caller of each run.
+    Given(Option<Geometry>),
+    /// The arrays. Their length is the kernel's last argument.
+    Elementwise(Vec<Operand>),
+}
+
+/// An instruction as a launch on one device.
+pub struct Bound {
+    pub kernel: Arc<Kernel>,
+    pub geometry: Geometry,
+    values: SmallVec<[Value; 8]>,
+    /// What the arguments point into. Whoever keeps the launch for later keeps these too.
+    #[allow(dead_code)]
+    pub memories: SmallVec<[Arc<Memory>; 4]>,
+}
+
+impl Bound {
+    pub fn arguments(&self) -> SmallVec<[Argument<'_>; 8]> {
+        // SAFETY: initialised bytes may be viewed as bytes that may not be.
+        let view = |value: &Value| unsafe {
+            std::slice::from_raw_parts(value.as_ptr().cast::<MaybeUninit<u8>>(), value.len())
+        };
+        self.values.iter().map(|value| Argument::Value(view(value))).collect()
+    }
+}
+
+impl Instruction {
+    pub fn kernel(&self, device: &Device) -> Result<Arc<Kernel>> {
+        self.program.on(device).map(|loaded| loaded.kernel.clone()).map_err(|why| self.refusal(device, &why))
+    }
+
+    /// Reads the scope now. `geometry` replaces the group's.
+    pub fn bind(&self, scope: &Scope, geometry: Option<Geometry>, device: &Device) -> Result<Bound> {
+        self.try_bind(scope, geometry, device).map_err(|why| self.refusal(device, &why))
+    }
+
+    fn refusal(&self, device: &Device, why: &Error) -> Error {
+        let name = &self.program.recipe.unit.name;
+        Error::new(why.status(), format!("cannot run instruction '{name}' on {device}: {}", why.message()))
+    }
+
+    /// The argument names, if there is one for each of the kernel's parameters.
+    pub(super) fn names(&self, parameters: &[Parameter]) -> Result<&[String]> {
+        let count = parameters.len() - usize::from(matches!(self.shape, Shape::Elementwise(_)));
+        let names = self.arguments.as_deref().or((count == 0).then_some(&[])).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "the source does not show the kernel's parameter names; list them in the group's arguments"
+            )
+        })?;
+        ensure!(
+            names.len() == count,
+            InvalidArgument,
+            "the kernel has {count} parameters, but the group's arguments are {}",
+            list(names.iter().map(String::as_str))
+        );
+        Ok(names)
+    }
+
+    fn try_bind(&self, scope: &Scope, geometry: Option<Geometry>, device: &Device) -> Result<Bound> {
+        let loaded = self.program.on(device)?;
+        let bindings = scope.bindings();
+        let (mut values, mut memories) = (SmallVec::new(), SmallVec::new());
+        let mut buffers = SmallVec::<[Option<&Buffer>; 8]>::new();
+        for (name, &parameter) in self.names(&loaded.parameters)?.iter().zip(&loaded.parameters) {
+            let binding = bindings.get(name).ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "the scope has no '{name}'; it has {}",
+                    list(bindings.keys().map(String::as_str))
+                )
+            })?;
+            values.push(encode(name, binding, parameter)?);
+            let buffer = if let Binding::Buffer(buffer) = binding { Some(buffer) } else { None };
+            if let Some(memory) = buffer.and_then(|buffer| buffer.memory.as_ref()) {
+                ensure!(
+                    memory.is_mapped_on(device),
+                    InvalidArgument,
+                    "'{name}' is {memory}; copy it to this device first"
+                );
+                memories.push(memory.clone());
+            }
+            buffers.push(buffer);
+        }
+        let geometry = match &self.shape {
+            Shape::Given(own) => geometry
+                .or(*own)
+                .ok_or_else(|| error!(InvalidArgument, "neither the group nor the call gives a geometry"))?,
+            Shape::Elementwise(operands) => {
+                ensure!(
+                    geometry.is_none(),
+                    InvalidArgument,
+                    "its geometry comes from its arrays, so give none"
+                );
+                let count = count_elements(operands, &buffers)?;
+                values.push(count.to_ne_bytes()[..].into());
+                cover(count, device)
+            }
+        };
+        Ok(Bound { kernel: loaded.kernel.clone(), geometry, values, memories })
+    }
+}
+
+fn encode(name: &str, binding: &Binding, parameter: Parameter) -> Result<Value> {
+    let value = match *binding {
+        Binding::Buffer(Buffer { address, .. }) => {
+            parameter.takes_address().then(|| address.to_ne_bytes()[..].into())
+        }
+        Binding::Integer(value) => parameter.encode_integer(value),
+        Binding::Real(value) => parameter.encode_real(value),
+        Binding::Bytes(ref bytes) => (bytes.len() == parameter.size).then(|| bytes[..].into()),
+    };
+    value.ok_or_else(|| {
+        let given = match binding {
+            Binding::Buffer(_) => "a buffer".into(),
+            Binding::Integer(value) => format!("the integer {value}"),
+            Binding::Real(value) => format!("the real number {value}"),
+            Binding::Bytes(bytes) => format!("a value of {} bytes", bytes.len()),
+        };
+        error!(InvalidArgument, "'{name}' is {given} in the scope, and the kernel takes {parameter}")
+    })
+}
+
+/// The one length of all the arrays.
+fn count_elements(operands: &[Operand], buffers: &[Option<&Buffer>]) -> Result<usize> {
+    let mut arrays = SmallVec::<[(&Operand, &Buffer); 8]>::new();
+    for (operand @ Operand { name, element_bytes: size, .. }, &buffer) in operands.iter().zip(buffers) {
+        let kind = if operand.is_array { "an array" } else { "a scalar" };
+        ensure!(
+            buffer.is_some() == operand.is_array,
+            InvalidArgument,
+            "'{name}' is {kind}, but not in the scope"
+        );
+        let Some(buffer @ &Buffer { address, bytes, .. }) = buffer else { continue };
+        ensure!(
+            (address | bytes).is_multiple_of(*size),
+            InvalidArgument,
+            "'{name}' has {bytes} bytes at {address:#x}, which are not whole, aligned elements of {size} bytes"
+        );
+        for (earlier, other) in &arrays {
+            let (count, expected, first) = (bytes / size, other.bytes / earlier.element_bytes, &earlier.name);
+            ensure!(
+                count == expected,
+                InvalidArgument,
+                "'{name}' has {count} elements, and '{first}' has {expected}"
+            );
+            let is_apart = address >= other.address + other.bytes || other.address >= address + bytes;
+            ensure!(
+                is_apart
+                    || (address, bytes) == (other.address, other.bytes)
+                    || !(operand.is_written || earlier.is_written),
+                InvalidArgument,
+                "'{name}' and '{first}' overlap in part, and one of them is written"
+            );
+        }
+        arrays.push((operand, buffer));
+    }
+    Ok(arrays.first().map_or(0, |(operand, buffer)| buffer.bytes / operand.element_bytes))
+}
+
+/// A thread for each element.
+fn cover(count: usize, device: &Device) -> Geometry {
+    let threads = match device.architecture() {
+        Architecture::Cpu => ELEMENTWISE_CPU_THREADS,
+        Architecture::Cuda => ELEMENTWISE_GPU_THREADS,
+    };
+    // The device refuses a grid that is too large.
+    let blocks = u32::try_from(count.div_ceil(threads as usize)).unwrap_or(u32::MAX);
+    Geometry { grid: Dim3::new(blocks.max(1), 1, 1), block: Dim3::new(threads, 1, 1), shared_bytes: 0 }
+}

@@ -1,0 +1,31 @@
+//! The kernel compiler: one source, for the CPU and for CUDA.
+//!
+//! A [`Group`] is lowered to a unit of CUDA C++, which a back end turns into code, through the cache. An
+//! [`Instruction`] joins the loaded code to launch dimensions and argument names. `docs/compiler.md` has more.
+
+mod cache;
+mod compilation;
+mod cpu;
+mod cuda;
+mod group;
+mod headers;
+mod instruction;
+mod lower;
+mod parameter;
+mod program;
+mod scope;
+mod text;
+mod tools;
+mod unit;
+
+pub use self::compilation::{Compilation, Report, Request, Stage};
+pub use self::cuda::Architecture as CudaArchitecture;
+pub use self::group::{Content, Group, Source};
+pub use self::instruction::Instruction;
+pub use self::scope::{Binding, Buffer, Scope};
+pub use self::tools::{Options, Tools};
+
+/// What the dynamic loader said, which libloading keeps one level down.
+fn loader_message(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
+}

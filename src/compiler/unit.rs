@@ -1,0 +1,102 @@
+//! What the back ends take, and what they give.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::cache::KeyBuilder;
+use super::text::includes::{Includes, depends_on_the_clock};
+use super::text::line_directive;
+use crate::error::{Error, error};
+
+/// A group after lowering: CUDA C++ source, and one kernel in it.
+pub struct Unit {
+    pub name: String,
+    pub source: String,
+    /// An expression for the kernel, such as `reduce<float>`.
+    pub kernel: String,
+    pub defines: Vec<String>,
+    /// Absolute.
+    pub include_paths: Vec<PathBuf>,
+    pub cpu_options: Vec<String>,
+    pub cuda_options: Vec<String>,
+    pub includes: Includes,
+}
+
+impl Unit {
+    /// The source, such that messages give the group's name and the user's lines.
+    pub fn located_source(&self) -> String {
+        line_directive(&self.name, 1) + &self.source
+    }
+
+    /// Whether the code depends on nothing but what `identify` covers, when compiled with `options`.
+    pub fn is_reproducible(&self, options: &[String]) -> bool {
+        // Any other option might name a file.
+        const PLAIN: &str = "-O -g -m -D -U -std --std -w -G -lineinfo -f --f -use_fast --use_fast -prec --prec \
+            -maxrreg --maxrreg -restrict --restrict -default-device --device-as -extra-device --extra-device \
+            -Wall -Wextra -Wno- -Werror";
+        let is_plain = |option: &String| {
+            PLAIN.split(' ').any(|prefix| option.starts_with(prefix))
+                && !["/", "profile", "plugin"].iter().any(|part| option.contains(part))
+        };
+        !self.includes.is_partial
+            && options.iter().all(is_plain)
+            && !self.defines.iter().chain(options).any(|text| depends_on_the_clock(text))
+    }
+
+    /// Whether a header has changed since lowering.
+    pub fn is_outdated(&self) -> bool {
+        !self.includes.names.is_empty() && self.includes != Includes::of(&self.source, &self.include_paths)
+    }
+
+    pub fn identify(&self, key: &mut KeyBuilder) {
+        key.add_list([&self.name, &self.source, &self.kernel].iter());
+        key.add_list(self.defines.iter());
+        key.add_list(self.include_paths.iter().map(|path| path.as_os_str().as_encoded_bytes()));
+        key.add_list(self.includes.files.keys().map(|path| path.as_os_str().as_encoded_bytes()));
+        key.add_list(self.includes.files.values());
+    }
+}
+
+/// A unit compiled for one target.
+#[derive(Default)]
+pub struct Code {
+    /// What the compiler was given.
+    pub source: String,
+    pub log: String,
+    /// A shared library or a cubin. Empty for a virtual CUDA architecture.
+    pub binary: Vec<u8>,
+    pub ptx: String,
+    /// The kernel's name in the PTX.
+    pub entry: String,
+}
+
+/// A compiler ran, and did not accept the source.
+pub struct Refusal {
+    pub source: String,
+    pub log: String,
+}
+
+/// How long one unit may take for one target.
+pub struct TimeLimit {
+    start: Instant,
+    length: Duration,
+}
+
+impl TimeLimit {
+    pub fn from_now(length: Duration) -> Self {
+        Self { start: Instant::now(), length }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.start.checked_add(self.length)
+    }
+
+    pub fn passed(&self, compiler: impl Display) -> Error {
+        let length = self.length;
+        error!(
+            CompileFailed,
+            "{compiler} was stopped after {length:?}; tutti_compiler_options.timeout_ns sets that limit"
+        )
+    }
+}

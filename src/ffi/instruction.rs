@@ -1,0 +1,83 @@
+//! `tutti_instruction`.
+
+use super::convert::output;
+use super::device::{tutti_device, tutti_dim3};
+use super::kernel::{self, tutti_kernel};
+use super::object::{self, Opaque, borrow};
+use super::scope::tutti_scope;
+use super::status::{guard, tutti_status};
+use super::stream::tutti_stream;
+use crate::compiler::Instruction;
+use crate::device::Geometry;
+use crate::error::Result;
+use crate::sync::Arc;
+
+/// A compiled kernel with its dimensions and argument names. It runs on any device: for one that its
+/// compilation did not cover, the first call compiles it, on the calling thread.
+pub struct tutti_instruction;
+
+impl Opaque for tutti_instruction {
+    const NAME: &'static str = "instruction";
+    type Value = Arc<Instruction>;
+}
+
+/// The shape of a launch. A y or z of 0 means 1.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_geometry {
+    pub grid: tutti_dim3,
+    pub block: tutti_dim3,
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: usize,
+}
+
+impl tutti_geometry {
+    pub(super) fn checked(&self) -> Result<Geometry> {
+        let filled = |tutti_dim3 { x, y, z }| tutti_dim3 { x, y: y.max(1), z: z.max(1) };
+        kernel::geometry(filled(self.grid), filled(self.block), self.shared_bytes)
+    }
+}
+
+/// Enqueues the kernel on `stream`, with the arguments that `scope` has now.
+///
+/// `geometry` replaces the group's, and may be NULL. An element-wise instruction takes none: it covers its
+/// arrays, which must have the same number of elements.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_instruction_run(
+    instruction: *const tutti_instruction,
+    scope: *const tutti_scope,
+    stream: *mut tutti_stream,
+    geometry: *const tutti_geometry,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (instruction, scope, stream) =
+            (borrow(instruction)?.clone(), borrow(scope)?.clone(), borrow(stream)?.clone());
+        let geometry = geometry.as_ref().map(tutti_geometry::checked).transpose()?;
+        let bound = instruction.bind(&scope, geometry, stream.device())?;
+        stream.launch(&bound.kernel, bound.geometry, &bound.arguments())
+    })
+}
+
+/// The kernel for a device, to launch with arguments by position. The caller destroys it.
+///
+/// An element-wise kernel takes the group's parameters and then the number of elements, as a `size_t`. It
+/// needs a thread along x for each element.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_instruction_get_kernel(
+    instruction: *const tutti_instruction,
+    device: *const tutti_device,
+    out: *mut *mut tutti_kernel,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (instruction, device, out) =
+            (borrow(instruction)?.clone(), borrow(device)?.clone(), output(out, "out")?);
+        out.write(object::publish(instruction.kernel(&device)?));
+        Ok(())
+    })
+}
+
+/// Destroys an instruction without waiting. Runs that are already enqueued still happen.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_instruction_destroy(instruction: *mut tutti_instruction) -> tutti_status {
+    guard(|| unsafe { object::retire(instruction).map(drop) })
+}
