@@ -15,6 +15,10 @@ pub const STACK_BYTES: usize = 8 << 20;
 /// acquisitions, and more slots idling in each thread.
 pub const SLOT_BATCH: usize = 256;
 
+/// Address space that must be left for each task slot: enough for all tasks to be cancelled with a message
+/// each. It is never touched, so it matters only under a limit such as `RLIMIT_AS`.
+pub const HEADROOM_PER_TASK: usize = 512;
+
 /// How many allocations ahead a free slot is prefetched. It was last written on another core, and
 /// arrives in about the time that this many spawns take.
 pub const SLOT_PREFETCH: usize = 6;

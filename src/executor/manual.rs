@@ -7,7 +7,7 @@ use super::{Executor, stall};
 use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::thread::PerThread;
-use crate::task::{Edges, Kind, Outside, Phase, Record, Slot, Task};
+use crate::task::{Edges, Kind, Outside, Phase, Record, Slot, Task, expect_bytes};
 use crate::tuning::MAX_DEPENDENCIES;
 
 /// Makes a task that the host holds until it releases it.
@@ -91,6 +91,7 @@ impl Executor {
             if record.queued.len() == seen {
                 break record;
             }
+            expect_bytes(2 * size_of_val(&record.queued[seen..]))?;
             queued.clear();
             queued.extend_from_slice(&record.queued[seen..]);
             seen = record.queued.len();

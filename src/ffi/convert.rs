@@ -7,7 +7,7 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use crate::error::{Result, ensure, error};
-use crate::task::Task;
+use crate::task::{Task, expect_bytes};
 use crate::tuning::MAX_NAME_BYTES;
 
 /// An output that must not be NULL. Take it before doing anything, and write it only on success.
@@ -45,7 +45,9 @@ pub(super) unsafe fn array<'a, T>(pointer: *const T, length: usize, name: &str) 
 
 pub(super) unsafe fn tasks(pointer: *const u64, length: usize) -> Result<Vec<Task>> {
     // SAFETY: the module's contract.
-    unsafe { array(pointer, length, "tasks") }?.iter().map(|&raw| Task::checked(raw)).collect()
+    let handles = unsafe { array(pointer, length, "tasks") }?;
+    expect_bytes(3 * size_of_val(handles))?;
+    handles.iter().map(|&raw| Task::checked(raw)).collect()
 }
 
 /// Writes as many of `items` as fit in `capacity`, and how many there are to `count`.
@@ -94,6 +96,7 @@ pub(super) unsafe fn name<'a>(pointer: *const c_char) -> Result<&'a [u8]> {
         InvalidArgument,
         "the name is over the limit of {MAX_NAME_BYTES} bytes"
     );
+    expect_bytes(length)?;
     // SAFETY: `strnlen` has read that many bytes.
     unsafe { array(pointer.cast(), length, "name") }
 }

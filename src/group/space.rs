@@ -7,7 +7,7 @@ use super::Barrier;
 use crate::error::{Result, error};
 use crate::executor::{self, Deadline};
 use crate::sync::{Arc, Lock};
-use crate::task::Task;
+use crate::task::{Task, expect_bytes};
 
 pub struct Space {
     name: Vec<u8>,
@@ -28,6 +28,9 @@ impl Space {
         if let Some(&task) = tasks.get(&key) {
             return Ok(task);
         }
+        let growth =
+            if tasks.len() == tasks.capacity() { 4 * size_of::<(i64, Task)>() * tasks.len() } else { 0 };
+        expect_bytes(growth + self.name.len())?;
         tasks
             .try_reserve(1)
             .map_err(|_| error!(OutOfResources, "out of memory for key {key} of a task space"))?;

@@ -42,10 +42,13 @@ pub fn physical_bytes() -> u64 {
 
 /// Whether `bytes` more could be allocated now.
 pub fn has_room_for(bytes: usize) -> bool {
-    let mut probe = Vec::<u8>::new();
-    let fits = probe.try_reserve_exact(bytes).is_ok();
-    std::hint::black_box(&probe);
-    fits
+    // Not `malloc`: where that fails, glibc maps another arena, and so uses up the room that was left.
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: the mapping is new, and nothing else learns of it.
+    unsafe {
+        let probe = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        probe != libc::MAP_FAILED && libc::munmap(probe, bytes) == 0
+    }
 }
 
 /// Starts to fetch a cache line that this core will soon write.

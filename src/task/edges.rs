@@ -45,6 +45,10 @@ impl Edges {
             InvalidArgument,
             "{total} dependencies are over the limit of {MAX_DEPENDENCIES}"
         );
+        // Each takes a place here and part of one among the relays, in vectors that double.
+        if dependencies.len() > INLINE_EDGES {
+            slab::expect_bytes(3 * size_of_val(dependencies))?;
+        }
         for &raw in dependencies {
             match Task::checked_and_seen(raw)? {
                 (task, Seen::Unfinished) if !divert(task) => self.unfinished.push(task),

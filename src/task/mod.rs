@@ -25,5 +25,5 @@ pub use handle::Task;
 pub use links::Seen;
 pub use outcome::severity;
 pub use record::{Outside, Record};
-pub use slab::{SlotCache, unfinished};
+pub use slab::{SlotCache, expect_bytes, unfinished};
 pub use slot::{Body, DropFn, INLINE_ARG_BYTES, Kind, Slot};

@@ -8,10 +8,10 @@ use std::cell::Cell;
 use super::handle::{INDEX_BITS, Task};
 use super::slot::{Annex, Slot};
 use crate::error::{Result, ensure, error};
-use crate::sync::{AtomicPtr, AtomicU32, Lock, Ordering::*};
+use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefetch_for_write};
-use crate::tuning::{SLOT_BATCH, SLOT_PREFETCH};
+use crate::tuning::{HEADROOM_PER_TASK, SLOT_BATCH, SLOT_PREFETCH};
 
 const SEGMENT_SLOTS: u32 = (HUGE_PAGE / size_of::<Slot>()) as u32;
 const MAX_SLOTS: u32 = 1 << INDEX_BITS;
@@ -62,6 +62,29 @@ pub fn unfinished() -> impl Iterator<Item = Task> {
         .filter(|task| task.is_unfinished())
 }
 
+/// Tasks that were accepted need queue space, records and messages later, where failure cannot be
+/// reported. Refusing early keeps this much address space for those.
+fn headroom(slots: usize) -> usize {
+    4 * HUGE_PAGE + HEADROOM_PER_TASK * slots
+}
+
+/// Call before allocating `bytes` of a size that the host chose. Refuses if that would eat the headroom.
+#[inline(always)]
+pub fn expect_bytes(bytes: usize) -> Result<()> {
+    if bytes <= HEADROOM_PER_TASK / 4 { Ok(()) } else { expect_many_bytes(bytes) }
+}
+
+fn expect_many_bytes(bytes: usize) -> Result<()> {
+    static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
+    if UNCHECKED.fetch_add(bytes, Relaxed).saturating_add(bytes) >= HUGE_PAGE {
+        let slots = (END.load(Relaxed) - FIRST.load(Relaxed)).next_multiple_of(SEGMENT_SLOTS);
+        let fits = has_room_for(bytes.saturating_add(headroom(slots as usize)));
+        UNCHECKED.store(if fits { 0 } else { HUGE_PAGE }, Relaxed);
+        ensure!(fits, OutOfResources, "out of memory for {bytes} bytes; wait for tasks to end");
+    }
+    Ok(())
+}
+
 impl Shared {
     /// Puts a batch of never-used slots on the free list.
     #[cold]
@@ -90,11 +113,10 @@ impl Shared {
         let exhausted =
             || error!(OutOfResources, "out of memory with {start} task slots; wait for tasks to end");
         self.free.try_reserve(slots).map_err(|_| exhausted())?;
-        // Tasks that were accepted need queue space and records later, where failure cannot be
-        // reported. Refusing early keeps room for those.
-        let headroom = 4 * HUGE_PAGE + 16 * slots + 512 * SEGMENT_SLOTS as usize;
-        let block =
-            has_room_for(headroom).then(|| Block::new(2 * HUGE_PAGE)).flatten().ok_or_else(exhausted)?;
+        let block = has_room_for(headroom(slots))
+            .then(|| Block::new(2 * HUGE_PAGE))
+            .flatten()
+            .ok_or_else(exhausted)?;
         // A program with few tasks should not pay for a whole huge page.
         if !self.blocks.is_empty() {
             block.prefer_huge_pages(2 * HUGE_PAGE);

@@ -62,6 +62,21 @@ uint32_t default_num_workers() {
     return workers;
 }
 
+/// Spawns tasks behind `gate` until memory runs out, and says how many.
+int fill_memory(tutti_scheduler *scheduler, tutti_task gate, Counter &runs, const Options &options = {}) {
+    leave_room_for(128 << 20);
+    int accepted = 0;
+    while (tutti_spawn(scheduler, count_run, &runs, &gate, 1, &options, nullptr) == TUTTI_OK) {
+        ++accepted;
+    }
+    CHECK_CONTAINS(tutti_last_error(), "out of memory");
+    CHECK(accepted > 1000);
+    return accepted;
+}
+
+/// A worker's first task makes the C library map an arena for it, which must not come out of the room left.
+void warm_up(tutti_scheduler *scheduler) { CHECK_OK(outcome(spawn_plain(scheduler, succeed))); }
+
 constexpr const char *BEFORE_MAIN = "TUTTI_TEST_BEFORE_MAIN";
 
 __attribute__((constructor)) void before_main() {
@@ -293,20 +308,47 @@ TEST(a_wait_that_can_get_no_spare_thread_gives_a_status) {
 }
 
 TEST(running_out_of_memory_refuses_a_spawn_and_loses_no_task) {
-    const Options named("named", 1);
-    for (const Options *options : {static_cast<const Options *>(nullptr), &named}) {
-        const Scheduler scheduler;
+    const std::string long_name(4000, 'n');
+    for (const Options &options : {Options(), Options("named", 1), Options(long_name.c_str())}) {
+        const Scheduler scheduler(1);
+        warm_up(scheduler);
         const tutti_task gate = create();
         Counter runs{0};
-        int accepted = 0;
-        leave_room_for(64 << 20);
-        while (tutti_spawn(scheduler, count_run, &runs, &gate, 1, options, nullptr) == TUTTI_OK) {
-            ++accepted;
-        }
-        CHECK_CONTAINS(tutti_last_error(), "out of memory");
+        const int accepted = fill_memory(scheduler, gate, runs, options);
         start(scheduler, gate);
         CHECK_OK(drain(scheduler));
-        CHECK(accepted > 10'000 && runs == accepted);
+        CHECK_EQ(runs, accepted);
         leave_room_for(RLIM_INFINITY);
     }
+}
+
+TEST(tasks_that_fill_memory_can_still_be_explained_and_cancelled) {
+    Scheduler scheduler(1);
+    warm_up(scheduler);
+    Counter runs{0};
+    fill_memory(scheduler, create("gate"), runs);
+    CHECK_ERROR(tutti_scheduler_wait(scheduler, 0), TUTTI_TIMEOUT, "'gate'");
+    scheduler.destroy();
+    CHECK_EQ(runs, 0);
+}
+
+TEST(a_space_that_fills_memory_can_still_be_destroyed) {
+    tutti_space *space = nullptr;
+    CHECK_OK(tutti_space_create("space", &space));
+    leave_room_for(128 << 20);
+    tutti_task task = 0;
+    for (int64_t key = 0; tutti_space_get_task(space, key, &task) == TUTTI_OK;) {
+        ++key;
+    }
+    CHECK_CONTAINS(tutti_last_error(), "out of memory");
+    CHECK_OK(tutti_space_destroy(space));
+}
+
+TEST(an_array_of_tasks_that_does_not_fit_in_memory_is_refused) {
+    const Scheduler scheduler;
+    const Tasks many(4'000'000, create());
+    leave_room_for(16 << 20);
+    CHECK_STATUS(tutti_spawn(scheduler, must_not_run, nullptr, many.data(), many.size(), nullptr, nullptr),
+                 TUTTI_OUT_OF_RESOURCES);
+    CHECK_STATUS(tutti_barrier_add_tasks(Barrier(), many.data(), many.size()), TUTTI_OUT_OF_RESOURCES);
 }
