@@ -10,6 +10,8 @@ pub use std::sync::{Arc, MutexGuard};
 use std::sync::{Condvar, Mutex, PoisonError, TryLockError};
 use std::time::Instant;
 
+pub use crate::sys::fence::{fence_after_exchange, heavy_fence, light_fence};
+
 /// A mutex without poisoning. It is a bare futex, with no global table that a fork could leave locked.
 #[derive(Default)]
 pub struct Lock<T>(Mutex<T>);

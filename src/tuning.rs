@@ -21,7 +21,7 @@ pub const HEADROOM_PER_TASK: usize = 512;
 
 /// How many allocations ahead a free slot is prefetched. It was last written on another core, and
 /// arrives in about the time that this many spawns take.
-pub const SLOT_PREFETCH: usize = 6;
+pub const SLOT_PREFETCH: usize = 12;
 
 /// The most tasks that one steal takes. They stay stealable, so a large batch costs no balance.
 pub const STEAL_BATCH: usize = 256;
@@ -37,6 +37,11 @@ pub const STALE_ENTRIES: usize = 4096;
 /// follows on the submitter's heels makes both miss the cache on every task; one that lets a backlog
 /// form pays those misses once a batch.
 pub const SUBMITTER_POLL: Duration = Duration::from_micros(4);
+
+/// While submitters spawn at least this many tasks in such a period, an idle worker stays away until they
+/// are `STREAM_BACKLOG` ahead. The tasks that they are still adding edges to then stay in their own cache.
+pub const STREAM_RATE: u64 = 24;
+pub const STREAM_BACKLOG: u64 = 768;
 
 /// How many such periods an idle worker searches before it sleeps. Waking it costs the waker a system
 /// call.

@@ -12,7 +12,7 @@ use super::queue::Seat;
 use super::sleep::{Awaited, Deadline, Signal, Wakers, sleep};
 use super::{Executor, stall};
 use crate::error::{Result, ensure, error};
-use crate::sync::{AtomicBool, Lock, Ordering::*, fence};
+use crate::sync::{AtomicBool, Lock, Ordering::*, fence, heavy_fence, light_fence};
 use crate::sys::thread::PerThread;
 
 #[derive(Default)]
@@ -59,12 +59,8 @@ impl Executor {
     #[inline(always)]
     pub(super) fn count_in(&self, seat: &Seat) -> Result<()> {
         seat.count_spawned();
-        // A worker spawns from inside a task, which keeps the executor from stopping, or from the stop
-        // callback. For other threads the fence pairs with `publish`: either the stop sees this task,
-        // or this thread sees that it must ask.
-        if !seat.is_worker() {
-            fence(SeqCst);
-        }
+        // Pairs with `let_go`: either the stop sees this task, or this thread sees that it must ask.
+        light_fence();
         if self.activity.draining.load(Relaxed) { self.count_in_while_draining(seat) } else { Ok(()) }
     }
 
@@ -105,8 +101,12 @@ impl Executor {
     pub fn let_go(&self, all: bool) -> Result<()> {
         let mut state = self.activity.state.lock();
         ensure!(all || state.holds > 0, InvalidState, "the host holds no active count of this scheduler");
+        let held = state.holds > 0;
         state.holds = if all { 0 } else { state.holds - 1 };
         self.activity.publish(&state);
+        if held && state.holds == 0 {
+            heavy_fence();
+        }
         drop(state);
         self.check_activity();
         Ok(())

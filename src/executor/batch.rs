@@ -71,11 +71,10 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Runs a task from a queue, if it is still to be run, and returns a successor to run next.
+    /// Runs a task that a worker has claimed, and returns a successor to run next.
     #[inline(always)]
-    pub(super) fn claim_and_run(&mut self, task: Task) -> Option<Task> {
-        let state = task.slot().gate.claim(task.generation())?;
-        self.run(task, state);
+    pub(super) fn run_and_finish(&mut self, task: Task, claimed: State) -> Option<Task> {
+        self.run(task, claimed);
         self.finish();
         self.next.take()
     }

@@ -9,6 +9,9 @@
 //! the old queue; the two sequentially consistent fences exclude it. So a queued task always has a
 //! searcher, or `target` busy workers that will each look before they sleep.
 //!
+//! While enough workers are awake, a light fence does for the first side, and the one whose leaving makes
+//! them too few pays with a heavy one.
+//!
 //! A woken worker is counted as searching by its waker, so a burst of tasks wakes workers one at a time:
 //! each wakes the next as it stops searching. A blocked worker resumes at once, even if that makes too
 //! many awake; the next worker to finish a task then retires.
@@ -17,7 +20,7 @@ use std::cmp::Reverse;
 
 use crossbeam_utils::CachePadded;
 
-use crate::sync::{Arc, AtomicU64, Lock, Ordering::*, Parker, fence};
+use crate::sync::{Arc, AtomicU64, Lock, Ordering::*, Parker, fence, heavy_fence, light_fence};
 
 const SEARCHING: u64 = 1;
 const AWAKE: u64 = 1 << 32;
@@ -81,9 +84,9 @@ impl Idle {
     /// Call after queueing a task.
     #[inline(always)]
     pub fn announce_work(&self) {
-        fence(SeqCst);
-        if self.wants_searcher() {
-            self.wake_one();
+        light_fence();
+        if self.counts().awake() < self.target {
+            self.look_again(|| true);
         }
     }
 
@@ -99,6 +102,15 @@ impl Idle {
         }
     }
 
+    /// The caller has just stopped counting as awake.
+    fn look_on_leaving(&self, before: Counts, has_work: impl FnOnce() -> bool) {
+        if before.awake() == self.target {
+            heavy_fence();
+        }
+        self.look_again(has_work);
+    }
+
+    #[inline(always)]
     fn look_again(&self, has_work: impl FnOnce() -> bool) {
         fence(SeqCst);
         if self.wants_searcher() && has_work() {
@@ -140,14 +152,14 @@ impl Idle {
 
     fn lie_down(&self, bed: &Arc<Bed>, counted: u64, has_work: impl FnOnce() -> bool) {
         let mut parked = self.parked.lock();
-        self.counts.fetch_sub(counted, SeqCst);
+        let before = Counts(self.counts.fetch_sub(counted, SeqCst));
         if parked.closed {
             return bed.parker.unpark();
         }
         let place = parked.beds.partition_point(|other| Reverse(other.number) < Reverse(bed.number));
         parked.beds.insert(place, bed.clone());
         drop(parked);
-        self.look_again(has_work);
+        self.look_on_leaving(before, has_work);
     }
 
     /// Sleeps until woken, and then counts as searching. False if the thread must exit instead.
@@ -159,8 +171,7 @@ impl Idle {
 
     /// The busy caller is about to block.
     pub fn block(&self, has_work: impl FnOnce() -> bool) {
-        self.counts.fetch_sub(AWAKE, SeqCst);
-        self.look_again(has_work);
+        self.look_on_leaving(Counts(self.counts.fetch_sub(AWAKE, SeqCst)), has_work);
     }
 
     /// A blocked worker is busy again.

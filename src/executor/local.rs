@@ -35,6 +35,8 @@ pub struct Local {
     worker: OnceCell<Rc<Seat>>,
     /// Seats in executors to which this thread only submits, the one used last in front.
     seats: RefCell<Vec<Rc<Seat>>>,
+    /// The worker's seat, or else the one in front, or NULL.
+    usual: Cell<*const Seat>,
     stack: OnceCell<Range<usize>>,
     /// The task that this thread has pulled as a host worker.
     pub pulled: Cell<Option<Task>>,
@@ -59,6 +61,7 @@ impl Default for Local {
             innermost: Cell::new(std::ptr::null()),
             worker: OnceCell::new(),
             seats: RefCell::default(),
+            usual: Cell::new(std::ptr::null()),
             stack: OnceCell::new(),
             pulled: Cell::new(None),
             working: Cell::new(None),
@@ -70,7 +73,23 @@ impl Default for Local {
 
 impl Local {
     pub fn become_worker(&self, executor: Arc<Executor>) -> Rc<Seat> {
-        self.worker.get_or_init(|| Rc::new(Seat::new(executor, true))).clone()
+        let seat = self.worker.get_or_init(|| Rc::new(Seat::new(executor, true)));
+        self.usual.set(Rc::as_ptr(seat));
+        seat.clone()
+    }
+
+    fn note_usual(&self, seats: &[Rc<Seat>]) {
+        self.usual.set(self.worker.get().or(seats.first()).map_or(std::ptr::null(), Rc::as_ptr));
+    }
+
+    /// This thread's seat in an executor, if that is the one which it mostly uses.
+    ///
+    /// # Safety
+    /// The result is not used after a call of [`Local::seat`] or [`Local::leave`].
+    #[inline(always)]
+    pub unsafe fn usual_seat(&self, executor: u16) -> Option<&Seat> {
+        // SAFETY: only those two give seats up, and both then mend the pointer.
+        unsafe { self.usual.get().as_ref() }.filter(|seat| seat.id == executor)
     }
 
     /// This thread's seat in the executor that owns it, if one does.
@@ -98,11 +117,13 @@ impl Local {
         let seat = known.or_else(|| Some(Rc::new(Seat::new(Executor::find(executor)?, false))))?;
         seats.retain(|seat| !seat.executor.activity.has_stopped());
         seats.insert(0, seat.clone());
+        self.note_usual(&seats);
         Some(seat)
     }
 
     pub fn leave(&self, executor: u16) {
         self.seats.borrow_mut().retain(|seat| seat.id != executor);
+        self.note_usual(&self.seats.borrow());
     }
 
     /// A frame to be [entered](Self::enter) next.

@@ -15,6 +15,7 @@ mod manual;
 pub mod plan;
 mod pool;
 mod queue;
+mod quick;
 mod shutdown;
 mod sleep;
 mod spawn;
@@ -38,6 +39,7 @@ pub use self::job::Promise;
 pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
 use self::pool::Pool;
 use self::queue::{Lanes, Orphans, Ranked};
+pub use self::quick::Call;
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
 pub use self::spawn::Spawn;
 pub use self::stall::{Obstacle, list, suspect, suspect_if_awaited, timed_out};
@@ -94,6 +96,7 @@ impl Executor {
         let workers = if workers == 0 { cpus::usable().min(MAX_WORKERS) } else { workers };
         let pool = Pool::new(workers, if spares == 0 { DEFAULT_SPARE_THREADS } else { spares }, pinned);
 
+        crate::sys::fence::prepare_fences();
         let mut registry = REGISTRY.get().lock();
         let id = (1..=u16::MAX).find(|id| registry.get(id).is_none_or(|old| old.strong_count() == 0));
         let id = id.ok_or_else(|| error!(OutOfResources, "{} schedulers exist; destroy some", u16::MAX))?;

@@ -1,4 +1,4 @@
-//! Spawning a task in one call: the fast path.
+//! Spawning a task in one call.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;

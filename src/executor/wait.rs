@@ -32,7 +32,7 @@ pub fn wait_until_ended(
         return wait_paused(local, task, awaited(), deadline);
     }
     // A body cannot be stopped when a timeout expires, so only waits without one run any.
-    while *deadline == Deadline::Never && task.is_ready() && run_inline(local, task) {}
+    while matches!(deadline, Deadline::Never) && task.is_ready() && run_inline(local, task) {}
     if task.is_unfinished() { block_on(local, task, awaited(), deadline) } else { Ok(()) }
 }
 
@@ -59,15 +59,19 @@ fn run_inline(local: &Local, task: Task) -> bool {
     if kind.has(Kind::HOSTED) && (seat.is_some() || !is_only_a_body(task)) {
         return false;
     }
-    let Some(claimed) =
-        (kind.has(Kind::HOSTED) || seat.is_some()).then(|| slot.gate.claim(task.generation())).flatten()
-    else {
-        return false;
+    let on_top = seat.filter(|seat| seat.has_on_top(task));
+    let claimed = match on_top {
+        Some(seat) => seat.claim_top(task),
+        None if seat.is_some() || kind.has(Kind::HOSTED) => slot.gate.claim(task.generation()),
+        None => None,
     };
+    let Some(claimed) = claimed else { return false };
     let mut batch = Batch::new(local, seat);
     batch.run(task, claimed);
     batch.finish();
-    seat.iter().for_each(|seat| seat.trim());
+    if let (Some(seat), None) = (seat, on_top) {
+        seat.trim();
+    }
     // A task that has yielded wants others to run first.
     !task.is_ready()
 }

@@ -12,7 +12,9 @@ use crate::sync::Arc;
 use crate::sys::memory::prefetch_for_write;
 use crate::sys::thread::PerThread;
 use crate::task::Task;
-use crate::tuning::{FAIRNESS_PERIOD, SEARCH_ROUNDS, STEAL_BATCH, SUBMITTER_POLL};
+use crate::tuning::{
+    FAIRNESS_PERIOD, SEARCH_ROUNDS, STEAL_BATCH, STREAM_BACKLOG, STREAM_RATE, SUBMITTER_POLL,
+};
 
 pub fn run(executor: Arc<Executor>, bed: Arc<Bed>) {
     if !executor.idle.sleep(&bed) {
@@ -28,6 +30,7 @@ pub fn run(executor: Arc<Executor>, bed: Arc<Bed>) {
         lanes: Vec::new(),
         turn: 0,
         next_poll: Instant::now(),
+        submitted: [0; 2],
         loot: [0; _],
     };
     let mut rounds = SEARCH_ROUNDS;
@@ -51,17 +54,25 @@ struct Worker<'a> {
     turn: usize,
     /// When the submitters' lanes may next be looked at.
     next_poll: Instant,
+    /// How many tasks the submitters had spawned at the last look, and when this worker last took theirs.
+    submitted: [u64; 2],
     loot: [u64; STEAL_BATCH],
 }
 
 impl Worker<'_> {
     /// Runs `task` and whatever follows without a steal.
-    fn work(&mut self, mut task: Task) {
+    fn work(&mut self, task: Task) {
         let (executor, seat) = (self.executor, self.seat.clone());
         let mut batch = Batch::for_worker(self.local, &seat);
         let mut until_fairness = FAIRNESS_PERIOD;
+        let mut offered = Some(task);
         loop {
-            let next = batch.claim_and_run(task);
+            let claimed = offered.and_then(|task| Some((task, task.slot().gate.claim(task.generation())?)));
+            let Some((task, state)) = claimed.or_else(|| seat.claim_newest()) else {
+                offered = executor.orphans.pop();
+                if offered.is_some() { continue } else { break }
+            };
+            let next = batch.run_and_finish(task, state);
             until_fairness -= 1;
             let mut other = None;
             if until_fairness == 0 || executor.ranked.reaches(1) || executor.idle.has_surplus() {
@@ -78,10 +89,7 @@ impl Worker<'_> {
                     seat.push(next);
                 }
             }
-            match other.or(next).or_else(|| seat.pop()).or_else(|| executor.orphans.pop()) {
-                Some(found) => task = found,
-                None => break,
-            }
+            offered = other.or(next);
         }
     }
 
@@ -116,7 +124,11 @@ impl Worker<'_> {
         while rounds > 0 && !executor.idle.has_surplus() {
             let now = Instant::now();
             // Before a task of low priority is taken, every other source must have been looked at.
-            let poll = now >= self.next_poll || !executor.ranked.is_empty() || executor.activity.is_watched();
+            let must_poll = !executor.ranked.is_empty() || executor.activity.is_watched();
+            if now >= self.next_poll && !must_poll && self.lets_backlog_grow() {
+                self.next_poll = now + SUBMITTER_POLL;
+            }
+            let poll = must_poll || now >= self.next_poll;
             let found = executor.ranked.pop(1).or_else(|| executor.orphans.pop());
             let found = found.or_else(|| self.steal(STEAL_BATCH, poll));
             let found = found.or_else(|| poll.then(|| executor.ranked.pop(i32::MIN)).flatten());
@@ -134,6 +146,15 @@ impl Worker<'_> {
             (0..4).for_each(|_| std::hint::spin_loop());
         }
         None
+    }
+
+    /// Whether the submitters are in the middle of a stream of spawns, and not yet far ahead.
+    fn lets_backlog_grow(&mut self) -> bool {
+        let now = self.lanes.iter().filter(|lane| !lane.is_worker).map(Lane::spawned).sum();
+        let [looked, taken] = self.submitted;
+        let grows = now >= looked + STREAM_RATE && now < taken + STREAM_BACKLOG;
+        self.submitted = [now, if grows { taken } else { now }];
+        grows
     }
 
     /// Moves up to `most` tasks to this worker, and returns the oldest.
@@ -156,7 +177,7 @@ impl Worker<'_> {
             if !lane.is_worker && count < most {
                 self.next_poll = Instant::now() + SUBMITTER_POLL;
             }
-            self.loot[..count.min(5)]
+            self.loot[..count.min(7)]
                 .iter()
                 .for_each(|&entry| prefetch_for_write(Task::from_raw(entry).slot()));
             rest.iter().rev().for_each(|&entry| self.seat.push_quietly(Task::from_raw(entry)));

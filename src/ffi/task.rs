@@ -10,7 +10,7 @@ use super::placement::{self, tutti_placement};
 use super::scheduler::tutti_scheduler;
 use super::status::{guard, tutti_status};
 use crate::error::{HostPointer, Result, ensure};
-use crate::executor::{self, Deadline, Spawn};
+use crate::executor::{self, Call, Deadline, Executor, Spawn};
 use crate::scheduler;
 use crate::task::{Body, INLINE_ARG_BYTES, Kind, Task};
 
@@ -109,6 +109,55 @@ pub unsafe extern "C" fn tutti_spawn(
         let executor = borrow(scheduler)?;
         let dependencies = convert::array(dependencies, num_dependencies, "dependencies")?;
         let accepted = |task: Task| convert::write_optional(out, task.raw());
+        if let Some(call) = bare_call(body, arg, options)
+            && executor.spawn_quickly(call, dependencies, accepted)
+        {
+            return Ok(());
+        }
+        spawn_in_full(executor, body, arg, dependencies, options, out)
+    })
+}
+
+/// The call, if that is all that the options describe and they are valid.
+#[inline(always)]
+unsafe fn bare_call<'a>(
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    options: *const tutti_task_options,
+) -> Option<Call<'a>> {
+    unsafe {
+        let call = Call { body: self::body(body)?, arg, arg_bytes: &[], drop: None };
+        if options.is_null() {
+            return Some(call);
+        }
+        let given =
+            (options.cast::<u32>().read() as usize == size_of::<tutti_task_options>()).then(|| &*options)?;
+        let pointers = given.name.addr() | given.host_task.addr() | given.placement.addr();
+        if pointers | given.num_accesses | (given.priority as u32 | given.flags) as usize != 0 {
+            return None;
+        }
+        let arg_bytes = match given.arg_size {
+            0 => &[],
+            size @ ..=TUTTI_MAX_ARG_SIZE if !arg.is_null() => {
+                std::slice::from_raw_parts(arg.cast(), size as usize)
+            }
+            _ => return None,
+        };
+        Some(Call { arg_bytes, drop: given.drop, ..call })
+    }
+}
+
+#[inline(never)]
+unsafe fn spawn_in_full(
+    executor: &Executor,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    dependencies: &[u64],
+    options: *const tutti_task_options,
+    out: *mut tutti_task,
+) -> Result<()> {
+    unsafe {
+        let accepted = |task: Task| convert::write_optional(out, task.raw());
         if options.is_null() {
             return executor.spawn(self::body(body), arg, dependencies, None, accepted);
         }
@@ -121,7 +170,7 @@ pub unsafe extern "C" fn tutti_spawn(
         let accesses = accesses.iter().map(|access| array::access(access)).collect::<Result<_>>()?;
         let request = (placement::snapshot(given.placement)?, accesses);
         scheduler::spawn(executor, (self::body(body), arg), dependencies, &options, request, accepted)
-    })
+    }
 }
 
 /// Creates a task to be set up step by step. Others can depend on it at once. Release it when done with it.

@@ -102,8 +102,9 @@ impl Edges {
     }
 }
 
+/// [`Edges::link`] for as many dependencies as a slot holds.
 #[inline(always)]
-fn link_slot(owner: Task, dependencies: &[Task], fire: &mut impl FnMut(u32, Option<Arc<Cause>>)) {
+pub fn link_slot(owner: Task, dependencies: &[Task], fire: &mut impl FnMut(u32, Option<Arc<Cause>>)) {
     for (position, (dependency, next)) in dependencies.iter().zip(&owner.slot().edges).enumerate() {
         match dependency.slot().links.push(dependency.generation(), edge(owner.index(), position), next) {
             Seen::Unfinished => {}

@@ -32,14 +32,20 @@ impl Task {
 
     #[inline(always)]
     pub fn checked_and_seen(raw: u64) -> Result<(Self, Seen)> {
-        let task = Self(raw);
-        if raw >> TAG_SHIFT == TAG && slab::exists(task.index()) {
-            let seen = task.look();
-            if seen != Seen::NeverIssued {
-                return Ok((task, seen));
-            }
+        match Self::glance(raw) {
+            Seen::NeverIssued => Err(Self::invalid(raw)),
+            seen => Ok((Self(raw), seen)),
         }
-        Err(Self::invalid(raw))
+    }
+
+    /// What any value from the host means now.
+    #[inline(always)]
+    pub fn glance(raw: u64) -> Seen {
+        if raw >> TAG_SHIFT == TAG && slab::exists(Self(raw).index()) {
+            Self(raw).look()
+        } else {
+            Seen::NeverIssued
+        }
     }
 
     #[cold]

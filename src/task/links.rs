@@ -84,9 +84,10 @@ impl Links {
         generation_of(self.0.load(Ordering::Acquire))
     }
 
+    /// Whether a slot must be retired once its task of this generation is done with it.
     #[inline]
-    pub fn is_retired(&self) -> bool {
-        self.generation() == LAST_GENERATION
+    pub fn is_spent(generation: u32) -> bool {
+        generation >= LAST_GENERATION - 1
     }
 
     /// Makes the free slot's current generation a valid handle.

@@ -19,11 +19,11 @@ mod record;
 mod slab;
 mod slot;
 
-pub use edges::{Edges, Successors, dependents};
+pub use edges::{Edges, Successors, dependents, link_slot};
 pub use gate::{Arrival, Phase, State};
 pub use handle::Task;
 pub use links::Seen;
 pub use outcome::severity;
 pub use record::{Outside, Record};
 pub use slab::{SlotCache, expect_bytes, unfinished};
-pub use slot::{Body, DropFn, INLINE_ARG_BYTES, Kind, Slot};
+pub use slot::{Body, DropFn, INLINE_ARG_BYTES, INLINE_EDGES, Kind, Slot};

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use super::handle::{INDEX_BITS, Task};
+use super::links::Links;
 use super::slot::{Annex, Slot};
 use crate::error::{Result, ensure, error};
 use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
@@ -159,7 +160,7 @@ impl SlotCache {
     /// Takes back the slot of `task`, which is unopened or recycled.
     #[inline(always)]
     pub fn put(&self, task: Task) {
-        if task.slot().links.is_retired() {
+        if Links::is_spent(task.generation()) {
             return;
         }
         if self.len.get() == self.indices.len() {
@@ -182,6 +183,8 @@ impl SlotCache {
         for (cached, index) in self.indices.iter().zip(shared.free.drain(keep..).rev()) {
             cached.set(index);
         }
+        let first = self.indices[..self.len.get()].iter().rev().take(SLOT_PREFETCH);
+        first.for_each(|index| prefetch_for_write(slot(index.get())));
         Ok(())
     }
 

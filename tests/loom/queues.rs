@@ -81,3 +81,18 @@ fn discarding_dead_entries_spares_the_live_one_below() {
         assert_eq!(live, [1, 4]);
     });
 }
+
+#[test]
+fn claiming_the_newest_entry_loses_no_other() {
+    check(4, || {
+        let owner = Owner::new(4);
+        push(&owner, 1..=2);
+        let thief = thief(&owner, 2);
+        let claimed = owner.peek(0).and_then(|entry| owner.discard_claiming(|| Some(entry)));
+        push(&owner, [3]);
+        let mut taken = [Vec::from_iter(claimed), thief.join().unwrap(), steal(owner.deque(), 8)].concat();
+        taken.sort_unstable();
+        taken.dedup();
+        assert_eq!(taken, [1, 2, 3]);
+    });
+}

@@ -42,3 +42,10 @@ impl Parker {
         self.changed.notify_one();
     }
 }
+
+/// What the cheap fences stand for.
+pub fn light_fence() {
+    fence(Ordering::SeqCst);
+}
+
+pub use self::{light_fence as fence_after_exchange, light_fence as heavy_fence};

@@ -12,7 +12,7 @@ use std::cell::{Cell, RefCell};
 
 use crossbeam_utils::CachePadded;
 
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*, fence};
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*, fence, fence_after_exchange};
 
 struct Ring(Vec<AtomicU64>);
 
@@ -153,6 +153,24 @@ impl Owner {
         self.set_bottom(bottom);
         fence(SeqCst);
         self.deque.top.load(Relaxed) <= bottom || self.settle_with_thief()
+    }
+
+    /// Removes the newest entry, which was peeked at, while `claim` tries for what it stands for. A thief
+    /// may get the entry as well. `claim` gives a value only after an atomic exchange, which saves the fence.
+    #[inline(always)]
+    pub fn discard_claiming<T>(&self, claim: impl FnOnce() -> Option<T>) -> Option<T> {
+        let bottom = self.bottom.get() - 1;
+        self.set_bottom(bottom);
+        let claimed = claim();
+        if claimed.is_some() {
+            fence_after_exchange()
+        } else {
+            fence(SeqCst)
+        }
+        if self.deque.top.load(Relaxed) > bottom {
+            self.settle_with_thief();
+        }
+        claimed
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use super::deque::{Deque, Owner};
 use crate::executor::Executor;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::memory::prefetch_for_write;
-use crate::task::Task;
+use crate::task::{State, Task};
 use crate::tuning::{STALE_ENTRIES, STEAL_BATCH};
 
 /// What other threads see of a seat.
@@ -31,6 +31,11 @@ struct Counts {
 impl Lane {
     pub fn is_empty(&self) -> bool {
         self.deque.len() == 0
+    }
+
+    /// How many tasks its thread has spawned.
+    pub fn spawned(&self) -> u64 {
+        self.counts.spawned.load(Relaxed)
     }
 
     /// Takes the oldest entries: half of a worker's, or all of a submitter's, as far as `loot` holds them.
@@ -133,19 +138,37 @@ impl Seat {
         }
     }
 
-    /// The newest task in this thread's queue.
+    /// Claims the newest task in this thread's queue that is still to be run.
     #[inline(always)]
-    pub fn pop(&self) -> Option<Task> {
-        const LOOK_AHEAD: usize = 4;
-        if let Some(later) = self.queue.peek(LOOK_AHEAD) {
-            prefetch_for_write(Task::from_raw(later).slot());
+    pub fn claim_newest(&self) -> Option<(Task, State)> {
+        const LOOK_AHEAD: usize = 6;
+        loop {
+            if let Some(later) = self.queue.peek(LOOK_AHEAD) {
+                prefetch_for_write(Task::from_raw(later).slot());
+            }
+            let task = Task::from_raw(self.queue.peek(0)?);
+            if let Some(state) = self.claim_top(task) {
+                return Some((task, state));
+            }
         }
-        self.queue.pop().map(Task::from_raw)
+    }
+
+    #[inline(always)]
+    pub fn has_on_top(&self, task: Task) -> bool {
+        self.queue.peek(0) == Some(task.raw())
+    }
+
+    /// Claims the task that was just seen on top of this thread's queue, and takes it off.
+    #[inline(always)]
+    pub fn claim_top(&self, task: Task) -> Option<State> {
+        self.queue.discard_claiming(|| task.slot().gate.claim(task.generation()))
     }
 
     /// Empties the queue, and returns the tasks in it that are still ready, oldest first.
     pub fn drain(&self) -> Vec<Task> {
-        let mut tasks: Vec<_> = std::iter::from_fn(|| self.pop()).filter(|task| task.is_ready()).collect();
+        let mut tasks: Vec<_> = std::iter::from_fn(|| self.queue.pop().map(Task::from_raw))
+            .filter(|task| task.is_ready())
+            .collect();
         tasks.reverse();
         self.stale.set(0);
         tasks
