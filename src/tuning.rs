@@ -23,6 +23,16 @@ pub const HEADROOM_PER_TASK: usize = 512;
 /// arrives in about the time that this many spawns take.
 pub const SLOT_PREFETCH: usize = 12;
 
+/// Firing an edge prefetches the slot this far beyond the dependent's. Graphs mostly run in about the order in
+/// which they were spawned, so that one is needed soon.
+pub const SUCCESSOR_PREFETCH: usize = 32;
+
+/// A worker that ends a task more often than this is running tasks that cost less than moving them.
+pub const BRISK_TASK: Duration = Duration::from_nanos(160);
+/// Such a worker is robbed only of a queue this long, or of a task that has lain there for `BRISK_PATIENCE`.
+pub const BRISK_QUEUE: usize = 64;
+pub const BRISK_PATIENCE: Duration = Duration::from_micros(8);
+
 /// The most tasks that one steal takes. They stay stealable, so a large batch costs no balance.
 pub const STEAL_BATCH: usize = 256;
 

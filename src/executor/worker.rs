@@ -96,7 +96,7 @@ impl Worker<'_> {
     /// One task that has waited long, from whichever source has its turn.
     #[cold]
     fn steal_oldest(&mut self) -> Option<Task> {
-        let task = self.executor.orphans.pop().or_else(|| self.steal(1, true));
+        let task = self.executor.orphans.pop().or_else(|| self.steal(1, true, None));
         // A steal can make a queue look empty for a moment, and this worker is not counted as searching.
         self.executor.idle.announce_work();
         task
@@ -130,7 +130,7 @@ impl Worker<'_> {
             }
             let poll = must_poll || now >= self.next_poll;
             let found = executor.ranked.pop(1).or_else(|| executor.orphans.pop());
-            let found = found.or_else(|| self.steal(STEAL_BATCH, poll));
+            let found = found.or_else(|| self.steal(STEAL_BATCH, poll, Some(now)));
             let found = found.or_else(|| poll.then(|| executor.ranked.pop(i32::MIN)).flatten());
             if found.is_some() {
                 return found;
@@ -157,19 +157,23 @@ impl Worker<'_> {
         grows
     }
 
-    /// Moves up to `most` tasks to this worker, and returns the oldest.
-    fn steal(&mut self, most: usize, from_submitters: bool) -> Option<Task> {
+    /// Moves up to `most` tasks to this worker, and returns the oldest. Given the time, it spares brisk workers.
+    fn steal(&mut self, most: usize, from_submitters: bool, now: Option<Instant>) -> Option<Task> {
         self.executor.lanes.refresh(&mut self.lanes);
         // The source after the last lane is the tasks that have yielded.
         for _ in 0..=self.lanes.len() {
             self.turn = if self.turn >= self.lanes.len() { 0 } else { self.turn + 1 };
-            let Some(lane) = self.lanes.get(self.turn) else {
+            let Some(lane) = self.lanes.get_mut(self.turn) else {
                 match self.executor.ranked.pop(0) {
                     None => continue,
                     yielded => return yielded,
                 }
             };
-            if !lane.is_worker && !from_submitters {
+            if !if lane.is_worker {
+                now.is_none_or(|now| lane.is_worth_robbing(now))
+            } else {
+                from_submitters
+            } {
                 continue;
             }
             let count = lane.steal(&mut self.loot[..most]);

@@ -51,6 +51,22 @@ pub fn has_room_for(bytes: usize) -> bool {
     }
 }
 
+/// Starts to fetch the cache line at any address, without taking it from another core.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// Starts to fetch a cache line that this core will soon write.
 #[inline(always)]
 pub fn prefetch_for_write<T>(address: *const T) {

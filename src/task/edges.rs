@@ -10,8 +10,8 @@ use super::slot::{INLINE_EDGES, Kind, Slot};
 use super::{Phase, Seen, SlotCache, Task, slab};
 use crate::error::{Cause, Result, ensure};
 use crate::sync::{Arc, Ordering, fence};
-use crate::sys::memory::prefetch_for_write;
-use crate::tuning::MAX_DEPENDENCIES;
+use crate::sys::memory::{prefetch, prefetch_for_write};
+use crate::tuning::{MAX_DEPENDENCIES, SUCCESSOR_PREFETCH};
 
 const POSITION_BITS: u32 = 3;
 
@@ -129,6 +129,7 @@ impl Iterator for Successors {
         let slot = slab::slot(owner);
         // Without the hint the line would come shared for the read, and again for the count.
         prefetch_for_write(slot);
+        prefetch(std::ptr::from_ref(slot).wrapping_add(SUCCESSOR_PREFETCH));
         self.0 = slot.edges.get(position as usize)?.load(Ordering::Relaxed);
         Some(owner)
     }

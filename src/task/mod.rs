@@ -18,6 +18,7 @@ mod outcome;
 mod record;
 mod slab;
 mod slot;
+mod vacancies;
 
 pub use edges::{Edges, Successors, dependents, link_slot};
 pub use gate::{Arrival, Phase, State};

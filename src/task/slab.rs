@@ -8,6 +8,7 @@ use std::cell::Cell;
 use super::handle::{INDEX_BITS, Task};
 use super::links::Links;
 use super::slot::{Annex, Slot};
+use super::vacancies::Vacancies;
 use crate::error::{Result, ensure, error};
 use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
@@ -27,8 +28,7 @@ static SHARED: PerProcess<Lock<Shared>> = PerProcess::new();
 
 #[derive(Default)]
 struct Shared {
-    /// Has room for every slot, so that freeing one never allocates.
-    free: Vec<u32>,
+    free: Vacancies,
     blocks: Vec<Block>,
 }
 
@@ -96,7 +96,7 @@ impl Shared {
         }
         let end = start + SLOT_BATCH as u32;
         END.store(end, Release);
-        self.free.extend(start..end);
+        self.free.add(start..end);
         Ok(())
     }
 
@@ -113,7 +113,7 @@ impl Shared {
         let slots = (start + SEGMENT_SLOTS) as usize;
         let exhausted =
             || error!(OutOfResources, "out of memory with {start} task slots; wait for tasks to end");
-        self.free.try_reserve(slots).map_err(|_| exhausted())?;
+        self.free.grow(start + SEGMENT_SLOTS).map_err(|_| exhausted())?;
         let block = has_room_for(headroom(slots))
             .then(|| Block::new(2 * HUGE_PAGE))
             .flatten()
@@ -176,13 +176,18 @@ impl SlotCache {
         if shared.free.is_empty() {
             shared.extend()?;
         }
-        let keep = shared.free.len().saturating_sub(SLOT_BATCH);
-        self.len.set(shared.free.len() - keep);
-        // Reversed, so that they are taken in the order they were freed in. That keeps consecutive
-        // tasks in consecutive slots, which the hardware prefetcher rewards.
-        for (cached, index) in self.indices.iter().zip(shared.free.drain(keep..).rev()) {
-            cached.set(index);
+        // From the top down, so that the lowest is taken first.
+        let mut places = self.indices[..SLOT_BATCH].iter().rev();
+        let count =
+            shared.free.take(SLOT_BATCH, |index| places.next().iter().for_each(|place| place.set(index)));
+        drop(shared);
+        if count < SLOT_BATCH {
+            self.indices
+                .iter()
+                .zip(&self.indices[SLOT_BATCH - count..SLOT_BATCH])
+                .for_each(|(to, from)| to.set(from.get()));
         }
+        self.len.set(count);
         let first = self.indices[..self.len.get()].iter().rev().take(SLOT_PREFETCH);
         first.for_each(|index| prefetch_for_write(slot(index.get())));
         Ok(())
@@ -191,7 +196,7 @@ impl SlotCache {
     #[cold]
     fn spill(&self, count: usize) {
         let keep = self.len.get() - count;
-        SHARED.get().lock().free.extend(self.indices[keep..][..count].iter().map(Cell::get));
+        SHARED.get().lock().free.add(self.indices[keep..][..count].iter().map(Cell::get));
         self.len.set(keep);
     }
 }

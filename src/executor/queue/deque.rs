@@ -54,6 +54,13 @@ impl Deque {
         self.bottom.load(Acquire).saturating_sub(self.top.load(Relaxed))
     }
 
+    /// How many entries thieves have taken, and the oldest that is left. Nothing while a thief is at work.
+    pub fn oldest(&self) -> Option<(usize, u64)> {
+        let ring = self.ring.try_lock()?;
+        let top = self.top.load(Relaxed);
+        (self.len() > 0).then(|| (top, ring.at(top).load(Relaxed)))
+    }
+
     /// Fills the start of `loot` with the oldest entries, as many as `share` makes of the length, and
     /// returns their number. Takes none while another thief is at work.
     pub fn steal(&self, loot: &mut [u64], share: impl Fn(usize) -> usize) -> usize {

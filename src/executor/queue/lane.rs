@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
@@ -10,7 +11,7 @@ use crate::executor::Executor;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::memory::prefetch_for_write;
 use crate::task::{State, Task};
-use crate::tuning::{STALE_ENTRIES, STEAL_BATCH};
+use crate::tuning::{BRISK_PATIENCE, BRISK_QUEUE, BRISK_TASK, STALE_ENTRIES, STEAL_BATCH};
 
 /// What other threads see of a seat.
 #[derive(Clone)]
@@ -19,6 +20,16 @@ pub struct Lane {
     counts: Arc<CachePadded<Counts>>,
     /// Its owner runs tasks too, rather than only submitting them.
     pub is_worker: bool,
+    /// What the thief that has this copy saw last.
+    glimpse: Option<Glimpse>,
+}
+
+#[derive(Clone, Copy)]
+struct Glimpse {
+    time: Instant,
+    ended: u64,
+    /// The worker was brisk, and this was its oldest entry.
+    spared: Option<Option<(usize, u64)>>,
 }
 
 /// Written by one thread. A task is often counted as spawned in one lane and as ended in another.
@@ -31,6 +42,26 @@ struct Counts {
 impl Lane {
     pub fn is_empty(&self) -> bool {
         self.deque.len() == 0
+    }
+
+    /// Whether a steal from this worker's lane would gain more than it costs both threads in cache misses.
+    pub fn is_worth_robbing(&mut self, now: Instant) -> bool {
+        let last = self.glimpse;
+        if last.is_some_and(|last| last.spared.is_some() && now < last.time + BRISK_PATIENCE)
+            || self.is_empty()
+        {
+            return false;
+        }
+        let ended = self.counts.ended.load(Relaxed);
+        let is_brisk = |last: &Glimpse| {
+            (now - last.time).as_nanos() < u128::from(ended - last.ended) * BRISK_TASK.as_nanos()
+        };
+        let spared = last
+            .filter(is_brisk)
+            .filter(|_| self.deque.len() < BRISK_QUEUE)
+            .and_then(|last| Some(self.deque.oldest()).filter(|&oldest| last.spared != Some(oldest)));
+        self.glimpse = Some(Glimpse { time: now, ended, spared });
+        spared.is_none()
     }
 
     /// How many tasks its thread has spawned.
@@ -82,7 +113,7 @@ impl Lanes {
             return vacant;
         }
         let queue = Owner::new(4 * STEAL_BATCH);
-        let lane = Lane { deque: queue.deque().clone(), counts: Arc::default(), is_worker };
+        let lane = Lane { deque: queue.deque().clone(), counts: Arc::default(), is_worker, glimpse: None };
         let mut all = self.all.lock();
         all.push(lane.clone());
         self.len.store(all.len(), Release);

@@ -1,0 +1,71 @@
+//! The free slots that no thread has in its cache.
+//!
+//! They are handed out in order of address, whatever order they came back in. Tasks that are spawned one after
+//! another thus lie side by side, wave after wave, and can be prefetched.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, TryReserveError};
+
+const WORD_BITS: u32 = u64::BITS;
+const ROW_WORDS: usize = 4;
+const ROW_SLOTS: u32 = WORD_BITS * ROW_WORDS as u32;
+
+#[derive(Default)]
+pub struct Vacancies {
+    /// A bit for each slot.
+    rows: Vec<[u64; ROW_WORDS]>,
+    /// The rows with a bit set.
+    open: BinaryHeap<Reverse<u32>>,
+}
+
+impl Vacancies {
+    /// Makes room for the slots below `end`, so that adding one never allocates.
+    pub fn grow(&mut self, end: u32) -> Result<(), TryReserveError> {
+        let rows = end.div_ceil(ROW_SLOTS) as usize;
+        self.rows.try_reserve(rows.saturating_sub(self.rows.len()))?;
+        self.open.try_reserve(rows)?;
+        self.rows.resize(rows, [0; _]);
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    #[inline]
+    pub fn add(&mut self, slots: impl Iterator<Item = u32>) {
+        let mut last_row = u32::MAX;
+        for slot in slots {
+            let number = slot / ROW_SLOTS;
+            let row = &mut self.rows[number as usize];
+            if std::mem::replace(&mut last_row, number) != number && *row == [0; _] {
+                self.open.push(Reverse(number));
+            }
+            row[(slot % ROW_SLOTS / WORD_BITS) as usize] |= 1 << (slot % WORD_BITS);
+        }
+    }
+
+    /// Gives `each` the lowest slots in order, up to `most`, which is at least a row's worth. Returns how many.
+    #[inline]
+    pub fn take(&mut self, most: usize, mut each: impl FnMut(u32)) -> usize {
+        let mut count = 0;
+        while let Some(&Reverse(number)) = self.open.peek() {
+            let row = &mut self.rows[number as usize];
+            let vacant = row.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+            if count + vacant > most {
+                break;
+            }
+            for (first, mut word) in
+                (number * ROW_SLOTS..).step_by(WORD_BITS as usize).zip(std::mem::take(row))
+            {
+                while word != 0 {
+                    each(first + word.trailing_zeros());
+                    word &= word - 1;
+                }
+            }
+            self.open.pop();
+            count += vacant;
+        }
+        count
+    }
+}
