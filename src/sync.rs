@@ -11,6 +11,7 @@ use std::sync::{Condvar, Mutex, PoisonError, TryLockError};
 use std::time::Instant;
 
 pub use crate::sys::fence::{fence_after_exchange, heavy_fence, light_fence};
+use crate::tuning::{FIRST_BACKOFF, LAST_BACKOFF};
 
 /// A mutex without poisoning. It is a bare futex, with no global table that a fork could leave locked.
 #[derive(Default)]
@@ -23,6 +24,30 @@ impl<T> Lock<T> {
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a lock that guards many cache lines and is taken again and again. A thread that finds it taken stays
+    /// away for longer and longer, so the holder does several turns with a warm cache, and wakes nobody.
+    #[inline]
+    pub fn lock_patiently(&self) -> MutexGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.back_off())
+    }
+
+    #[cold]
+    fn back_off(&self) -> MutexGuard<'_, T> {
+        let start = Instant::now();
+        let mut pause = FIRST_BACKOFF;
+        while pause <= LAST_BACKOFF {
+            while start.elapsed() < pause {
+                // The holder may need this very core.
+                if pause > 4 * FIRST_BACKOFF { std::thread::yield_now() } else { std::hint::spin_loop() }
+            }
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
+            pause += pause / 2;
+        }
+        self.lock()
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {

@@ -57,6 +57,10 @@ pub const STREAM_BACKLOG: u64 = 768;
 /// call.
 pub const SEARCH_ROUNDS: u32 = 16;
 
+/// When a thread first and last tries again for the planner's lock, before it sleeps on it.
+pub const FIRST_BACKOFF: Duration = Duration::from_nanos(700);
+pub const LAST_BACKOFF: Duration = Duration::from_micros(400);
+
 /// How long a wait polls before it sleeps.
 pub const WAIT_SPIN: Duration = Duration::from_micros(15);
 

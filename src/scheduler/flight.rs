@@ -103,7 +103,7 @@ fn plan_with(task: Task) -> crate::sync::MutexGuard<'static, Plan> {
         node.priority = slot.existing_record().map_or(0, |record| record.priority);
         (node.arrival, node.has_context, node.launched) = (arrival, true, true);
         node.synchronization = Some(Synchronization::None);
-        plan.map(task, smallvec![Site { device: cpu.clone(), amounts: Amounts::default(), load: 1 }]);
+        plan.map(task, smallvec![Site::new(cpu.clone(), Amounts::default())]);
         (plan.nodes[task].stage, plan.nodes[task].reached) = (Stage::Started, Milestone::Reserved);
         slot.set_kind(slot.kind().with(Kind::PLANNED));
     }

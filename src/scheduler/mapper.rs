@@ -13,21 +13,26 @@ const LOAD_WEIGHT: f64 = 10.0;
 
 pub type Choice<'a> = SmallVec<[(&'a Arc<Device>, Amounts); 2]>;
 
-pub struct Mapper<'a> {
+pub struct Mapper<'a, Room, Load> {
     pub fleet: &'a [Arc<Device>],
     pub accesses: &'a [Access],
     /// How many bytes a device could ever give the task.
-    pub room: &'a dyn Fn(&Device) -> u64,
+    pub room: Room,
     /// A device's share of all load, from 0 to 1.
-    pub load: &'a dyn Fn(&Device) -> f64,
+    pub load: Load,
     /// Where the scan of a slot's candidates starts, so that ties go round.
     pub rotation: usize,
 }
 
-impl<'a> Mapper<'a> {
+/// How many slots a task's arrays need it to have.
+pub fn slots_named(accesses: &[Access]) -> usize {
+    accesses.iter().map(|access| access.slot as usize + 1).max().unwrap_or(0)
+}
+
+impl<'a, Room: Fn(&Device) -> u64, Load: Fn(&Device) -> f64> Mapper<'a, Room, Load> {
     /// The best alternative that fits. A tie goes to the later one.
     pub fn choose(&self, placement: &'a Placement) -> Option<Choice<'a>> {
-        let slots = self.slots_named();
+        let slots = slots_named(self.accesses);
         let mut usable = placement.alternatives.iter().filter(|requirements| requirements.len() >= slots);
         if placement.alternatives.len() == 1 {
             return self.fill(usable.next()?);
@@ -41,12 +46,7 @@ impl<'a> Mapper<'a> {
         scored.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, choice)| choice)
     }
 
-    /// How many slots the task's arrays need it to have.
-    pub fn slots_named(&self) -> usize {
-        self.accesses.iter().map(|access| access.slot as usize + 1).max().unwrap_or(0)
-    }
-
-    fn in_slot(&self, slot: usize) -> impl Iterator<Item = &'a Access> + use<'a> {
+    fn in_slot(&self, slot: usize) -> impl Iterator<Item = &'a Access> + use<'a, Room, Load> {
         self.accesses.iter().filter(move |access| access.slot as usize == slot)
     }
 
@@ -57,12 +57,33 @@ impl<'a> Mapper<'a> {
         LOCALITY_WEIGHT * locality.sum::<f64>() - LOAD_WEIGHT * (self.load)(device)
     }
 
+    fn fits(&self, device: &Device, amounts: Amounts) -> bool {
+        amounts.memory_bytes <= (self.room)(device) && amounts.vcus <= device.capacity().vcus
+    }
+
+    /// The first of [`Self::ranked`] for a task with one slot, without making the list.
+    fn best(&self, requirement: &'a Requirement) -> Option<(&'a Arc<Device>, Amounts)> {
+        let mut count = 0_u32;
+        requirement.visit(self.fleet, |device, amounts| count += u32::from(self.fits(device, amounts)));
+        let (start, mut index) = ((self.rotation as u32).checked_rem(count)?, 0);
+        let mut best = None;
+        requirement.visit(self.fleet, |device, amounts| {
+            if self.fits(device, amounts) {
+                // The scan comes to those before its start last.
+                let merit = (if count > 1 { self.score(0, device) } else { 0.0 }, index < start);
+                if best.is_none_or(|(highest, _)| merit >= highest) {
+                    best = Some((merit, (device, amounts)));
+                }
+                index += 1;
+            }
+        });
+        best.map(|(_, candidate)| candidate)
+    }
+
     /// The candidates that are large enough, best first.
     fn ranked(&self, slot: usize, requirement: &'a Requirement) -> Candidates<'a> {
         let mut candidates = requirement.candidates(self.fleet);
-        candidates.retain(|(device, amounts)| {
-            amounts.memory_bytes <= (self.room)(device) && amounts.vcus <= device.capacity().vcus
-        });
+        candidates.retain(|(device, amounts)| self.fits(device, *amounts));
         if let count @ 2.. = candidates.len() {
             candidates.rotate_left(self.rotation % count);
             let mut scored: SmallVec<[_; 8]> = candidates
@@ -79,7 +100,7 @@ impl<'a> Mapper<'a> {
     /// A different device for each slot.
     fn fill(&self, requirements: &'a [Requirement]) -> Option<Choice<'a>> {
         if let [only] = requirements {
-            return Some(Choice::from_slice(self.ranked(0, only).get(..1)?));
+            return Some(Choice::from_slice(&[self.best(only)?]));
         }
         let ranked: Vec<_> =
             requirements.iter().enumerate().map(|(slot, one)| self.ranked(slot, one)).collect();

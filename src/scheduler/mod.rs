@@ -57,7 +57,7 @@ struct Plan {
 
 fn lock() -> MutexGuard<'static, Plan> {
     static PLAN: PerProcess<Lock<Plan>> = PerProcess::new();
-    PLAN.get().lock()
+    PLAN.get().lock_patiently()
 }
 
 impl Plan {

@@ -93,11 +93,11 @@ impl Plan {
         // The data task takes over the load that its array added.
         let site = &mut self.nodes[owner].sites[access.slot as usize];
         site.load -= 1;
-        let device = site.device.clone();
-        self.ledger.accounts.open(&device).tasks += 1;
+        let (device, account) = (site.device.clone(), site.account);
+        self.ledger.accounts[account].tasks += 1;
         let arrival = self.next_arrival();
         let node = self.nodes.insert(task);
-        node.sites.push(Site { device: device.clone(), amounts: Amounts::default(), load: 1 });
+        node.sites.push(Site { account, ..Site::new(device.clone(), Amounts::default()) });
         (node.priority, node.arrival, node.synchronization) = (priority, arrival, synchronization);
         (node.stage, node.reached) = (Stage::Reserved, Milestone::Reserved);
         node.has_context = array.mover().is_some();

@@ -7,7 +7,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::flight::Flight;
-use super::ledger::{ClaimId, Class, Rank};
+use super::ledger::{AccountId, ClaimId, Class, Rank};
 use super::moves::Transfer;
 use super::placement::{Amounts, Placement, Synchronization};
 use crate::array::Access;
@@ -59,6 +59,14 @@ pub struct Site {
     pub amounts: Amounts,
     /// What the task adds to the device's load.
     pub load: u64,
+    /// Set by the mapping.
+    pub account: AccountId,
+}
+
+impl Site {
+    pub fn new(device: Arc<Device>, amounts: Amounts) -> Self {
+        Self { device, amounts, load: 1, account: AccountId::default() }
+    }
 }
 
 /// What the host asked for. It is dropped with no lock held.

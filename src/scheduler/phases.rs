@@ -46,7 +46,7 @@ impl Plan {
             if node.short_of(Milestone::Mapped) {
                 return;
             }
-            let sites = self.choose(&self.nodes[task].request, &|device| device.capacity().memory_bytes);
+            let sites = self.choose(&self.nodes[task].request, whole_memory);
             self.map(task, sites.expect("the spawn found a place for the task"));
         }
         if self.nodes[task].short_of(Milestone::Reserved) || !self.reserve_memory(task, ready) {
@@ -70,7 +70,7 @@ impl Plan {
     }
 
     /// The best devices for a request, among those that have the `room`.
-    pub(super) fn choose(&self, request: &Request, room: &dyn Fn(&Device) -> u64) -> Option<Sites> {
+    pub(super) fn choose(&self, request: &Request, room: impl Fn(&Device) -> u64) -> Option<Sites> {
         let load = |device: &Device| {
             self.ledger
                 .accounts
@@ -81,16 +81,13 @@ impl Plan {
             fleet: request.fleet(),
             accesses: &request.accesses,
             room,
-            load: &load,
+            load,
             rotation: self.mappings,
         };
         let choice = mapper.choose(request.placement())?;
-        Some(
-            choice
-                .into_iter()
-                .map(|(device, amounts)| Site { device: device.clone(), amounts, load: 1 })
-                .collect(),
-        )
+        let mut sites = Sites::new();
+        choice.iter().for_each(|&(device, amounts)| sites.push(Site::new(device.clone(), amounts)));
+        Some(sites)
     }
 
     pub(super) fn map(&mut self, task: Task, mut sites: Sites) {
@@ -101,8 +98,9 @@ impl Plan {
             site.load += 1;
             access.array.enter(&site.device);
         }
-        for site in &sites {
-            let account = self.ledger.accounts.open(&site.device);
+        for site in &mut sites {
+            site.account = self.ledger.accounts.open(&site.device);
+            let account = &mut self.ledger.accounts[site.account];
             (account.load, account.tasks) = (account.load + site.load, account.tasks + 1);
             self.total_load += site.load;
         }
@@ -118,7 +116,7 @@ impl Plan {
             access.array.leave(&node.sites[access.slot as usize].device);
         }
         for site in node.sites.drain(..) {
-            let account = self.ledger.accounts.open(&site.device);
+            let account = &mut self.ledger.accounts[site.account];
             (account.load, account.tasks) = (account.load - site.load, account.tasks - 1);
             self.total_load -= site.load;
         }
@@ -144,7 +142,7 @@ impl Plan {
             (true, true) => Class::Urgent,
         };
         // An early claim competes anew, or it would have overtaken ready ones unnoticed.
-        if let Some(outdated) = node.memory.take_if(|claim| self.ledger.claim(*claim).rank.class != class) {
+        if let Some(outdated) = node.memory.take_if(|claim| !self.ledger.reclass(*claim, class)) {
             self.ledger.release(outdated);
         }
         let claim = match node.memory {
@@ -232,6 +230,10 @@ impl Plan {
     }
 }
 
+pub fn whole_memory(device: &Device) -> u64 {
+    device.capacity().memory_bytes
+}
+
 pub type Sites = smallvec::SmallVec<[Site; 1]>;
 
 impl Node {
@@ -239,7 +241,7 @@ impl Node {
         let mut needs = Needs::new();
         for site in &self.sites {
             let wanted = of_site(site).into_iter().filter(|&(_, amount)| amount > 0);
-            wanted.for_each(|(resource, amount)| needs.push(Need::new(&site.device, resource, amount)));
+            wanted.for_each(|(resource, amount)| needs.push(Need::new(site.account, resource, amount)));
         }
         needs
     }

@@ -50,15 +50,26 @@ impl Requirement {
     }
 
     /// `fleet` is the scheduler's devices.
-    pub(super) fn candidates<'a>(&'a self, fleet: &'a [Arc<Device>]) -> Candidates<'a> {
+    #[inline]
+    pub(super) fn visit<'a>(
+        &'a self,
+        fleet: &'a [Arc<Device>],
+        mut each: impl FnMut(&'a Arc<Device>, Amounts),
+    ) {
         match self {
-            Self::OneOf(listed) => listed.iter().map(|(device, amounts)| (device, *amounts)).collect(),
+            Self::OneOf(listed) => listed.iter().for_each(|(device, amounts)| each(device, *amounts)),
             Self::Any { architecture, amounts, discovered } => {
                 let matches = |device: &&Arc<Device>| device.architecture() == *architecture;
                 let devices = if fleet.iter().any(|device| matches(&device)) { fleet } else { discovered };
-                devices.iter().filter(matches).map(|device| (device, *amounts)).collect()
+                devices.iter().filter(matches).for_each(|device| each(device, *amounts));
             }
         }
+    }
+
+    pub(super) fn candidates<'a>(&'a self, fleet: &'a [Arc<Device>]) -> Candidates<'a> {
+        let mut candidates = Candidates::new();
+        self.visit(fleet, |device, amounts| candidates.push((device, amounts)));
+        candidates
     }
 }
 
@@ -102,8 +113,10 @@ impl Placement {
     /// The type that was set, or else the one that is safe for a body that works on the host.
     pub(super) fn synchronization(&self, fleet: &[Arc<Device>]) -> Synchronization {
         self.synchronization.unwrap_or_else(|| {
-            let mut slots = self.alternatives.iter().flatten();
-            let on_host = slots.any(|slot| slot.candidates(fleet).iter().any(|(device, _)| is_host(device)));
+            let mut on_host = false;
+            for slot in self.alternatives.iter().flatten() {
+                slot.visit(fleet, |device, _| on_host |= is_host(device));
+            }
             if on_host || self.alternatives.is_empty() {
                 Synchronization::None
             } else {

@@ -6,13 +6,14 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use super::hooks::Hooks;
-use super::mapper::Mapper;
-use super::node::{Fleet, Node, Request, Stage};
+use super::mapper::slots_named;
+use super::node::{Fleet, Milestone, Node, Request, Stage};
+use super::phases::{Sites, whole_memory};
 use super::placement::{Amounts, Placement, Requirement};
 use super::{Plan, lock};
 use crate::array::Access;
 use crate::device::Device;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::executor::plan::{self, Accepted};
 use crate::executor::{self, Executor, Spawn};
 use crate::sync::{Arc, MutexGuard};
@@ -38,18 +39,11 @@ impl Request {
         )
     }
 
-    /// Why the request can never be met, if so.
-    fn misfit(&self) -> Option<String> {
-        let room = |device: &Device| device.capacity().memory_bytes;
-        let mapper = Mapper {
-            fleet: self.fleet(),
-            accesses: &self.accesses,
-            room: &room,
-            load: &|_| 0.0,
-            rotation: 0,
-        };
-        let explain = || self.placement().explain_misfit(self.fleet(), mapper.slots_named(), &|_| 0);
-        mapper.choose(self.placement()).is_none().then(explain)
+    /// Why no devices could ever do for the request.
+    #[cold]
+    fn misfit(&self, task: &str) -> Error {
+        let why = self.placement().explain_misfit(self.fleet(), slots_named(&self.accesses), &|_| 0);
+        error!(InvalidArgument, "{task} can never run: {why}")
     }
 }
 
@@ -125,15 +119,13 @@ pub fn spawn(
     let mut request = Request { placement, accesses, ..Request::default() };
     let mut plan = lock();
     request.fleet = plan.fleets.get(&executor.id()).cloned();
-    if let Some(why) = request.misfit() {
-        return Err(error!(InvalidArgument, "{} can never run: {why}", label()));
-    }
+    let sites = plan.choose(&request, whole_memory).ok_or_else(|| request.misfit(&label()))?;
     let mut planned = Dependencies::new();
     let spawned =
         executor.accept(body, arg, dependencies, options, |task| plan.divert(task, &mut planned))?;
     plan.nodes.insert(spawned.task).request = request;
     accepted(spawned.task);
-    admit(plan, spawned, &planned);
+    admit(plan, spawned, &planned, sites);
     Ok(())
 }
 
@@ -153,13 +145,12 @@ pub fn spawn_task(executor: &Executor, task: Task) -> Result<()> {
     };
     let is_awaited = !dependents.is_empty();
     request.fleet = fleet;
-    if let Some(why) = request.misfit() {
-        return Err(error!(InvalidArgument, "{task} can never run: {why}"));
-    }
+    let request = &plan.nodes[task].request;
+    let sites = plan.choose(request, whole_memory).ok_or_else(|| request.misfit(&task.to_string()))?;
     let mut planned = Dependencies::new();
     let spawned = executor.accept_task(task, |task| plan.divert(task, &mut planned))?;
     let waits = spawned.has_edges() || !planned.is_empty();
-    admit(plan, spawned, &planned);
+    admit(plan, spawned, &planned, sites);
     match (waits, is_awaited) {
         (true, true) => executor::suspect(task),
         (true, false) => executor::suspect_if_awaited(task),
@@ -168,7 +159,8 @@ pub fn spawn_task(executor: &Executor, task: Task) -> Result<()> {
     Ok(())
 }
 
-fn admit(mut plan: MutexGuard<Plan>, spawned: Accepted, dependencies: &[Task]) {
+/// `sites` is the best choice of devices at present.
+fn admit(mut plan: MutexGuard<Plan>, spawned: Accepted, dependencies: &[Task], sites: Sites) {
     let (task, arrival) = (spawned.task, plan.next_arrival());
     let node = &mut plan.nodes[task];
     let set = node.request.placement.as_ref().and_then(|placement| placement.synchronization);
@@ -184,8 +176,10 @@ fn admit(mut plan: MutexGuard<Plan>, spawned: Accepted, dependencies: &[Task]) {
             plan.urge(dependency);
         }
     }
-    plan.advance(task);
-    let orders = plan.settle();
+    if !plan.nodes[task].short_of(Milestone::Mapped) && !task.slot().gate.state().is_poisoned() {
+        plan.map(task, sites);
+    }
+    let orders = plan.settle_from(task);
     drop(plan);
     spawned.link(&orders);
 }

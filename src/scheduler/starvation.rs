@@ -24,7 +24,7 @@ fn unit(resource: Resource) -> &'static str {
 
 impl Plan {
     fn device_of(&self, task: Task, need: &Need) -> &Device {
-        let site = self.nodes[task].sites.iter().find(|site| site.device.serial() == need.pool.device);
+        let site = self.nodes[task].sites.iter().find(|site| site.account == need.pool.account);
         &site.expect("a task claims only its own devices").device
     }
 
@@ -107,10 +107,15 @@ impl Plan {
         let has_choice = node.request.placement().has_choice();
         let stuck = if has_choice { self.stuck(is_stuck) } else { return false };
         let room = |device: &Device| {
-            let pool = PoolId { device: device.serial(), resource: Resource::Memory };
-            device.capacity().memory_bytes - stuck.get(&pool).map_or(0, |&(held, _)| held)
+            let pool = self
+                .ledger
+                .accounts
+                .find(device)
+                .map(|account| PoolId { account, resource: Resource::Memory });
+            device.capacity().memory_bytes
+                - pool.and_then(|pool| stuck.get(&pool)).map_or(0, |&(held, _)| held)
         };
-        let Some(sites) = self.choose(&node.request, &room) else { return false };
+        let Some(sites) = self.choose(&node.request, room) else { return false };
         self.dismiss_moves(task);
         self.unmap(task);
         self.map(task, sites);

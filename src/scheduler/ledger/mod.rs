@@ -14,21 +14,18 @@
 //! A waiting claim stands in the queue of each of its pools, but shows its amount only in the one that
 //! last refused it. A release therefore looks only at claims that it can help.
 
+mod account;
 mod pool;
 mod queue;
 
 use std::cmp::Reverse;
-use std::sync::Weak;
 
-use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use self::pool::Pool;
-use crate::device::Device;
-use crate::sync::Arc;
+pub use self::account::{AccountId, Accounts};
 use crate::task::Task;
-use crate::tuning::{CLAIMS_OUTRANKED, TASKS_IN_FLIGHT};
+use crate::tuning::CLAIMS_OUTRANKED;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Resource {
@@ -41,8 +38,7 @@ pub enum Resource {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PoolId {
-    /// The device's serial.
-    pub device: u64,
+    pub account: AccountId,
     pub resource: Resource,
 }
 
@@ -73,8 +69,8 @@ pub struct Need {
 pub type Needs = SmallVec<[Need; 2]>;
 
 impl Need {
-    pub fn new(device: &Device, resource: Resource, amount: u64) -> Self {
-        Self { pool: PoolId { device: device.serial(), resource }, amount, ticket: 0 }
+    pub fn new(account: AccountId, resource: Resource, amount: u64) -> Self {
+        Self { pool: PoolId { account, resource }, amount, ticket: 0 }
     }
 }
 
@@ -104,54 +100,6 @@ impl Claim {
 
     pub fn is_held(&self) -> bool {
         !matches!(self.standing, Standing::Queued(_))
-    }
-}
-
-pub struct Account {
-    device: Weak<Device>,
-    pools: [Pool; 4],
-    /// Tasks mapped to the device, and one more for each of their arrays that is still to be moved.
-    pub load: u64,
-    pub tasks: u64,
-}
-
-#[derive(Default)]
-pub struct Accounts(FxHashMap<u64, Account>);
-
-impl Accounts {
-    pub fn get(&self, device: &Device) -> Option<&Account> {
-        self.0.get(&device.serial())
-    }
-
-    /// The account lasts as long as the device.
-    pub fn open(&mut self, device: &Arc<Device>) -> &mut Account {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|_, account| account.device.strong_count() > 0);
-        }
-        self.0.entry(device.serial()).or_insert_with(|| {
-            let capacity = device.capacity();
-            let pools =
-                [capacity.memory_bytes, capacity.vcus, capacity.copy_engines, TASKS_IN_FLIGHT].map(Pool::new);
-            Account { device: Arc::downgrade(device), pools, load: 0, tasks: 0 }
-        })
-    }
-
-    fn pool(&self, id: PoolId) -> &Pool {
-        &self.0[&id.device].pools[id.resource as usize]
-    }
-
-    fn pool_mut(&mut self, id: PoolId) -> &mut Pool {
-        &mut self.0.get_mut(&id.device).expect("a claim's devices are alive").pools[id.resource as usize]
-    }
-}
-
-impl Account {
-    pub fn held(&self, resource: Resource) -> u64 {
-        self.pools[resource as usize].total_held() as u64
-    }
-
-    pub fn capacity(&self, resource: Resource) -> u64 {
-        self.pools[resource as usize].capacity
     }
 }
 
@@ -192,6 +140,26 @@ impl Ledger {
         self.claims.remove(id.0 as usize);
     }
 
+    /// Whether a claim is of this class, or could be moved up to it because no other has to be weighed against it.
+    pub fn reclass(&mut self, id: ClaimId, class: Class) -> bool {
+        let claim = &mut self.claims[id.0 as usize];
+        let (old, new) = (claim.rank, Rank { class, ..claim.rank });
+        let is_rivalled = |need: &Need| self.accounts.pool(need.pool).has_ready_waiters();
+        if class >= old.class || claim.standing != Standing::Revocable || claim.needs.iter().any(is_rivalled)
+        {
+            return class == old.class;
+        }
+        claim.rank = new;
+        for need in &claim.needs {
+            let pool = self.accounts.pool_mut(need.pool);
+            pool.held[old.class as usize] -= need.amount;
+            pool.held[class as usize] += need.amount;
+            pool.revocable.remove(&old);
+            pool.revocable.insert(new, id);
+        }
+        true
+    }
+
     /// A claim that is held can no longer be taken back.
     pub fn make_firm(&mut self, id: ClaimId) {
         let claim = &mut self.claims[id.0 as usize];
@@ -212,8 +180,7 @@ impl Ledger {
                 .pool_mut(need.pool)
                 .forget_overtaking(std::mem::take(&mut need.ticket), need.amount);
         }
-        let waited_for = self.accounts.0.iter().filter(|(_, account)| account.pools[0].has_waiters());
-        self.dirty.extend(waited_for.map(|(&device, _)| PoolId { device, resource: Resource::Memory }));
+        self.dirty.extend(self.accounts.waited_for(Resource::Memory));
     }
 
     /// Grants what can be granted, and gives the owners of the claims that have changed.

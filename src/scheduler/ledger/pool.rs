@@ -51,6 +51,10 @@ impl Pool {
         !self.queues.iter().all(Queue::is_empty)
     }
 
+    pub fn has_ready_waiters(&self) -> bool {
+        !self.queues[..Class::Early as usize].iter().all(Queue::is_empty)
+    }
+
     pub fn head(&self) -> Option<ClaimId> {
         self.queues.iter().find_map(Queue::first)
     }
