@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 /// What one thread does. -1 leaves the choice open.
 struct Job {
     int32_t cpu = -1, node = -1, source_node = -1, destination_node = -1;
-    size_t size = size_t{16} << 20, repetitions = 20, batch = 0, fence = 0;
+    size_t size = size_t{16} << 20U, repetitions = 20, batch = 0, fence = 0;
 
     [[nodiscard]] size_t copies() const { return std::max<size_t>(batch, 1); }
 };
@@ -44,7 +44,7 @@ Job read_job(sample::Flags &flags, Job job) {
     read(flags, "node", job.node, -1, INT32_MAX, "or to the CPUs of this node");
     read(flags, "source-node", job.source_node, -1, INT32_MAX, "the source's node; -1 is the thread's");
     read(flags, "destination-node", job.destination_node, -1, INT32_MAX, "likewise");
-    read(flags, "size", job.size, 1, int64_t{1} << 40, "bytes a copy");
+    read(flags, "size", job.size, 1, 1'000'000'000'000, "bytes a copy");
     read(flags, "repetitions", job.repetitions, 1, 10'000'000, "submissions");
     read(flags, "batch", job.batch, 0, 500'000, "copies a submission; 0 submits one, without a batch");
     read(flags, "fence", job.fence, 0, 500'000, "copies between the fences of a batch; 0 is no fence");
@@ -77,7 +77,7 @@ template <class Start> Result measure(const tutti::CopyEngine &engine, const Job
     const numa::Memory destination(job.destination_node >= 0 ? job.destination_node : home, bytes);
     unsigned char *from = source.data(), *to = destination.data();
     for (size_t i = 0; i < bytes; ++i) {
-        from[i] = static_cast<unsigned char>((i * 0x9e3779b97f4a7c15) >> 56 | 1);
+        from[i] = static_cast<unsigned char>((i * 0x9e3779b97f4a7c15) >> 56U | 1U);
     }
     tutti::CopyBatch batch;
     for (size_t i = 0; i < job.batch; ++i) {

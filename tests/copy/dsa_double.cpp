@@ -61,7 +61,7 @@ bool Dsa::open(const std::string &queue) {
     Queue &opened = queues_[queue];
     opened.dedicated = attribute("/mode") == "dedicated";
     opened.size = std::stoul(attribute("/size"));
-    opened.max_transfer_size = limit.empty() ? size_t{1} << 31 : std::stoul(limit);
+    opened.max_transfer_size = limit.empty() ? 2048 * MiB : std::stoul(limit);
     errno = open_error;
     return open_error == 0;
 }
@@ -90,7 +90,7 @@ ssize_t Dsa::write(const std::string &queue, const void *data, size_t length) {
 
 void Dsa::on_trap(int, siginfo_t *, void *context) {
     constexpr uint8_t enqcmd = 0xf2, movdir64b = 0x66;
-    constexpr greg_t zero_flag = 0x40;
+    constexpr uint64_t zero_flag = 0x40;
     constexpr int numbered[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
                                 REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     greg_t *registers = static_cast<ucontext_t *>(context)->uc_mcontext.gregs;
@@ -98,23 +98,24 @@ void Dsa::on_trap(int, siginfo_t *, void *context) {
     // Both are a prefix, an optional REX byte, 0F 38 F8, and a ModRM byte for "portal, [descriptor]".
     const auto *code = reinterpret_cast<const uint8_t *>(registers[REG_RIP]);
     const uint8_t prefix = *code++;
-    const uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
+    const unsigned rex = (*code & 0xf0U) == 0x40 ? *code++ : 0;
     if ((prefix != enqcmd && prefix != movdir64b) || std::memcmp(code, "\x0f\x38\xf8", 3) != 0) {
         // A real fault, which now happens again and ends the process.
         return handle_traps(nullptr);
     }
-    const uint8_t modrm = code[3];
-    const greg_t portal = registers[numbered[(modrm >> 3 & 7) | (rex & 4) << 1]];
-    const greg_t descriptor = registers[numbered[(modrm & 7) | (rex & 1) << 3]];
+    const unsigned modrm = code[3];
+    const greg_t portal = registers[numbered[(modrm >> 3U & 7U) | (rex & 4U) << 1U]];
+    const greg_t descriptor = registers[numbered[(modrm & 7U) | (rex & 1U) << 3U]];
     // Some registers can be a base only with a SIB byte, and some only with a displacement of 0.
-    registers[REG_RIP] = reinterpret_cast<greg_t>(code + 4 + ((modrm & 7) == 4 ? 1 : 0) + (modrm >> 6));
+    registers[REG_RIP] = reinterpret_cast<greg_t>(code + 4 + ((modrm & 7U) == 4 ? 1 : 0) + (modrm >> 6U));
 
     const std::lock_guard lock(current->mutex_);
     Queue &queue = *current->portals_.at(portal);
     CHECK_EQ(prefix, queue.dedicated ? movdir64b : enqcmd);
     const bool accepted = current->accept(queue, reinterpret_cast<const void *>(descriptor));
     if (prefix == enqcmd) {
-        registers[REG_EFL] = (registers[REG_EFL] & ~zero_flag) | (accepted ? 0 : zero_flag);
+        const auto flags = static_cast<uint64_t>(registers[REG_EFL]);
+        registers[REG_EFL] = static_cast<greg_t>(accepted ? flags & ~zero_flag : flags | zero_flag);
     }
 }
 
@@ -132,7 +133,7 @@ bool Dsa::accept(Queue &queue, const void *descriptor) {
     expected.src_addr = given.src_addr;
     expected.dst_addr = given.dst_addr;
     expected.xfer_size = given.xfer_size;
-    CHECK(std::memcmp(descriptor, &expected, sizeof expected) == 0);
+    CHECK(std::memcmp(descriptor, reinterpret_cast<const uint8_t *>(&expected), sizeof expected) == 0);
 
     if (queue.dedicated) {
         CHECK(queue.held < queue.size);

@@ -174,7 +174,7 @@ TEST(the_cpu_finishes_after_a_page_fault) {
     const CopyEngine engine = rig.hardware();
     for (const uint32_t done : {0, 4093}) {
         const auto status =
-            static_cast<uint8_t>(DSA_COMP_PAGE_FAULT_NOBOF | (done > 0 ? DSA_COMP_STATUS_WRITE : 0));
+            static_cast<uint8_t>(DSA_COMP_PAGE_FAULT_NOBOF + (done > 0 ? DSA_COMP_STATUS_WRITE : 0));
         rig.dsa.decide = [=](const dsa_hw_desc &) { return Outcome{status, done}; };
         check_copy(engine, 10'000, 3, 4);
         check_fill(engine, 10'000, 3, 8);

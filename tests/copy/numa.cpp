@@ -59,7 +59,7 @@ TEST(the_topology_comes_from_sysfs) {
     CHECK(numa::nodes() == Numbers{0, 1, 2, 5});
     CHECK(numa::cpus(1) == Numbers{2, 3, 5});
     CHECK(numa::cpus(2).empty());
-    CHECK_EQ(numa::memory_size(2), size_t{16} << 30);
+    CHECK_EQ(numa::memory_size(2), 16384 * MiB);
     CHECK_EQ(numa::memory_size(5), 0);
 }
 
@@ -84,7 +84,7 @@ TEST(a_garbled_topology_is_one_node) {
 
 TEST(a_node_or_cpu_that_does_not_exist_is_refused) {
     fake::Machine machine({"two_sockets"});
-    for (const int32_t node : {-1, 3, 1 << 20}) {
+    for (const int32_t node : {-1, 3, INT32_MAX}) {
         const std::string why = "there is no NUMA node " + std::to_string(node) + "; this machine has 0-2,5";
         CHECK_EQ(refusal(TUTTI_INVALID_ARGUMENT, [&] { numa::pin_to_node(node); }), why);
         CHECK_EQ(refusal(TUTTI_INVALID_ARGUMENT, [&] { return numa::Memory(node, 1); }), why);

@@ -151,7 +151,8 @@ void check_random_batches(const tutti::CopyEngine &engine, uint64_t seed, size_t
                 std::memcpy(model(entry.destination), model(entry.source), entry.size);
             }
         }
-        if (++accepted % 4 == 0 || accepted == batches) {
+        ++accepted;
+        if (accepted % 4 == 0 || accepted == batches) {
             CHECK_OK(tutti_task_wait(last, TUTTI_FOREVER));
             CHECK(actual == expected);
         }

@@ -11,15 +11,15 @@ using Bytes = std::vector<uint8_t>;
 
 class Random {
 public:
-    explicit Random(uint64_t seed) : state_(seed * 0x9e3779b97f4a7c15 | 1) {}
+    explicit Random(uint64_t seed) : state_(seed * 0x9e3779b97f4a7c15 | 1U) {}
 
     uint64_t next() {
-        state_ ^= state_ << 13;
-        state_ ^= state_ >> 7;
-        return state_ ^= state_ << 17;
+        state_ ^= state_ << 13U;
+        state_ ^= state_ >> 7U;
+        return state_ ^= state_ << 17U;
     }
 
-    size_t below(size_t limit) { return (next() >> 8) % limit; }
+    size_t below(size_t limit) { return (next() >> 8U) % limit; }
 
 private:
     uint64_t state_;

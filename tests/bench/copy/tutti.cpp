@@ -15,7 +15,7 @@ void *(*const volatile library_copy)(void *, const void *, size_t) = std::memcpy
 void *(*const volatile library_fill)(void *, int, size_t) = std::memset;
 
 /// A sample repeats short transfers until they add up to this, so that the clock's cost vanishes.
-constexpr size_t sample_bytes = size_t{8} << 20;
+constexpr size_t sample_bytes = size_t{8} << 20U;
 constexpr size_t least_samples = 5;
 
 using Buffer = std::unique_ptr<unsigned char, decltype(&std::free)>;
@@ -31,7 +31,7 @@ Buffer allocate(size_t size) {
 }
 
 bench::Report transfer(bench::Settings &settings, bool fills) {
-    const size_t size = size_t{std::max(settings.number("kib", 4), 1U)} << 10;
+    const size_t size = size_t{std::max(settings.number("kib", 4), 1U)} << 10U;
     const double deadline_ns = settings.number("ms", 60) * 1e6;
     tutti::SchedulerOptions options;
     options.num_workers = settings.number("workers", 0);
@@ -42,7 +42,7 @@ bench::Report transfer(bench::Settings &settings, bool fills) {
     const Buffer source = allocate(size), destination = allocate(size);
     unsigned char *from = source.get(), *to = destination.get();
     for (size_t i = 0; i < size; ++i) {
-        from[i] = fills ? filler : static_cast<unsigned char>((i * 0x9e3779b97f4a7c15) >> 56 | 1);
+        from[i] = fills ? filler : static_cast<unsigned char>((i * 0x9e3779b97f4a7c15) >> 56U | 1U);
     }
     const auto with_engine = [&] {
         (fills ? engine.fill_n(to, size, filler) : engine.copy(to, from, size)).wait();
