@@ -11,3 +11,14 @@ tutti_add_tests(conformance LIBRARIES tutti_conformance SOURCES
 
 set_target_properties(tutti_conformance test_conformance PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+
+find_program(ptxas ptxas HINTS "${TUTTI_TEST_PACKAGES}/nvidia/cu13" ENV CUDA_PATH PATHS /usr/local/cuda
+  PATH_SUFFIXES bin NO_CACHE)
+if(ptxas)
+  set(assemble "${ptxas}" --gpu-name sm_90 --warning-as-error "${CMAKE_CURRENT_SOURCE_DIR}/kernels.ptx" -o kernels.cubin)
+else()
+  set(assemble sh -c "echo 'skipped: there is no ptxas' && exit ${tutti_skip_status}")
+endif()
+add_test(NAME conformance.cuda.the_kernels_pass_ptxas COMMAND ${assemble})
+set_tests_properties(conformance.cuda.the_kernels_pass_ptxas PROPERTIES
+  LABELS "conformance;cuda" TIMEOUT 60 SKIP_RETURN_CODE ${tutti_skip_status})

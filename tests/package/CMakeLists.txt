@@ -34,7 +34,8 @@ add_package_tests(installed.sh PROPERTIES FIXTURES_REQUIRED moved_prefix CASES
   find_package_refuses_a_later_version
   static_library_links
   static_library_links_beside_other_rust
-  pkg_config_finds_it)
+  pkg_config_finds_it
+  gpu_package_runs_without_rust)
 
 add_package_tests(interface.sh PROPERTIES FIXTURES_REQUIRED moved_prefix CASES
   each_header_compiles_alone

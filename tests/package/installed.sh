@@ -34,6 +34,15 @@ find_package_needs_no_rust() {
     grep -x 'libtutti\.so\.[0-9]*' <(dynamic_entries NEEDED consumer/consumer)
 }
 
+gpu_package_runs_without_rust() {
+    "$source_dir/tools/gpu-package/pack" "$prefix" package.tar.gz
+    tar -xf package.tar.gz
+    hide_rust
+    PATH=$(dirname "$cmake"):$(dirname "$make_program"):$PATH CMAKE_GENERATOR=${generator% Multi-Config} \
+        tutti-gpu/run devices
+    grep -x 'devices: passed' tutti-gpu/results.txt
+}
+
 find_package_refuses_a_later_version() {
     if configure "$source_dir/tests/package/consumer" consumer -DCMAKE_PREFIX_PATH="$prefix" \
         -DWANTED_VERSION=999 2>errors; then
