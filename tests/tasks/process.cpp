@@ -30,6 +30,8 @@ int exit_status_of(Closure child) {
     return WEXITSTATUS(status);
 }
 
+constexpr rlim_t MIB = 1U << 20U;
+
 /// Lets the process map only `bytes` more than it has.
 void leave_room_for(rlim_t bytes) {
 #ifdef __SANITIZE_ADDRESS__
@@ -37,7 +39,7 @@ void leave_room_for(rlim_t bytes) {
 #endif
     rlimit limit{};
     CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
-    const rlim_t mapped = std::strtoull(thread_status(getpid(), "VmSize").c_str(), nullptr, 10) << 10;
+    const rlim_t mapped = std::strtoull(thread_status(getpid(), "VmSize").c_str(), nullptr, 10) * 1024;
     limit.rlim_cur = bytes == RLIM_INFINITY ? limit.rlim_max : mapped + bytes;
     CHECK_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 }
@@ -64,7 +66,7 @@ uint32_t default_num_workers() {
 
 /// Spawns tasks behind `gate` until memory runs out, and says how many.
 int fill_memory(tutti_scheduler *scheduler, tutti_task gate, Counter &runs, const Options &options = {}) {
-    leave_room_for(128 << 20);
+    leave_room_for(128 * MIB);
     int accepted = 0;
     while (tutti_spawn(scheduler, count_run, &runs, &gate, 1, &options, nullptr) == TUTTI_OK) {
         ++accepted;
@@ -285,7 +287,7 @@ TEST(the_process_can_exit_with_tasks_running_and_waiting) {
 
 TEST(asking_for_more_workers_than_fit_gives_a_status_and_leaves_no_thread) {
     const size_t before = threads().size();
-    leave_room_for(72 << 20);
+    leave_room_for(72 * MIB);
     tutti_scheduler_options options{};
     options.struct_size = sizeof options;
     options.num_workers = 64;
@@ -300,7 +302,7 @@ TEST(a_wait_that_can_get_no_spare_thread_gives_a_status) {
     const Scheduler scheduler(1);
     const tutti_task gate = create();
     CHECK_OK(outcome(spawn(scheduler, [gate] {
-        leave_room_for(4 << 20);
+        leave_room_for(4 * MIB);
         CHECK_ERROR(outcome(gate), TUTTI_OUT_OF_RESOURCES, "thread");
         leave_room_for(RLIM_INFINITY);
         CHECK_STATUS(tutti_task_wait(gate, BRIEFLY), TUTTI_TIMEOUT);
@@ -335,7 +337,7 @@ TEST(tasks_that_fill_memory_can_still_be_explained_and_cancelled) {
 TEST(a_space_that_fills_memory_can_still_be_destroyed) {
     tutti_space *space = nullptr;
     CHECK_OK(tutti_space_create("space", &space));
-    leave_room_for(128 << 20);
+    leave_room_for(128 * MIB);
     tutti_task task = 0;
     for (int64_t key = 0; tutti_space_get_task(space, key, &task) == TUTTI_OK;) {
         ++key;
@@ -347,7 +349,7 @@ TEST(a_space_that_fills_memory_can_still_be_destroyed) {
 TEST(an_array_of_tasks_that_does_not_fit_in_memory_is_refused) {
     const Scheduler scheduler;
     const Tasks many(4'000'000, create());
-    leave_room_for(16 << 20);
+    leave_room_for(16 * MIB);
     CHECK_STATUS(tutti_spawn(scheduler, must_not_run, nullptr, many.data(), many.size(), nullptr, nullptr),
                  TUTTI_OUT_OF_RESOURCES);
     CHECK_STATUS(tutti_barrier_add_tasks(Barrier(), many.data(), many.size()), TUTTI_OUT_OF_RESOURCES);
