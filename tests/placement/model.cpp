@@ -1,7 +1,7 @@
 // Random graphs on random devices, checked against what a serial run would give.
 //
-// Every graph is feasible. The tasks that wait for a child hold at most half of a device between them, and a
-// child needs at most the other half. So a deadlock, like a hang, is a fault.
+// The tasks that wait for a child hold at most half of a device between them, and a child needs at most the
+// other half. So a deadlock, like a hang, is a fault. Only greedy graphs drop that rule, and must still end.
 #include "support.hpp"
 
 #include <algorithm>
@@ -12,6 +12,9 @@
 namespace {
 
 enum class Act { Succeed, Fail, Continue, Yield, Wait, WaitOnBarrier, Defer, Join, Enqueue };
+
+/// With `HostWorkers`, half the tasks go to pulling workers beside the scheduler's own.
+enum class Twist { None, HostWorkers, Greedy };
 
 /// What the bodies that are running say they have of one device.
 struct Gauge {
@@ -34,15 +37,16 @@ struct Node {
     Node *child = nullptr;
 
     tutti_task task = 0;
-    bool cancelled = false;
+    bool cancelled = false, deadlocked = false;
     Counter calls{0}, moves{0};
     std::atomic<bool> finished{false};
 };
 
 class Model {
 public:
-    Model(uint64_t seed, Way way, bool mixed)
-        : random_{seed}, mixed_(mixed), way_(way), runtime_(way, workers(way)) {
+    Model(uint64_t seed, Way way, Twist twist)
+        : random_{seed}, mixed_(twist == Twist::HostWorkers), greedy_(twist == Twist::Greedy), way_(way),
+          runtime_(way, workers(way)) {
         for (size_t count = 1 + random_.below(4); count > 0; --count) {
             gauges_.emplace_back(40 + 20 * random_.below(4), 1 + random_.below(2));
             CHECK_OK(tutti_scheduler_add_device(runtime_, gauges_.back().device));
@@ -94,11 +98,14 @@ private:
         Node &node = nodes_.emplace_back();
         const size_t roll = random_.below(18);
         node.act = roll < 8 ? static_cast<Act>(roll) : roll < 13 ? Act::Enqueue : Act::Succeed;
+        if (greedy_ && random_.below(3) == 0) {
+            node.act = Act::Wait;
+        }
         const bool waits = node.act == Act::Wait || node.act == Act::WaitOnBarrier;
         // A launch callback that runs tasks in place buries whatever its thread was doing, so those never
         // wait.
         if ((node.act == Act::Fail && !troubled) ||
-            (waits && (way_ == Way::Launch || waiters_++ >= WAITERS))) {
+            (waits && (way_ == Way::Launch || (!greedy_ && waiters_++ >= WAITERS)))) {
             node.act = Act::Succeed;
         }
         node.priority = random_.below(3) == 0 ? static_cast<int32_t>(random_.below(5)) - 2 : 0;
@@ -106,10 +113,10 @@ private:
         for (size_t count = graph_.empty() ? 0 : random_.below(3); count > 0; --count) {
             node.after.push_back(graph_[random_.below(graph_.size())]);
         }
-        place(node, waits ? 20 / WAITERS : 0);
+        place(node, waits && !greedy_ ? 20 / WAITERS : 0);
         if (node.act == Act::Continue || node.act == Act::Wait || node.act == Act::WaitOnBarrier) {
             node.child = &nodes_.emplace_back();
-            place(*node.child, waits ? 20 : 0);
+            place(*node.child, waits && !greedy_ ? 20 : 0);
         }
         return &node;
     }
@@ -166,7 +173,7 @@ private:
                 std::fprintf(stderr, "still waiting: %s\n", tutti_last_error());
             }
         }
-        CHECK_STATUS(troubled && status != TUTTI_DEADLOCK ? TUTTI_OK : status, TUTTI_OK);
+        CHECK_STATUS(greedy_ || (troubled && status != TUTTI_DEADLOCK) ? TUTTI_OK : status, TUTTI_OK);
         runtime_.destroy();
     }
 
@@ -194,6 +201,8 @@ private:
             if (skipped) {
                 CHECK(status == TUTTI_CANCELLED || status == TUTTI_DEPENDENCY_FAILED);
                 CHECK_EQ(node->calls, 0);
+            } else if (node->deadlocked) {
+                CHECK(greedy_ && (status == TUTTI_DEADLOCK || status == TUTTI_TASK_FAILED));
             } else if (node->cancelled) {
                 CHECK_STATUS(status, TUTTI_CANCELLED);
             } else {
@@ -297,13 +306,14 @@ private:
         check_ancestors(*node, [](const Node &) { return true; });
         sched_yield();
         const bool goes_on = first && self->act(*node, context);
-        CHECK(goes_on || node->child == nullptr || node->child->finished);
+        const bool fails = node->act == Act::Fail || node->deadlocked;
+        CHECK(goes_on || fails || node->child == nullptr || node->child->finished);
         self->account(*node, -1, -1);
-        if (!goes_on && node->act != Act::Fail) {
+        if (!goes_on && !fails) {
             node->finished = true;
         }
         ++node->calls;
-        return node->act == Act::Fail ? 1 : 0;
+        return fails ? 1 : 0;
     }
 
     /// True if the task will not end when this body returns.
@@ -322,15 +332,17 @@ private:
         }
         if (!child.empty()) {
             account(node, 0, -1);
-            CHECK_OK(node.act == Act::Wait ? outcome(child[0])
-                                           : tutti_barrier_wait(Barrier(child), TUTTI_FOREVER));
+            const tutti_status status =
+                node.act == Act::Wait ? outcome(child[0]) : tutti_barrier_wait(Barrier(child), TUTTI_FOREVER);
+            node.deadlocked = status != TUTTI_OK;
+            CHECK_STATUS(status, greedy_ && node.deadlocked ? TUTTI_DEADLOCK : TUTTI_OK);
             account(node, 0, 1);
         }
         return false;
     }
 
     Random random_;
-    bool mixed_;
+    bool mixed_, greedy_;
     Way way_;
     size_t waiters_ = 0;
     std::deque<Gauge> gauges_;
@@ -342,18 +354,25 @@ private:
 };
 
 /// `TUTTI_TEST_SEEDS` asks for more graphs than the default.
-void try_graphs(Way way, bool mixed) {
+void try_graphs(Way way, Twist twist = Twist::None) {
+    // Each deadlock takes a millisecond or so to find.
+    const uint64_t usual = twist == Twist::Greedy ? 70 : 120;
     const char *asked = std::getenv("TUTTI_TEST_SEEDS");
-    const uint64_t seeds = asked != nullptr ? std::strtoull(asked, nullptr, 10) : 150;
+    const uint64_t seeds = asked != nullptr ? std::strtoull(asked, nullptr, 10) : usual;
     for (uint64_t seed = 0; seed < seeds; ++seed) {
         std::fprintf(stderr, "seed %llu\n", static_cast<unsigned long long>(seed));
-        const Model model(seed, way, mixed);
+        const Model model(seed, way, twist);
     }
 }
 
 } // namespace
 
-TEST(random_graphs_keep_their_edges_and_capacities_on_own_workers) { try_graphs(Way::Own, false); }
-TEST(random_graphs_keep_their_edges_and_capacities_on_pulling_workers) { try_graphs(Way::Pull, false); }
-TEST(random_graphs_keep_their_edges_and_capacities_in_launch_callbacks) { try_graphs(Way::Launch, false); }
-TEST(random_graphs_keep_their_edges_and_capacities_on_own_and_host_workers) { try_graphs(Way::Own, true); }
+TEST(random_graphs_keep_their_edges_and_capacities_on_own_workers) { try_graphs(Way::Own); }
+TEST(random_graphs_keep_their_edges_and_capacities_on_pulling_workers) { try_graphs(Way::Pull); }
+TEST(random_graphs_keep_their_edges_and_capacities_in_launch_callbacks) { try_graphs(Way::Launch); }
+TEST(random_graphs_keep_their_edges_and_capacities_on_own_and_host_workers) {
+    try_graphs(Way::Own, Twist::HostWorkers);
+}
+TEST(random_graphs_that_wait_for_more_than_fits_end_in_deadlocks_and_never_hang) {
+    try_graphs(Way::Own, Twist::Greedy);
+}

@@ -267,6 +267,25 @@ TEST(a_child_that_cannot_fit_beside_its_waiting_parent_is_a_deadlock) {
     }
 }
 
+TEST(a_deadlock_that_was_hidden_behind_another_is_found_too) {
+    const Device a, b;
+    const Scheduler scheduler(2);
+    const Barrier both({}, 2);
+    const auto spawn_parent = [&](tutti_device *device, const tutti_placement *child) {
+        const auto body = [&, child] {
+            CHECK_OK(tutti_barrier_notify(both));
+            CHECK_OK(tutti_barrier_wait(both, TUTTI_FOREVER));
+            return outcome(spawn(scheduler, [] {}, {}, on(child)));
+        };
+        return spawn(scheduler, body, {}, on(Placement(device, 60)));
+    };
+    const Placement on_a(a, 60), on_both({{need(a, 60), need(b, 60)}});
+    for (const tutti_task parent : {spawn_parent(a, on_a), spawn_parent(b, on_both)}) {
+        CHECK_STATUS(outcome(parent), TUTTI_DEADLOCK);
+    }
+    CHECK_STATUS(drain(scheduler), TUTTI_DEADLOCK);
+}
+
 TEST(such_a_child_moves_to_another_device_if_it_may) {
     const Device a, b;
     const Array array(1000);

@@ -42,7 +42,11 @@ pub fn graph_behind(suspects: Vec<Task>, sleepers: &[Arc<Sleeper>]) -> (WaitGrap
         }
         break;
     }
-    starved.iter().for_each(|one| graph.add_starved(one));
+    for one in &starved {
+        graph.add_starved(one);
+        // The arcs are those of one device. Once that knot is cut, the task may prove starved on another.
+        suspect(one.task);
+    }
     (graph, starved.into_iter().map(|one| (one.task, one.need)).collect())
 }
 
