@@ -32,3 +32,4 @@ tutti_add_sample(device_query.c)
 tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
 
 include(Nvcc.cmake)
+tutti_add_sample(parla_host.cpp LIBRARIES Tutti::parla)

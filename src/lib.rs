@@ -24,4 +24,6 @@ mod compiler;
 
 mod scheduler;
 
+mod parla;
+
 mod ffi;

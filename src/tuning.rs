@@ -100,6 +100,18 @@ pub const FIBER_STACK_BYTES: usize = 2 * FIBER_FRAME_BYTES + 4096 + 192;
 pub const ELEMENTWISE_CPU_THREADS: u32 = 1024;
 pub const ELEMENTWISE_GPU_THREADS: u32 = 256;
 
+/// How often Parla's `run()` looks for tasks that cannot run.
+pub const PARLA_WATCH_PERIOD: Duration = Duration::from_millis(200);
+
+/// How long nothing must have moved before it says so. A host may well pause between two spawns.
+pub const PARLA_STANDSTILL: Duration = Duration::from_secs(2);
+
+/// How long a stop waits for a `run()` that has not begun, before it calls back on its own thread.
+pub const PARLA_RUN_GRACE: Duration = Duration::from_millis(200);
+
+/// The longest that a continuation is held for the worker of a task that it awaited.
+pub const PARLA_RESULT_GRACE: Duration = Duration::from_secs(1);
+
 /// How many tasks a report names before it says how many more there are.
 pub const NAMED_IN_REPORTS: usize = 12;
 

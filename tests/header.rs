@@ -20,3 +20,8 @@ fn check(source: &str, config: &str, header: &str) {
 fn public_header_matches_the_source() {
     check("src/ffi/mod.rs", "cbindgen.toml", "include/tutti/tutti.h");
 }
+
+#[test]
+fn parla_header_matches_the_source() {
+    check("src/ffi/parla/mod.rs", "src/ffi/parla/cbindgen.toml", "include/tutti/parla/tutti_parla.h");
+}

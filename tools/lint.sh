@@ -14,9 +14,9 @@ each() {
     xargs --delimiter='\n' --no-run-if-empty "$@"
 }
 
-# cbindgen lays out tutti.h.
+# cbindgen lays out tutti.h and tutti_parla.h.
 c_sources() {
-    sources . -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' | grep -vx ./include/tutti/tutti.h
+    sources . -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' | grep -vE '/tutti(_parla)?\.h$'
 }
 
 python_sources() {

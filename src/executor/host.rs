@@ -257,6 +257,11 @@ impl HostWorker {
         Ok(())
     }
 
+    /// The worker's task, without a word to the host.
+    pub fn task(&self) -> Option<Task> {
+        if let Duty::Busy { task, .. } = self.duty() { Some(task) } else { None }
+    }
+
     /// The worker's task and that task's host pointer.
     pub fn get_task(&self) -> Result<(Task, HostPointer)> {
         let mut state = self.state.lock();

@@ -20,6 +20,7 @@ mod shutdown;
 mod sleep;
 mod spawn;
 mod stall;
+mod steering;
 mod wait;
 mod worker;
 
@@ -43,6 +44,7 @@ pub use self::quick::Call;
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
 pub use self::spawn::Spawn;
 pub use self::stall::{Obstacle, list, suspect, suspect_if_awaited, timed_out};
+pub use self::steering::{end_unspawned, set_pulled};
 pub use self::wait::{wait, wait_until_ended};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, Lock};

@@ -57,3 +57,6 @@ mod instruction;
 mod compilation;
 
 mod compiler;
+
+/// cbindgen:ignore
+mod parla;

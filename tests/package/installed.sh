@@ -51,6 +51,13 @@ find_package_refuses_a_later_version() {
     grep -F "version: $version" errors
 }
 
+parla_host_builds_against_it() {
+    configure "$source_dir/tests/package/parla_consumer" consumer -DCMAKE_PREFIX_PATH="$prefix" \
+        -DPROGRAM="$source_dir/samples/parla_host.cpp"
+    "$cmake" --build consumer
+    consumer/consumer
+}
+
 static_library_links() {
     hide_rust
     check_consumer Tutti::tutti_static -DCMAKE_PREFIX_PATH="$prefix"

@@ -33,7 +33,7 @@ impl Obstacle {
         })
     }
 
-    fn describe(self, task: Task) -> String {
+    pub fn describe(self, task: Task) -> String {
         let state = match &self {
             Self::Unspawned => "has not been spawned",
             Self::OutsideCompletion => "awaits its completion from outside",

@@ -1,0 +1,130 @@
+//! Barriers and task spaces, and how a wait for one ends when its scheduler has stopped.
+//!
+//! A stop ends every task that was spawned. A barrier has no scheduler, so nothing says who would have spawned
+//! its other tasks or notified its count. It gives those up once no scheduler in the process is running.
+
+use std::collections::HashMap;
+
+use super::Node;
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::executor::{self, Deadline, Group};
+use crate::group;
+use crate::sync::{Arc, Lock};
+use crate::sys::fork::PerProcess;
+
+pub struct Barrier {
+    group: Arc<group::Barrier>,
+    /// How many schedulers had stopped when it was made.
+    stops_before: u64,
+    by_key: Lock<HashMap<i64, Arc<Node>>>,
+}
+
+/// The schedulers of the process, and the waits that depend on them.
+#[derive(Default)]
+pub(super) struct Census {
+    running: usize,
+    /// Stopped and not deleted.
+    lingering: usize,
+    stops: u64,
+    waits: Vec<Arc<Barrier>>,
+}
+
+static CENSUS: PerProcess<Lock<Census>> = PerProcess::new();
+
+impl Census {
+    pub fn count_start() {
+        CENSUS.get().lock().running += 1;
+    }
+
+    pub fn count_stop() {
+        let mut census = CENSUS.get().lock();
+        census.running -= 1;
+        census.lingering += 1;
+        census.stops += 1;
+        let hopeless = if census.running == 0 { census.waits.clone() } else { Vec::new() };
+        drop(census);
+        hopeless.iter().for_each(|barrier| barrier.give_up(true));
+    }
+
+    pub fn count_deletion() {
+        CENSUS.get().lock().lingering -= 1;
+    }
+
+    pub fn has_waits() -> bool {
+        !CENSUS.get().lock().waits.is_empty()
+    }
+}
+
+impl Barrier {
+    pub fn new() -> Arc<Self> {
+        let (group, stops_before) = (group::Barrier::new("the barrier".into()), CENSUS.get().lock().stops);
+        Arc::new(Self { group, stops_before, by_key: Lock::default() })
+    }
+
+    pub fn add_count(&self, count: i32) -> Result<()> {
+        let count = count
+            .try_into()
+            .map_err(|_| error!(InvalidArgument, "a barrier cannot wait for {count} tasks"))?;
+        self.group.add_count(count)
+    }
+
+    pub fn add_tasks(&self, nodes: &[&Arc<Node>], keys: &[i64]) -> Result<()> {
+        let (tasks, named) = (nodes.len(), keys.len());
+        ensure!(
+            named == 0 || named == tasks,
+            InvalidArgument,
+            "a task space was given {named} keys for {tasks} tasks"
+        );
+        self.group.add_tasks(&nodes.iter().map(|node| node.task).collect::<Vec<_>>())?;
+        for (&key, &node) in keys.iter().zip(nodes) {
+            let mut by_key = self.by_key.lock();
+            if by_key.get(&key).is_none_or(|known| known.host().is_null()) {
+                by_key.insert(key, node.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn task(&self, key: i64) -> HostPointer {
+        self.by_key.lock().get(&key).map(|node| node.host()).unwrap_or_default()
+    }
+
+    pub fn notify(&self) -> Result<()> {
+        self.group.notify()
+    }
+
+    pub fn num_incomplete(&self) -> u64 {
+        self.group.num_incomplete()
+    }
+
+    pub fn wait(self: &Arc<Self>) -> Result<()> {
+        let mut census = CENSUS.get().lock();
+        census.waits.push(self.clone());
+        let has_seen_stop = census.stops > self.stops_before;
+        let is_hopeless = census.running == 0 && (has_seen_stop || census.lingering > 0);
+        drop(census);
+        if is_hopeless {
+            self.give_up(has_seen_stop);
+        }
+
+        let outcome = self.group.wait(Deadline::Never);
+        let mut census = CENSUS.get().lock();
+        let at = census.waits.iter().position(|other| Arc::ptr_eq(other, self));
+        census.waits.swap_remove(at.expect("each wait removes only its own entry"));
+        drop(census);
+        outcome.map_err(|cause| error!(Cancelled, "a barrier wait ends early: {}", cause.message()))
+    }
+
+    fn give_up(&self, on_count: bool) {
+        for task in self.group.members() {
+            executor::end_unspawned(task, Some(" because the scheduler stopped before it was spawned"));
+        }
+        let owed = self.group.notifications_owed();
+        if on_count && owed > 0 {
+            super::complain(&format!(
+                "a barrier wait ends early: the scheduler stopped with {owed} notifications due"
+            ));
+            while self.group.notify().is_ok() {}
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! The counterpart of an `InnerTask`: its life, its state and its devices.
+
+use std::ffi::c_void;
+use std::sync::Weak;
+use std::sync::atomic::AtomicI32;
+
+use smallvec::SmallVec;
+
+use super::links::{ByHand, Links};
+use super::request::{Request, Token, Tokens};
+use super::{Array, Field, Scheduler, complain};
+use crate::array;
+use crate::device::Device;
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::executor::{self, Wakers};
+use crate::scheduler::{self, Readiness};
+use crate::sync::{Arc, AtomicPtr, Lock, MutexGuard, Ordering::*};
+use crate::task::Task;
+use crate::tuning::MAX_NAME_BYTES;
+
+/// Parla's `Task::State`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    #[default]
+    Created,
+    Spawned,
+    Mapped,
+    Reserved,
+    Ready,
+    Running,
+    RunAhead,
+    Completed,
+}
+
+/// Parla's `Task::Status`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    #[default]
+    Initial,
+    Spawnable,
+    Mappable,
+    Reservable,
+    ComputeRunnable,
+    Runnable,
+}
+
+impl State {
+    pub fn from_number(number: i32) -> Result<Self> {
+        use State::*;
+        let all = [Created, Spawned, Mapped, Reserved, Ready, Running, RunAhead, Completed];
+        all.get(number as usize).copied().ok_or_else(|| error!(InvalidArgument, "{number} is no task state"))
+    }
+}
+
+impl Status {
+    pub(super) const REACHABLE: [Self; 5] =
+        [Self::Spawnable, Self::Mappable, Self::Reservable, Self::ComputeRunnable, Self::Runnable];
+
+    pub fn from_number(number: i32) -> Result<Self> {
+        let found = [Self::Initial].into_iter().chain(Self::REACHABLE).nth(number as usize);
+        found.ok_or_else(|| error!(InvalidArgument, "{number} is no task status"))
+    }
+}
+
+pub struct TaskFields {
+    pub py_task: Field<AtomicPtr<c_void>>,
+    pub instance: Field<AtomicI32>,
+}
+
+pub struct Node {
+    pub(super) task: Task,
+    /// The planner made the task, so it is not this node's to cancel or release.
+    pub(super) is_transfer: bool,
+    /// The `InnerTask`, until the host deletes it. It changes under the lock.
+    host: AtomicPtr<c_void>,
+    inner: Lock<Inner>,
+}
+
+#[derive(Default)]
+pub(super) struct Inner {
+    fields: Option<TaskFields>,
+    /// The host has spawned it, with success or not.
+    pub spawned: bool,
+    /// The planner knows it.
+    pub planned: bool,
+    /// This instance has been given a worker.
+    is_launched: bool,
+    pub is_continued: bool,
+    pub scheduler: Weak<Scheduler>,
+    pub tokens: Tokens,
+    pub request: Option<Arc<Request>>,
+    pub links: Links,
+    /// The thread that has cleaned it up and has not waited since, or 0.
+    pub finisher: usize,
+    extras: Option<Box<Extras>>,
+}
+
+/// What most tasks do without.
+#[derive(Default)]
+pub(super) struct Extras {
+    /// With the mode and slot as the host gave them.
+    pub arrays: Vec<(Arc<array::Array>, i32, i32)>,
+    /// Where it was last launched, if there was a choice.
+    pub devices: SmallVec<[Arc<Device>; 2]>,
+    pub events: Vec<usize>,
+    pub streams: Vec<usize>,
+    pub by_hand: ByHand,
+    /// Continuations that wait for `finisher` to be cleared.
+    pub awaiters: Wakers,
+}
+
+impl Inner {
+    pub fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub fn existing_extras(&mut self) -> Option<&mut Extras> {
+        self.extras.as_deref_mut()
+    }
+
+    pub fn by_hand(&self) -> ByHand {
+        self.extras.as_ref().map(|extras| extras.by_hand).unwrap_or_default()
+    }
+
+    pub fn fixed_devices(&self) -> Option<&[Arc<Device>]> {
+        self.request.as_ref()?.fixed.as_deref()
+    }
+
+    /// Empty before its first launch, unless there is no choice.
+    pub fn last_devices(&self) -> &[Arc<Device>] {
+        self.fixed_devices().or(self.extras.as_ref().map(|extras| &extras.devices[..])).unwrap_or_default()
+    }
+
+    pub fn begin_instance(&mut self) {
+        (self.is_launched, self.is_continued) = (false, true);
+        self.extras.iter_mut().for_each(|extras| extras.devices.clear());
+        self.fields.iter().for_each(|fields| _ = fields.instance.get().fetch_add(1, Relaxed));
+    }
+}
+
+impl Node {
+    pub fn new() -> Result<Arc<Self>> {
+        Ok(Self::wrap(executor::create()?, false))
+    }
+
+    pub(super) fn wrap(task: Task, is_transfer: bool) -> Arc<Self> {
+        Arc::new(Self { task, is_transfer, host: AtomicPtr::default(), inner: Lock::default() })
+    }
+
+    /// The node of a task that was spawned through one, unless the host has deleted it.
+    pub(super) fn of(task: Task) -> Option<Arc<Self>> {
+        let record = task.record()?;
+        let node = record.host.get().cast_const().cast::<Self>();
+        // SAFETY: `Scheduler::spawn` stored the pointer, and `delete` clears it under this lock before the
+        // host's reference goes.
+        (!node.is_null()).then(|| unsafe {
+            Arc::increment_strong_count(node);
+            Arc::from_raw(node)
+        })
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock()
+    }
+
+    pub fn bind(&self, host: HostPointer, fields: TaskFields) {
+        let mut inner = self.lock();
+        inner.fields = Some(fields);
+        self.host.store(host.get(), Release);
+    }
+
+    /// Null once the host has deleted it.
+    pub fn host(&self) -> HostPointer {
+        HostPointer::new(self.host.load(Acquire))
+    }
+
+    pub(super) fn py_task(&self) -> HostPointer {
+        self.lock()
+            .fields
+            .as_ref()
+            .map(|fields| HostPointer::new(fields.py_task.get().load(Relaxed)))
+            .unwrap_or_default()
+    }
+
+    /// The host has deleted its object.
+    pub fn delete(self: &Arc<Self>) -> Result<()> {
+        let mut inner = self.lock();
+        self.host.store(std::ptr::null_mut(), Release);
+        inner.fields = None;
+        // Lists lead both ways, so this is what frees the nodes.
+        let (links, spawned) = (std::mem::take(&mut inner.links), inner.spawned);
+        let scheduler = std::mem::take(&mut inner.scheduler);
+        drop(inner);
+
+        let task = self.task;
+        if !self.is_transfer {
+            task.record().into_iter().for_each(|mut record| record.host = HostPointer::default());
+        }
+        if task.is_unfinished() {
+            if !spawned && links.has_waiting_dependents() {
+                complain(&format!(
+                    "{task} was deleted without being spawned, so the tasks that wait for it are skipped"
+                ));
+            } else if spawned && !self.is_transfer && executor::cancel(task).is_ok() {
+                mourn(task);
+            } else if let Some(scheduler) = scheduler.upgrade() {
+                scheduler.workers().iter().for_each(|worker| worker.withdraw(self));
+            }
+        }
+        if self.is_transfer { Ok(()) } else { executor::release(task) }
+    }
+
+    /// Messages go by this name. A very long one is cut short.
+    pub fn set_name(&self, name: &[u8]) {
+        if let Some(mut record) = self.task.record() {
+            record.name.clear();
+            record.name.extend_from_slice(&name[..name.len().min(MAX_NAME_BYTES)]);
+        }
+    }
+
+    /// Like arrays, these count only before the spawn. A host that spawns twice hears of it then.
+    pub fn add_token(&self, token: Token) {
+        let mut inner = self.lock();
+        if !inner.spawned {
+            inner.tokens.push(token);
+        }
+    }
+
+    pub fn add_array(&self, array: &Array, mode: i32, slot: i32) {
+        let mut inner = self.lock();
+        if !inner.spawned {
+            inner.extras().arrays.push((array.view.clone(), mode, slot));
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state_in(&self.lock())
+    }
+
+    pub(super) fn state_in(&self, inner: &Inner) -> State {
+        if !inner.spawned {
+            return inner.by_hand().state;
+        } else if !self.task.is_unfinished() {
+            return State::Completed;
+        }
+        match scheduler::state(self.task) {
+            scheduler::State::Created | scheduler::State::Spawned => State::Spawned,
+            scheduler::State::Mapped => State::Mapped,
+            scheduler::State::Reserved | scheduler::State::Ready => State::Reserved,
+            scheduler::State::Running => State::Running,
+            scheduler::State::RunAhead => State::RunAhead,
+            scheduler::State::Completed => State::Completed,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let inner = self.lock();
+        if !inner.spawned {
+            return inner.by_hand().status;
+        }
+        match scheduler::readiness(self.task) {
+            Readiness::Initial => Status::Initial,
+            Readiness::Spawnable => Status::Spawnable,
+            Readiness::Mappable => Status::Mappable,
+            Readiness::Reservable => Status::Reservable,
+            Readiness::ComputeRunnable => Status::ComputeRunnable,
+            Readiness::Runnable => Status::Runnable,
+        }
+    }
+
+    /// Locks a task that the host may move by hand. `action` finishes "cannot ...".
+    pub(super) fn lock_unspawned(&self, action: &str) -> Result<MutexGuard<'_, Inner>> {
+        let inner = self.lock();
+        ensure!(
+            !inner.spawned,
+            InvalidState,
+            "cannot {action} {}: since its spawn, only its scheduler does",
+            self.task
+        );
+        Ok(inner)
+    }
+
+    /// Shows the host's devices by slot, without those that it has deleted, unless the task was never spawned.
+    /// `show` is called under the lock, so that two threads never fill one list at once.
+    pub fn show_devices(&self, show: impl FnOnce(&[*mut c_void])) {
+        let inner = self.lock();
+        let hosts = |devices: &[Arc<Device>]| -> SmallVec<[_; 4]> {
+            devices.iter().map(|device| device.host().get()).filter(|host| !host.is_null()).collect()
+        };
+        if inner.spawned {
+            let mapped = (!inner.is_launched).then(|| scheduler::devices(self.task));
+            show(&hosts(mapped.as_deref().unwrap_or(inner.last_devices())));
+        }
+    }
+
+    /// The scheduler has given the task a worker.
+    pub(super) fn note_launch(&self) {
+        let mut inner = self.lock();
+        inner.is_launched = true;
+        if inner.fixed_devices().is_none() {
+            inner.extras().devices = scheduler::devices(self.task);
+        }
+        if inner.is_continued {
+            // The last instance was cleaned up only after these had passed.
+            inner.existing_extras().into_iter().for_each(|extras| extras.events.clear());
+        }
+    }
+}
+
+pub(super) fn mourn(task: Task) {
+    complain(&format!(
+        "{task} was deleted before it had run to its end, so the tasks that wait for it are skipped"
+    ));
+}

@@ -1,0 +1,1 @@
+bench_driver(tutti host.cpp Tutti::parla)

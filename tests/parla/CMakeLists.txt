@@ -1,0 +1,1 @@
+tutti_add_tests(parla SOURCES tasks.cpp lifetime.cpp LIBRARIES Tutti::parla TIMEOUT 30)
