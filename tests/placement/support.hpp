@@ -5,7 +5,7 @@
 
 #include <semaphore.h>
 
-constexpr uint64_t MIB = 1 << 20;
+constexpr uint64_t MIB = 1U << 20U;
 
 /// A simulated device. At the end of its scope, all that was reserved there must have come back.
 class Device {
