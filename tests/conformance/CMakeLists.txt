@@ -11,6 +11,8 @@ tutti_add_tests(conformance LIBRARIES tutti_conformance SOURCES
 
 set_target_properties(tutti_conformance test_conformance PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+# It takes twice as long to compile optimised, and runs no faster.
+target_compile_options(test_conformance PRIVATE -O0)
 
 find_program(ptxas ptxas HINTS "${TUTTI_TEST_PACKAGES}/nvidia/cu13" ENV CUDA_PATH PATHS /usr/local/cuda
   PATH_SUFFIXES bin NO_CACHE)

@@ -178,7 +178,7 @@ DOUBLE_TEST(each_driver_call_can_run_out_of_memory) { fail_each_call_in_turn(OUT
 DOUBLE_TEST(the_devices_can_be_lost_at_each_driver_call) { fail_each_call_in_turn(LAUNCH_FAILED); }
 
 DOUBLE_TEST(pooled_and_retiring_memory_is_given_up_before_an_allocation_fails) {
-    constexpr size_t capacity = 8 << 20;
+    constexpr size_t capacity = 8U << 20U;
     the_double().set_device_memory(0, capacity);
     const Rig rig;
     for (size_t words = capacity / 64; words < capacity / 5; words += words / 3) {

@@ -116,5 +116,5 @@ DOUBLE_TEST(a_device_that_is_lost_wakes_all_its_waiters) {
     the_double().fault_device(0, 702);
     CHECK_STATUS(outcome(task), TUTTI_TASK_FAILED);
     tutti_memory *memory = nullptr;
-    CHECK_ERROR(tutti_memory_create(rig.device, 1 << 20, nullptr, &memory), TUTTI_DEVICE_ERROR, "702");
+    CHECK_ERROR(tutti_memory_create(rig.device, 1U << 20U, nullptr, &memory), TUTTI_DEVICE_ERROR, "702");
 }

@@ -24,7 +24,7 @@ CONFORMANCE(zero_and_oversized_launches_are_refused) {
     CHECK_REFUSED(launch({0, 1, 1}, ONE), "0 x 1 x 1");
     CHECK_REFUSED(launch({3, 1, 0}, ONE), "3 x 1 x 0");
     CHECK_REFUSED(launch(ONE, {1, 0, 1}), "1 x 0 x 1");
-    CHECK_REFUSED(launch({1U << 31, 1, 1}, ONE), "2147483648");
+    CHECK_REFUSED(launch({1U << 31U, 1, 1}, ONE), "2147483648");
     CHECK_REFUSED(launch({1, 65'536, 1}, ONE), "65536");
     CHECK_CONTAINS(tutti_last_error(), "65535");
     CHECK_REFUSED(launch(ONE, {1025, 1, 1}), "1025");
@@ -35,7 +35,7 @@ CONFORMANCE(zero_and_oversized_launches_are_refused) {
     CHECK_CONTAINS(tutti_last_error(), "affine");
     const size_t too_much = size_t{rig.device.hardware().max_shared_bytes} + 1;
     CHECK_REFUSED(launch(ONE, ONE, too_much), std::to_string(too_much));
-    CHECK_REFUSED(launch(ONE, ONE, size_t{1} << 32), "4294967296");
+    CHECK_REFUSED(launch(ONE, ONE, size_t{1} << 32U), "4294967296");
     check_unharmed(rig);
 }
 
@@ -122,7 +122,7 @@ CONFORMANCE(exhausted_memory_is_a_status_and_freeing_cures_it) {
 
     const Device whole;
     const tutti_memory_options pinned{sizeof pinned, TUTTI_MEMORY_PINNED, nullptr};
-    for (const size_t size : {size_t{1} << 50, SIZE_MAX}) {
+    for (const size_t size : {size_t{1} << 50U, SIZE_MAX}) {
         CHECK_ERROR(tutti_memory_create(whole, size, nullptr, &memory), TUTTI_OUT_OF_RESOURCES,
                     std::to_string(size));
         CHECK_ERROR(tutti_memory_create(whole, size, &pinned, &memory), TUTTI_OUT_OF_RESOURCES,

@@ -87,7 +87,7 @@ const char *kernels_ptx() {
     static const std::string text = [] {
         std::FILE *file = std::fopen(KERNELS_PTX, "r");
         CHECK(file != nullptr);
-        std::string read(1 << 16, '\0');
+        std::string read(1U << 16U, '\0');
         read.resize(std::fread(read.data(), 1, read.size(), file));
         CHECK(std::feof(file) != 0 && std::fclose(file) == 0);
         return read;

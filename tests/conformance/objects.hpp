@@ -78,7 +78,8 @@ struct Event : Owned<tutti_event, tutti_event_destroy> {
 
 /// A launch's argument: memory, or a value that outlives the call.
 struct Argument : tutti_argument {
-    template <class T> Argument(const T &value) : tutti_argument{&value, sizeof value} {
+    template <class T>
+    Argument(const T &value) : tutti_argument{static_cast<const void *>(&value), sizeof value} {
         if constexpr (std::is_base_of_v<Memory, T>) {
             static_cast<tutti_argument &>(*this) = {static_cast<tutti_memory *>(value),
                                                     TUTTI_ARGUMENT_MEMORY};

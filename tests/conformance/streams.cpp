@@ -61,7 +61,7 @@ CONFORMANCE(copies_obey_their_offsets_in_every_direction) {
 
 CONFORMANCE(large_copies_and_fills_arrive_whole) {
     const Rig rig;
-    constexpr size_t count = (1 << 20) + 3;
+    constexpr size_t count = (1U << 20U) + 3;
     const Memory first(rig.device, count), second(rig.device, count);
     rig.stream.write(first, counting(count));
     rig.stream.copy(second, first);

@@ -44,7 +44,7 @@ template <void (*body)()> bool add_cases(const char *name, unsigned targets) noe
     void (*const runs[])() = {[] { run_case(on_cpu, body); }, [] { run_case(on_simulated, body); },
                               [] { run_case(over_double, body); }, [] { run_case(on_gpu, body); }};
     for (unsigned i = 0; i < 4; ++i) {
-        if ((targets >> i & 1) != 0) {
+        if ((targets >> i & 1U) != 0) {
             add_case(name, static_cast<Target>(1U << i), runs[i]);
         }
     }

@@ -14,3 +14,5 @@ set_target_properties(cuda_double PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+# clang-tidy looks for its settings above that translation unit.
+configure_file(.clang-tidy .clang-tidy COPYONLY)

@@ -110,14 +110,14 @@ bool matches(const std::string &pattern, const std::string &name) {
 
 uint64_t random_below(uint64_t bound) {
     uint64_t mixed = driver().random_state += 0x9e3779b97f4a7c15;
-    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
-    return (mixed ^ (mixed >> 31)) % bound;
+    mixed = (mixed ^ (mixed >> 30U)) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ (mixed >> 27U)) * 0x94d049bb133111eb;
+    return (mixed ^ (mixed >> 31U)) % bound;
 }
 
 void register_object(const Ref<Object> &object, const char *kind, const Ref<Context> &context) {
     // Beyond the address space, so that a handle cannot be dereferenced.
-    constexpr uint64_t first_handle = uint64_t{1} << 50;
+    constexpr uint64_t first_handle = uint64_t{1} << 50U;
     object->handle = reinterpret_cast<void *>(first_handle + 16 * ++driver().last_number);
     object->kind = kind;
     object->context = context;

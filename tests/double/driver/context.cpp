@@ -60,7 +60,7 @@ Ref<Context> current_context() {
     return find_context(stack.back());
 }
 
-const Ref<Context> &healthy(const Ref<Context> &context) {
+Ref<Context> healthy(Ref<Context> context) {
     if (context->sticky != CUDA_SUCCESS) {
         refuse(context->sticky);
     }

@@ -42,7 +42,7 @@ std::map<std::string, uint64_t> census(std::map<std::string, uint64_t> counts) {
 
 template <class T> void set(T Driver::*field, T value) {
     const Locked locked;
-    driver().*field = value;
+    driver().*field = std::move(value);
     wake_engine();
 }
 

@@ -17,7 +17,7 @@ Operand operand(uint64_t address, CUmemorytype type, size_t bytes) {
     }
     const auto allocation = allocation_at(address);
     if (!allocation) {
-        require(type != device_memory && address != 0 && address >> 48 == 0,
+        require(type != device_memory && address != 0 && address >> 48U == 0,
                 "an address is not of live memory");
         return {address, nullptr, false};
     }

@@ -28,7 +28,8 @@ void read_attributes(const char *next, const char *end, KernelImage &kernel) {
         if (attribute == parameter_attribute) {
             const size_t index = read_at<uint16_t>(payload + 4);
             kernel.parameters.resize(std::max(kernel.parameters.size(), index + 1));
-            kernel.parameters[index] = {read_at<uint16_t>(payload + 6), read_at<uint32_t>(payload + 8) >> 18};
+            kernel.parameters[index] = {read_at<uint16_t>(payload + 6),
+                                        read_at<uint32_t>(payload + 8) >> 18U};
         } else if (attribute == max_threads_attribute) {
             kernel.max_threads = static_cast<int>(read_at<Dimensions>(payload).count());
         }
@@ -54,7 +55,7 @@ Image read_cubin(const char *bytes) {
     Image image;
     // Version 8 of the format moved the architecture up by a byte.
     image.architecture =
-        static_cast<int>(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff);
+        static_cast<int>(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8U : 0U) & 0xffU);
     const Elf64_Shdr symbols = sections[".symtab"];
     for (size_t offset = 0; offset < symbols.sh_size; offset += sizeof(Elf64_Sym)) {
         const auto symbol = read_at<Elf64_Sym>(bytes + symbols.sh_offset + offset);

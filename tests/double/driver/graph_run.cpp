@@ -86,8 +86,8 @@ const Graph *chosen_body(const Node &node, const Conditions &conditions) {
     const Condition &condition = conditions.at(node.condition->id);
     require(condition.value.has_value(),
             "a conditional node read a handle that nothing has set in this launch", CUDA_ERROR_LAUNCH_FAILED);
-    const size_t index =
-        node.conditional_type == CU_GRAPH_COND_TYPE_SWITCH ? *condition.value : *condition.value == 0;
+    const unsigned value = condition.value.value_or(0);
+    const size_t index = node.conditional_type == CU_GRAPH_COND_TYPE_SWITCH ? value : value == 0;
     return index < node.graphs.size() ? node.graphs[index].get() : nullptr;
 }
 

@@ -34,7 +34,9 @@ struct Image {
 };
 
 /// Thrown for an image that is not loaded, with the text for the error log.
-struct BadImage {
+struct BadImage : std::exception {
+    BadImage(CUresult code, std::string log) : code(code), log(std::move(log)) {}
+
     CUresult code;
     std::string log;
 };

@@ -10,8 +10,8 @@ namespace {
 /// What `cuMemAlloc` promises. Addresses have this alignment and no better.
 constexpr uint64_t alignment = 256;
 /// New memory is filled with rubbish up to this size, beyond which it would only cost time.
-constexpr size_t rubbish_bytes = size_t{1} << 20;
-constexpr size_t pinned_limit = size_t{8} << 30;
+constexpr size_t rubbish_bytes = size_t{1} << 20U;
+constexpr size_t pinned_limit = size_t{8} << 30U;
 
 Ref<Allocation> new_allocation(size_t size) {
     auto allocation = std::make_shared<Allocation>();
@@ -39,7 +39,7 @@ Ref<Allocation> allocate_device(const Ref<Context> &context, size_t size, const 
     if (!fits(used)) {
         refuse(CUDA_ERROR_OUT_OF_MEMORY);
     }
-    static uint64_t next_address = (uint64_t{1} << 49) + alignment;
+    static uint64_t next_address = (uint64_t{1} << 49U) + alignment;
     auto allocation = new_allocation(size);
     allocation->address = next_address;
     allocation->context = context;
@@ -132,9 +132,9 @@ bool covers(const Allocation &allocation, uint64_t address, size_t bytes) {
 }
 
 Ref<Allocation> allocation_at(uint64_t address) {
-    auto next = driver().allocations.upper_bound(address);
-    return next != driver().allocations.begin() && covers(*(--next)->second, address, 1) ? next->second
-                                                                                         : nullptr;
+    const auto next = driver().allocations.upper_bound(address);
+    const auto before = next != driver().allocations.begin() ? std::prev(next)->second : nullptr;
+    return before && covers(*before, address, 1) ? before : nullptr;
 }
 
 Ref<Allocation> access(uint64_t address, size_t bytes, const Context *context) {

@@ -10,8 +10,9 @@ bool is_zero(const void *start, const void *end) {
 }
 
 /// The one member of the union that is in use, after a check that all other bytes are zero.
-template <class T> const T &only(const CUgraphNodeParams &parameters, const T &member) {
-    require(is_zero(parameters.reserved0, &member) && is_zero(&member + 1, &parameters + 1),
+template <class T> T only(const CUgraphNodeParams &parameters, const T &member) {
+    const char *start = reinterpret_cast<const char *>(&member);
+    require(is_zero(parameters.reserved0, start) && is_zero(start + sizeof(T), &parameters + 1),
             "unused bytes of the node's parameters are not zero");
     return member;
 }
@@ -217,7 +218,7 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *out, CUgraph h
                                         unsigned default_value, unsigned flags) {
     return call(__func__, [&] {
         require(out != nullptr && flags <= CU_GRAPH_COND_ASSIGN_DEFAULT, "no output, or unknown flags");
-        const ConditionalHandle condition{++driver().last_number << 32, find_context(context), flags != 0,
+        const ConditionalHandle condition{++driver().last_number << 32U, find_context(context), flags != 0,
                                           default_value};
         use_graph(handle)->conditions.push_back(std::make_shared<ConditionalHandle>(condition));
         *out = condition.id;

@@ -53,7 +53,7 @@ struct Instruction {
 constexpr const char *special_registers[] = {"%tid", "%ntid", "%ctaid", "%nctaid"};
 
 /// Where the other state spaces appear among generic addresses: below anything the host maps.
-constexpr uint64_t window = 1 << 20;
+constexpr uint64_t window = 1U << 20U;
 constexpr uint64_t parameter_window = 1 * window, shared_window = 2 * window, local_window = 3 * window;
 
 struct Program {

@@ -151,6 +151,7 @@ uint64_t compute_integer(const Instruction &instruction, Opcode opcode, const ui
         return static_cast<uint64_t>(instruction.high ? whole >> type.bits : whole);
     };
     const uint32_t shift = std::min(static_cast<uint32_t>(in[1]), 64U);
+    __extension__ const auto shifted = static_cast<uint64_t>(static_cast<unsigned __int128>(a) >> shift);
     switch (opcode) {
     case op_add: return in[0] + in[1];
     case op_sub: return in[0] - in[1];
@@ -167,13 +168,13 @@ uint64_t compute_integer(const Instruction &instruction, Opcode opcode, const ui
     case op_xor: return in[0] ^ in[1];
     case op_not: return ~in[0];
     case op_shl: return shift == 64 ? 0 : in[0] << shift;
-    case op_shr: return static_cast<uint64_t>(a >> shift);
+    case op_shr: return shifted;
     case op_popc: return __builtin_popcountll(extend(in[0], type));
     case op_clz: return a == 0 ? type.bits : __builtin_clzll(extend(in[0], type)) - (64 - type.bits);
-    case op_bfe: return extend(static_cast<uint64_t>(a >> shift), {type.kind, static_cast<uint8_t>(in[2])});
+    case op_bfe: return extend(shifted, {type.kind, static_cast<uint8_t>(in[2])});
     case op_bfi: {
-        const uint64_t field = low_bits(in[3] & 0xff) << (in[2] & 63);
-        return (in[1] & ~field) | (in[0] << (in[2] & 63) & field);
+        const uint64_t field = low_bits(in[3] & 0xffU) << (in[2] & 63U);
+        return (in[1] & ~field) | (in[0] << (in[2] & 63U) & field);
     }
     default: unsupported(instruction);
     }
@@ -196,7 +197,7 @@ uint64_t compute(const Instruction &instruction, Opcode opcode, const uint64_t *
     case op_cas:
         return extend(in[0], type) == extend(in[1], type) ? in[2] : in[0];
     case op_selp:
-        return (in[2] & 1) != 0 ? in[0] : in[1];
+        return (in[2] & 1U) != 0 ? in[0] : in[1];
     case op_cvt:
         return convert(instruction, in[0]);
     case op_setp: {
@@ -227,7 +228,7 @@ void decode(const std::string &name, Instruction &instruction) {
 
 uint64_t extend(uint64_t value, Type type) {
     const uint64_t mask = low_bits(type.bits);
-    const bool negative = type.kind == 's' && (value & mask & ~(mask >> 1)) != 0;
+    const bool negative = type.kind == 's' && (value & mask & ~(mask >> 1U)) != 0;
     return negative ? value | ~mask : value & mask;
 }
 

@@ -34,7 +34,9 @@ public:
             rest_ += 1 + std::strcspn(rest_ + 1, "\"");
         }
         const bool word = is_word(*rest_);
-        while (*rest_ != '\0' && (++rest_, word && is_word(*rest_))) {
+        rest_ += *rest_ != '\0' ? 1 : 0;
+        while (word && is_word(*rest_)) {
+            ++rest_;
         }
         ended_ = start == rest_;
         return std::exchange(token_, std::string(start, rest_));

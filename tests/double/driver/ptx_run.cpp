@@ -97,7 +97,7 @@ private:
 
     /// Returns false at the thread's end or at a barrier.
     bool execute(Thread &thread, const Instruction &instruction) {
-        if (((thread.registers[instruction.guard] & 1) != 0) != instruction.guard_value) {
+        if (((thread.registers[instruction.guard] & 1U) != 0) != instruction.guard_value) {
             return true;
         }
         switch (instruction.opcode) {

@@ -24,7 +24,9 @@ template <class T> using Ref = std::shared_ptr<T>;
 using Clock = std::chrono::steady_clock;
 
 /// Thrown to end a call with this code, or device work with this sticky error.
-struct Error {
+struct Error : std::exception {
+    explicit Error(CUresult code) : code(code) {}
+
     CUresult code;
 };
 
@@ -133,7 +135,7 @@ struct Allocation {
 };
 
 struct Device {
-    size_t capacity = size_t{1} << 30;
+    size_t capacity = size_t{1} << 30U;
     size_t used = 0;
     std::map<int, int> attributes;
     Ref<Context> primary;
@@ -263,7 +265,7 @@ Ref<Context> find_context(CUcontext handle);
 /// The thread's context, whether or not it has faulted.
 Ref<Context> current_context();
 /// Ends the call with the context's sticky error, if it has one.
-const Ref<Context> &healthy(const Ref<Context> &context);
+Ref<Context> healthy(Ref<Context> context);
 void fault(Context &context, CUresult code);
 void fault_devices(int first, int end, CUresult code);
 

@@ -14,7 +14,7 @@ struct Module;
 struct Function : Object {
     KernelImage image;
     std::weak_ptr<Module> module;
-    int max_dynamic_shared = 48 << 10;
+    int max_dynamic_shared = 48U << 10U;
 };
 
 struct Module : Object {
@@ -63,7 +63,7 @@ struct Condition {
 using Conditions = std::map<uint64_t, Condition>;
 
 // These check their arguments as the driver does when work is enqueued or a node is added.
-KernelWork kernel_work(CUfunction function, Dimensions grid, Dimensions block, unsigned shared_bytes,
+KernelWork kernel_work(CUfunction handle, Dimensions grid, Dimensions block, unsigned shared_bytes,
                        void **parameters, void **extra);
 CopyWork copy_work(uint64_t to, CUmemorytype to_type, uint64_t from, CUmemorytype from_type, size_t bytes);
 FillWork fill_work(uint64_t to, unsigned value, unsigned element_size, size_t count);
