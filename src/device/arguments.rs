@@ -27,7 +27,7 @@ pub struct Word([MaybeUninit<u8>; 16]);
 pub type Pointers = SmallVec<[*mut c_void; 16]>;
 
 impl Word {
-    pub const UNSET: Self = Self([MaybeUninit::uninit(); 16]);
+    pub const ZERO: Self = Self([MaybeUninit::new(0); 16]);
 }
 
 impl Argument<'_> {

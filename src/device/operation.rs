@@ -171,6 +171,14 @@ impl Launch {
             .map_or_else(Fault::from, |routine| routine.failure(code, Dim3::new(0, 0, 0)))
     }
 
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (words, others) = (&self.words[..], &other.words[..]);
+        Arc::ptr_eq(&self.kernel, &other.kernel)
+            && (self.geometry, words.len()) == (other.geometry, others.len())
+            // SAFETY: both have that size. Rust cannot compare the padding inside the host's values.
+            && unsafe { libc::memcmp(words.as_ptr().cast(), others.as_ptr().cast(), size_of_val(words)) } == 0
+    }
+
     /// The code, if the launch is for a GPU.
     pub fn function(&self) -> Option<&cuda::Loaded> {
         self.function.as_deref()
@@ -191,7 +199,7 @@ impl Operation {
                 (Some(function), checked)
             }
         };
-        let mut words: SmallVec<_> = smallvec![Word::UNSET; checked.words];
+        let mut words: SmallVec<_> = smallvec![Word::ZERO; checked.words];
         checked.copy_to(&mut words);
         let memories = arguments.iter().filter_map(|argument| match *argument {
             Argument::Memory(memory) => Some(memory),
