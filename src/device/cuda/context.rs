@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::OnceLock;
 
+use crossbeam_utils::CachePadded;
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUctx_st, CUevent_st, CUresult, CUstream,
     CUstream_flags, CUstream_st,
@@ -33,7 +34,8 @@ unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Handle<T> {}
 
-type Idle<T> = Lock<Vec<Handle<T>>>;
+/// Padded, which also keeps the context's count off the fields that every call reads.
+type Idle<T> = CachePadded<Lock<Vec<Handle<T>>>>;
 
 /// Everything made in the context holds it, so objects can go in any order.
 pub struct Context {

@@ -7,6 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+use crossbeam_utils::CachePadded;
 use cudarc::driver::sys::CUstreamCaptureMode;
 
 use super::{Gpu, Point};
@@ -21,7 +22,7 @@ type Watch = (Arc<Point>, Listener);
 
 #[derive(Default)]
 pub struct Monitor {
-    inbox: Lock<Inbox>,
+    inbox: CachePadded<Lock<Inbox>>,
     parker: Parker,
 }
 
