@@ -69,6 +69,12 @@ impl Event {
     /// Makes the later work of `stream` wait for what the event stands for now.
     pub fn hold_up(&self, stream: &Stream) -> Result<()> {
         stream.refuse_while_capturing("add a wait to")?;
+        if let Some(native) = self.native.get()
+            && Self::inherited(self.latest.lock().as_ref()).is_ok()
+            && let Some(result) = stream.cuda().ok().and_then(|queue| queue.wait_for_native(native))
+        {
+            return result;
+        }
         self.mark()?.map_or(Ok(()), |mark| stream.wait(&mark))
     }
 

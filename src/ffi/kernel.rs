@@ -140,7 +140,7 @@ unsafe fn gpu_code(options: &tutti_kernel_options, name: &[u8]) -> Result<Option
         }
         let size = if image_size == 0 && !image.is_null() { libc::strlen(image.cast()) } else { image_size };
         let bytes = convert::array(image.cast(), size, "image")?;
-        let is_binary = bytes.starts_with(b"\x7fELF") || bytes.starts_with(&0xba55_ed50_u32.to_ne_bytes());
+        let is_binary = cuda::Module::is_binary(bytes);
         ensure!(image_size > 0 || !is_binary, InvalidArgument, "a cubin or fatbin needs its image_size");
         (!image.is_null()).then(|| cuda::Function::in_module(cuda::Module::new(bytes), name)).transpose()
     }
@@ -163,6 +163,11 @@ pub unsafe extern "C" fn tutti_kernel_create(
             options.function.is_some() || gpu.is_some(),
             InvalidArgument,
             "a kernel needs a function, an image or a native function"
+        );
+        ensure!(
+            options.function.is_some() || options.drop.is_none(),
+            InvalidArgument,
+            "a kernel's data and drop go with its function, and it has none"
         );
         // Filled in last, since a refused call must not drop the host's data.
         let (owner, data) = (Arc::new(OnceLock::new()), HostPointer::new(options.data));

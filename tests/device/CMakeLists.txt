@@ -1,4 +1,7 @@
-tutti_add_tests(device SOURCES streams.cpp objects.cpp)
+tutti_add_tests(device SOURCES streams.cpp objects.cpp ENVIRONMENT ${tutti_double_environment})
+if(tutti_double_environment)
+  add_dependencies(test_device cuda_double)
+endif()
 
 # add_sample_test(<name> <expected output> <command>...)
 function(add_sample_test name expected)

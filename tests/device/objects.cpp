@@ -136,6 +136,54 @@ TEST(copies_go_between_the_host_and_devices_but_not_past_a_third) {
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "not aligned", stream.fill({near, 1}, 0, 1));
 }
 
+namespace {
+
+Device first_gpu() {
+    if (Device::count(TUTTI_ARCHITECTURE_CUDA) == 0) {
+        SKIP("there is neither a GPU nor the driver double");
+    }
+    return Device::cuda();
+}
+
+} // namespace
+
+TEST(an_image_that_is_cut_short_never_reaches_the_driver) {
+    const Device gpu = first_gpu();
+    std::string cubin = "\177ELF";
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "has 4 bytes, and its header needs 64",
+                 Kernel({"k", cubin, 0, gpu}));
+    cubin.resize(64);
+    // Two section headers of 64 bytes, at 256.
+    cubin[41] = 1;
+    cubin[58] = 64;
+    cubin[60] = 2;
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "has 64 bytes, and its header needs 384",
+                 Kernel({"k", cubin, 0, gpu}));
+    const std::string fatbin("\x50\xed\x55\xba\1\0\20\0\100\0\0\0\0\0\0\0", 16);
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "its header needs 80", Kernel({"k", fatbin, 0, gpu}));
+}
+
+TEST(borrowed_objects_stand_for_the_native_ones) {
+    const Device gpu = first_gpu();
+    const Scheduler scheduler(1);
+    const Stream first(scheduler, gpu);
+    const Stream second(scheduler, gpu);
+    const Event event(gpu);
+    const Memory memory(gpu, 4);
+    const Stream same_stream = Stream::borrow(scheduler, gpu, first.native<void *>());
+    const Event same_event = Event::borrow(gpu, event.native<void *>());
+    const Memory same_memory = Memory::borrow(gpu, memory.data(), 4);
+    for (int round = 0; round < 50; ++round) {
+        int value = -1;
+        same_stream.fill(same_memory, round, 1);
+        first.record_event(event);
+        second.wait_event(same_event);
+        second.copy(&value, memory, 4);
+        second.wait();
+        CHECK_EQ(value, round);
+    }
+}
+
 TEST(elapsed_time_covers_the_work_between_two_events) {
     const Scheduler scheduler(1);
     const Stream stream(scheduler, Device::cpu());

@@ -93,6 +93,28 @@ TEST(a_task_waits_for_a_stream_on_one_worker) {
     scheduler.wait();
 }
 
+TEST(a_body_that_runs_ahead_waits_for_its_dependency_in_its_stream) {
+    int value = 0;
+    const Scheduler scheduler(1);
+    const Gate gate(scheduler);
+    const Placement placement = Placement::on(Device::simulated());
+    placement.set_synchronization(TUTTI_SYNCHRONIZATION_USER);
+    TaskOptions options;
+    options.placement = placement;
+    const auto produce = [&](Context context) {
+        gate.hold(context.stream());
+        context.stream().add_callback([&] { value = 1; });
+    };
+    const Task first = scheduler.spawn(produce, {}, options);
+    const auto consume = [&](Context context) {
+        context.stream().wait_task(first);
+        context.stream().add_callback([&] { value *= 2; });
+        gate.open();
+    };
+    scheduler.spawn(consume, {first}, options).wait();
+    CHECK_EQ(value, 2);
+}
+
 TEST(a_stream_that_feeds_itself_starves_no_task) {
     const Scheduler scheduler(1);
     const Stream stream(scheduler, Device::cpu());

@@ -29,7 +29,7 @@ template <class Condition> void until(Condition holds) {
     }
 }
 
-/// Holds streams up until it is opened, without occupying a worker.
+/// Holds streams up until it is opened, while the scheduler goes on with other work.
 class Gate {
 public:
     explicit Gate(SchedulerRef scheduler) : scheduler_(scheduler) {}

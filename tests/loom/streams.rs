@@ -35,6 +35,9 @@ struct Loop {
     cells: [UnsafeCell<u32>; 2],
 }
 
+// SAFETY: loom checks it.
+unsafe impl Sync for Loop {}
+
 impl Loop {
     fn work(&self) {
         let mut finished = 0;

@@ -37,7 +37,7 @@ public:
 
     /// Stands for bytes that stay the caller's. `flags` may say that they are `TUTTI_MEMORY_PINNED`.
     static Memory borrow(DeviceRef device, void *address, size_t bytes, uint32_t flags = 0) {
-        return {device, bytes, flags | TUTTI_MEMORY_BORROWED, address};
+        return {device, bytes, flags | uint32_t{TUTTI_MEMORY_BORROWED}, address};
     }
 
 private:

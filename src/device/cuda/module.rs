@@ -19,6 +19,9 @@ use crate::tuning::MAX_ARGUMENT_BYTES;
 pub struct Module {
     /// Aligned as an ELF file must be, and ended by a zero as PTX must be.
     image: Vec<u64>,
+    size: usize,
+    /// The size that its header claims. The driver is given no size, and would read that far.
+    claimed_size: u64,
     loaded: Lock<Vec<Arc<LoadedModule>>>,
 }
 
@@ -48,10 +51,38 @@ pub struct Loaded {
     allowed_shared: Lock<u32>,
 }
 
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+
+/// Where a cubin's tables or a fatbin's contents end. 0 for PTX.
+fn claimed_size(image: &[u8]) -> u64 {
+    let field = |offset: usize, width: usize| {
+        image.iter().skip(offset).take(width).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    };
+    if image.starts_with(ELF_MAGIC) {
+        let table_end = |start, entry| field(start, 8).saturating_add(field(entry, 2) * field(entry + 2, 2));
+        table_end(32, 54).max(table_end(40, 58)).max(64)
+    } else if image.starts_with(FATBIN_MAGIC) {
+        field(6, 2).saturating_add(field(8, 8)).max(16)
+    } else {
+        0
+    }
+}
+
 impl Module {
+    /// Whether an image that starts like this is not text.
+    pub fn is_binary(start: &[u8]) -> bool {
+        claimed_size(start) > 0
+    }
+
     pub fn new(image: &[u8]) -> Arc<Self> {
         let word = |bytes: &[u8]| u64::from_ne_bytes(std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
-        Arc::new(Self { image: image.chunks(8).map(word).chain([0]).collect(), loaded: Lock::default() })
+        Arc::new(Self {
+            image: image.chunks(8).map(word).chain([0]).collect(),
+            size: image.len(),
+            claimed_size: claimed_size(image),
+            loaded: Lock::default(),
+        })
     }
 
     /// The context is current.
@@ -60,6 +91,12 @@ impl Module {
         if let Some(module) = loaded.iter().find(|module| Arc::ptr_eq(&module.context, context)) {
             return Ok(module.raw);
         }
+        let Self { size, claimed_size, .. } = *self;
+        ensure!(
+            claimed_size <= size as u64,
+            InvalidArgument,
+            "the image is cut short: it has {size} bytes, and its header needs {claimed_size}"
+        );
         let (mut raw, mut log) = (null_mut(), [0_u8; 4096]);
         let mut options =
             [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];

@@ -6,9 +6,10 @@
 //! The lock is held across driver calls, to keep the order. Nothing that can retire, which takes every
 //! stream's lock, may be dropped under it.
 
+mod gate;
+
 use std::collections::VecDeque;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::task::Waker;
 
 use cudarc::driver::sys::{CUstream, CUstream_st, CUstreamCaptureStatus};
 
@@ -17,13 +18,13 @@ use super::driver::call;
 use super::point::Upstream;
 use super::submit::submit;
 use super::{Context, NativeEvent, Point};
-use crate::device::fault::{AsyncWork, on_worker};
+use crate::device::fault::AsyncWork;
 use crate::device::mark::{Kind, Runner};
 use crate::device::retire::{self, Backlog};
-use crate::device::{Completion, Fault, Mark, Operation, Outcome};
+use crate::device::{Fault, Mark, Operation, Outcome};
 use crate::error::{Result, ensure};
-use crate::executor::{Awaited, Deadline, Executor, Promise, Signal, Wakers, sleep};
-use crate::sync::{Arc, Lock, MutexGuard};
+use crate::executor::{Executor, Promise, Wakers};
+use crate::sync::{Arc, Lock};
 
 /// `CU_STREAM_PER_THREAD`.
 const PER_THREAD_STREAM: usize = 2;
@@ -219,6 +220,20 @@ impl Queue {
         if exposed { self.when_open().map(drop) } else { Ok(()) }
     }
 
+    /// Waits for what the host's event stands for now. None if only a point, which lasts, can be waited for.
+    pub fn wait_for_native(&self, event: &NativeEvent) -> Option<Result<()>> {
+        let mut state = self.state.lock();
+        (state.gate.is_none() && state.fault.is_none() && Arc::ptr_eq(&event.context, &self.context)).then(
+            || {
+                // SAFETY: the stream and the event are alive.
+                self.submit_now(&state, |raw| unsafe {
+                    call!(self.context, cuStreamWaitEvent(raw, event.raw(), 0))
+                })
+                .map(|()| state.advance())
+            },
+        )
+    }
+
     /// None if the driver cannot wait for the mark.
     fn wait_in_driver(&self, state: &mut State, mark: &Mark) -> Option<Result<()>> {
         let outcome = match &mark.0 {
@@ -251,101 +266,6 @@ impl Queue {
 
     pub fn enqueue_async(self: &Arc<Self>, work: AsyncWork) -> Result<()> {
         self.hold(self.state.lock(), Step::Async(work))
-    }
-
-    /// Puts a step behind the gate, which is shut if it is open.
-    fn hold(self: &Arc<Self>, mut state: MutexGuard<State>, step: Step) -> Result<()> {
-        let was_open = state.gate.is_none();
-        if was_open {
-            match self.executor.promise(&format!("stream of cuda:{}", self.context.gpu.device.ordinal())) {
-                Ok(promise) => state.gate = Some(promise),
-                Err(refusal) => {
-                    drop(state);
-                    return Err(refusal);
-                }
-            }
-        }
-        state.held.push_back(step);
-        state.advance();
-        drop(state);
-        if was_open {
-            self.release(Ok(()));
-        }
-        Ok(())
-    }
-
-    /// Submits held steps up to the next that has to wait. `outcome` is that of the last such step.
-    fn release(self: &Arc<Self>, outcome: Outcome) {
-        let mut spent = Vec::new();
-        let mut state = self.state.lock();
-        state.absorb(outcome);
-        while let Some(mut step) = state.held.pop_front() {
-            match step {
-                Step::Native(ref mut work) => {
-                    let result = self.submit_now(&state, work);
-                    state.absorb(result);
-                }
-                Step::Record { ref point, timed } => self.record(&mut state, point, timed),
-                Step::Wait(ref mark) => match self.wait_in_driver(&mut state, mark) {
-                    Some(result) => state.absorb(result),
-                    None => {
-                        drop(state);
-                        let queue = self.clone();
-                        return mark.when_done(move |outcome| queue.release_on_worker(outcome));
-                    }
-                },
-                Step::Async(work) => {
-                    // Apart from the stream's other points, which were numbered before it existed.
-                    let point = Point::new(&self.context, &Arc::default(), 0);
-                    self.record(&mut state, &point, false);
-                    drop(state);
-                    return self.run_after(&point, work);
-                }
-            }
-            spent.push(step);
-        }
-        let gate = state.gate.take();
-        state.waiters.wake_all();
-        drop(state);
-        drop(spent);
-        gate.into_iter().for_each(|promise| promise.keep(Ok(())));
-    }
-
-    /// Not on the caller's thread: a copy of pageable memory blocks, and the stack must not grow.
-    fn release_on_worker(self: Arc<Self>, outcome: Outcome) {
-        on_worker(&self.executor.clone(), move || self.release(outcome));
-    }
-
-    fn run_after(self: &Arc<Self>, point: &Arc<Point>, work: AsyncWork) {
-        let queue = self.clone();
-        let start = move |so_far: Outcome| {
-            on_worker(&queue.executor.clone(), move || {
-                let (runner, failed) = (queue.runner.clone(), so_far.clone());
-                let completion = Completion::new(move |outcome| {
-                    queue.runner.leave();
-                    queue.release_on_worker(failed.and(outcome));
-                });
-                runner.enter();
-                work(so_far, completion);
-                runner.leave();
-            });
-        };
-        match point.poll() {
-            Some(outcome) => start(outcome),
-            None => point.when_done(Box::new(start)),
-        }
-    }
-
-    /// Locks the stream once nothing is held. In its own callback, what is held comes later anyway.
-    fn when_open(&self) -> Result<MutexGuard<'_, State>> {
-        loop {
-            let state = self.state.lock();
-            if state.gate.is_none() || self.runner.is_this_thread() {
-                return Ok(state);
-            }
-            drop(state);
-            sleep(self, Awaited::Other, &mut Deadline::Never)?;
-        }
     }
 
     /// Calls the driver behind all the work so far, and before this returns.
@@ -405,21 +325,6 @@ impl Backlog for Queue {
     fn unfinished(self: Arc<Self>) -> Option<Mark> {
         let end = self.end_of_work(&mut self.state.lock())?;
         end.poll().is_none().then_some(Mark(Kind::Cuda(end)))
-    }
-}
-
-/// The gate is open.
-impl Signal for Queue {
-    fn is_set(&self) -> bool {
-        self.state.lock().gate.is_none()
-    }
-
-    fn watch(&self, waker: &Waker) {
-        self.state.lock().waiters.add(waker);
-    }
-
-    fn unwatch(&self, waker: &Waker) {
-        self.state.lock().waiters.remove(waker);
     }
 }
 
