@@ -1387,6 +1387,8 @@ tutti_status tutti_stream_add_callback(struct tutti_stream *stream, tutti_stream
 tutti_status tutti_set_stream_failure_reason(const char *reason);
 
 // Makes `event`, which is of the same device, stand for the work so far.
+//
+// If the host has the event's native handle, the call waits as `tutti_stream_get_native` does.
 tutti_status tutti_stream_record_event(struct tutti_stream *stream, struct tutti_event *event);
 
 // Makes later work wait for what `event`, of any device, stands for now.
