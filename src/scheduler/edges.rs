@@ -3,50 +3,68 @@
 //! A dependency that is not planned keeps its edge in the executor, and reaches all milestones by ending.
 
 use super::Plan;
-use super::node::{Edge, Milestone, Node, Nodes, Stage};
+use super::node::{Edge, Milestone, Node, Stage};
 use super::placement::Synchronization;
 use crate::error::Cause;
 use crate::sync::Arc;
 use crate::task::Task;
 
-/// How far a dependency's progress counts for one dependent.
-fn as_seen_by(dependent: &Node, dependency: &Node) -> Milestone {
-    match (dependency.reached, dependent.synchronization) {
-        // The host has released it and waits for its work itself, so nothing is left to tell.
-        (Milestone::Released, Some(Synchronization::User)) if dependency.presynced => Milestone::Ended,
-        (Milestone::Released, Some(Synchronization::User | Synchronization::NonBlocking))
-            if !dependency.presynced && dependent.has_context =>
-        {
-            Milestone::Released
+/// What a task's dependents need to know of it.
+#[derive(Clone, Copy)]
+struct News {
+    reached: Milestone,
+    presynced: bool,
+    /// The task that it moves data for.
+    owner: Option<Task>,
+}
+
+impl News {
+    fn of(node: &Node) -> Self {
+        let owner = node.request.transfer.as_ref().map(|transfer| transfer.owner);
+        Self { reached: node.reached, presynced: node.presynced, owner }
+    }
+
+    /// How far it counts for one dependent.
+    #[inline]
+    fn as_seen_by(self, dependent: &Node) -> Milestone {
+        use Synchronization::{NonBlocking, User};
+        match (self.reached, dependent.synchronization) {
+            // The host has released it and waits for its work itself, so nothing is left to tell.
+            (Milestone::Released, Some(User)) if self.presynced => Milestone::Ended,
+            (Milestone::Released, Some(User | NonBlocking)) if !self.presynced && dependent.has_context => {
+                Milestone::Released
+            }
+            (Milestone::Released, _) => Milestone::Reserved,
+            (reached, _) => reached,
         }
-        (Milestone::Released, _) => Milestone::Reserved,
-        (reached, _) => reached,
     }
-}
 
-/// The count in which `dependent` waits for a milestone of `dependency`.
-fn counter(dependent: &mut Node, is_own_move: bool, milestone: usize) -> &mut u32 {
-    if is_own_move && milestone == Milestone::Released as usize {
-        &mut dependent.moves
-    } else {
-        &mut dependent.short_of[milestone]
+    /// Adds `change` to the counts in which `task` waits for the milestones after `from`, up to `to`. True
+    /// if one of those is then 0.
+    #[inline(always)]
+    fn count(self, (task, node): (Task, &mut Node), from: Milestone, to: Milestone, change: i32) -> bool {
+        let mut any_zero = false;
+        for milestone in [Milestone::Mapped, Milestone::Reserved, Milestone::Released, Milestone::Ended] {
+            if from < milestone && milestone <= to {
+                let is_own_move = milestone == Milestone::Released && self.owner == Some(task);
+                let count =
+                    if is_own_move { &mut node.moves } else { &mut node.short_of[milestone as usize] };
+                *count = count.wrapping_add_signed(change);
+                any_zero |= *count == 0;
+            }
+        }
+        any_zero
     }
-}
-
-fn moves_for(nodes: &Nodes, dependency: Task) -> Option<Task> {
-    nodes[dependency].request.transfer.as_ref().map(|transfer| transfer.owner)
 }
 
 impl Plan {
     pub(super) fn add_edge(&mut self, dependency: Task, task: Task) {
-        let told = as_seen_by(&self.nodes[task], &self.nodes[dependency]);
-        let is_own_move = moves_for(&self.nodes, dependency) == Some(task);
-        self.nodes[dependency].dependents.push(Edge { task, told });
+        let news = News::of(&self.nodes[dependency]);
         let node = &mut self.nodes[task];
+        let told = news.as_seen_by(node);
         node.dependencies.push(dependency);
-        for milestone in told as usize + 1..=Milestone::Ended as usize {
-            *counter(node, is_own_move, milestone) += 1;
-        }
+        news.count((task, node), told, Milestone::Ended, 1);
+        self.nodes[dependency].dependents.push(Edge { task, told });
     }
 
     /// Tells the dependents of `task` that it has reached a milestone, and of `cause` if it has failed.
@@ -59,17 +77,12 @@ impl Plan {
         if node.dependents.is_empty() {
             return;
         }
-        let mut edges = std::mem::take(&mut node.dependents);
-        let owner = moves_for(&self.nodes, task);
-        for edge in &mut edges {
-            let Some(dependent) = self.nodes.get(edge.task) else { continue };
-            let now = as_seen_by(dependent, &self.nodes[task]).max(edge.told);
-            let dependent = &mut self.nodes[edge.task];
-            let mut stirred = cause.is_some();
-            for passed in edge.told as usize + 1..=now as usize {
-                let count = counter(dependent, owner == Some(edge.task), passed);
-                *count -= 1;
-                stirred |= *count == 0;
+        let (news, mut edges) = (News::of(node), std::mem::take(&mut node.dependents));
+        for edge in edges.iter_mut() {
+            let Some(dependent) = self.nodes.get_mut(edge.task) else { continue };
+            let now = news.as_seen_by(dependent).max(edge.told);
+            if news.count((edge.task, dependent), edge.told, now, -1) || cause.is_some() {
+                self.stirred.push_back(edge.task);
             }
             if let Some(cause) =
                 cause.filter(|_| edge.told < Milestone::Ended || dependent.stage < Stage::Started)
@@ -77,11 +90,10 @@ impl Plan {
                 edge.task.slot().poison(cause);
             }
             edge.told = now;
-            if stirred {
-                self.stirred.push_back(edge.task);
-            }
         }
-        self.nodes[task].dependents = edges;
+        if milestone != Milestone::Ended {
+            self.nodes[task].dependents = edges;
+        }
     }
 
     /// Puts `task`, and all that it depends on, first in line for memory.

@@ -73,10 +73,7 @@ impl Planner for Hooks {
         plan.dismiss_moves(task);
         plan.unmap(task);
         plan.announce(task, Milestone::Ended, cause);
-        let node = &mut plan.nodes[task];
-        node.stage = Stage::Ended;
-        (node.dependencies, node.dependents) = Default::default();
-        let leftovers = (node.flight.take(), std::mem::take(&mut node.request));
+        let leftovers = plan.nodes.remove(task);
         close();
         let orders = plan.settle();
         drop(plan);

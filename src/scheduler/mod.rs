@@ -68,7 +68,7 @@ impl Plan {
             while let Some(task) = self.stirred.pop_front() {
                 self.advance(task);
             }
-            self.stirred.extend(self.ledger.settle());
+            self.ledger.settle(&mut self.stirred);
             if self.stirred.is_empty() {
                 return std::mem::take(&mut self.orders);
             }

@@ -30,7 +30,6 @@ pub enum Stage {
     Started,
     /// Its body has returned.
     Returned,
-    Ended,
 }
 
 /// What a task's dependents wait for, in the order in which it happens. None is ever undone.
@@ -79,11 +78,12 @@ pub struct Request {
     pub transfer: Option<Box<Transfer>>,
 }
 
+/// What a dependency's progress touches comes first, in one cache line.
 #[derive(Default)]
+#[repr(C)]
 pub struct Node {
-    /// The handle, or 0.
+    /// The handle, or 0 once the task has ended.
     task: u64,
-    pub request: Request,
     pub synchronization: Option<Synchronization>,
     pub priority: i32,
     pub arrival: u64,
@@ -114,6 +114,7 @@ pub struct Node {
     pub dependencies: SmallVec<[Task; 4]>,
     pub dependents: SmallVec<[Edge; 3]>,
 
+    pub request: Request,
     pub sites: SmallVec<[Site; 1]>,
     pub memory: Option<ClaimId>,
     /// Compute units and copy engines.
@@ -148,27 +149,39 @@ impl Nodes {
         node
     }
 
-    /// The node of a planned task that has not ended.
-    pub fn get(&self, task: Task) -> Option<&Node> {
-        let node = self.0.get(task.index() as usize)?.as_deref();
-        node.filter(|node| node.task == task.raw() && node.stage != Stage::Ended)
+    /// Ends the node of `task`, and returns what must be dropped with no lock held.
+    #[must_use]
+    pub fn remove(&mut self, task: Task) -> impl Sized + use<> {
+        let node = &mut self[task];
+        (node.task, node.dependencies) = Default::default();
+        (node.flight.take(), std::mem::take(&mut node.request))
     }
 
+    /// The node of a planned task that has not ended.
+    #[inline]
+    pub fn get(&self, task: Task) -> Option<&Node> {
+        let node = self.0.get(task.index() as usize)?.as_deref();
+        node.filter(|node| node.task == task.raw())
+    }
+
+    #[inline]
     pub fn get_mut(&mut self, task: Task) -> Option<&mut Node> {
         let node = self.0.get_mut(task.index() as usize)?.as_deref_mut();
-        node.filter(|node| node.task == task.raw() && node.stage != Stage::Ended)
+        node.filter(|node| node.task == task.raw())
     }
 }
 
 impl Index<Task> for Nodes {
     type Output = Node;
 
+    #[inline]
     fn index(&self, task: Task) -> &Node {
         self.get(task).expect("the task is planned and has not ended")
     }
 }
 
 impl IndexMut<Task> for Nodes {
+    #[inline]
     fn index_mut(&mut self, task: Task) -> &mut Node {
         self.get_mut(task).expect("the task is planned and has not ended")
     }

@@ -64,7 +64,6 @@ impl Plan {
             Stage::Reserved => State::Ready,
             Stage::Started if !node.paused || task.phase() != Some(Phase::Parked) => State::Running,
             Stage::Started | Stage::Returned => State::RunAhead,
-            Stage::Ended => State::Completed,
         }
     }
 }

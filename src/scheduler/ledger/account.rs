@@ -26,7 +26,7 @@ pub struct Account {
 
 impl Account {
     pub fn held(&self, resource: Resource) -> u64 {
-        self.pools[resource as usize].total_held() as u64
+        self.pools[resource as usize].total_held()
     }
 
     pub fn capacity(&self, resource: Resource) -> u64 {

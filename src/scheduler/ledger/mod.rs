@@ -15,17 +15,19 @@
 //! last refused it. A release therefore looks only at claims that it can help.
 
 mod account;
+mod holders;
 mod pool;
 mod queue;
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
 pub use self::account::{AccountId, Accounts};
+use self::holders::Holder;
 use crate::task::Task;
-use crate::tuning::CLAIMS_OUTRANKED;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Resource {
@@ -64,13 +66,15 @@ pub struct Need {
     pub pool: PoolId,
     pub amount: u64,
     ticket: u64,
+    /// Among the pool's revocable holders.
+    place: u32,
 }
 
 pub type Needs = SmallVec<[Need; 2]>;
 
 impl Need {
     pub fn new(account: AccountId, resource: Resource, amount: u64) -> Self {
-        Self { pool: PoolId { account, resource }, amount, ticket: 0 }
+        Self { pool: PoolId { account, resource }, amount, ticket: 0, place: 0 }
     }
 }
 
@@ -144,18 +148,18 @@ impl Ledger {
     pub fn reclass(&mut self, id: ClaimId, class: Class) -> bool {
         let claim = &mut self.claims[id.0 as usize];
         let (old, new) = (claim.rank, Rank { class, ..claim.rank });
-        let is_rivalled = |need: &Need| self.accounts.pool(need.pool).has_ready_waiters();
+        let is_rivalled = |need: &Need| !self.accounts.pool(need.pool).is_clear_for(Class::Ready);
         if class >= old.class || claim.standing != Standing::Revocable || claim.needs.iter().any(is_rivalled)
         {
             return class == old.class;
         }
         claim.rank = new;
-        for need in &claim.needs {
+        for need in &mut claim.needs {
             let pool = self.accounts.pool_mut(need.pool);
             pool.held[old.class as usize] -= need.amount;
             pool.held[class as usize] += need.amount;
-            pool.revocable.remove(&old);
-            pool.revocable.insert(new, id);
+            let holder = pool.revocable[old.class as usize].remove(need.place);
+            need.place = pool.revocable[class as usize].push(holder);
         }
         true
     }
@@ -166,7 +170,7 @@ impl Ledger {
         if std::mem::replace(&mut claim.standing, Standing::Firm) == Standing::Revocable {
             for need in &claim.needs {
                 let pool = self.accounts.pool_mut(need.pool);
-                pool.revocable.remove(&claim.rank);
+                pool.revocable[claim.rank.class as usize].remove(need.place);
                 pool.held[claim.rank.class as usize] -= need.amount;
                 pool.held[Class::Urgent as usize] += need.amount;
             }
@@ -183,18 +187,21 @@ impl Ledger {
         self.dirty.extend(self.accounts.waited_for(Resource::Memory));
     }
 
-    /// Grants what can be granted, and gives the owners of the claims that have changed.
-    pub fn settle(&mut self) -> impl Iterator<Item = Task> {
+    /// Grants what can be granted, and adds to `stirred` the owners of the claims that have changed.
+    #[inline]
+    pub fn settle(&mut self, stirred: &mut VecDeque<Task>) {
         while let Some(pool) = self.dirty.pop() {
             self.serve(pool);
         }
-        self.changed.drain(..)
+        self.changed.iter().for_each(|&task| stirred.push_back(task));
+        self.changed.clear();
     }
 
     fn serve(&mut self, id: PoolId) {
         for class in [Class::Urgent, Class::Ready, Class::Early] {
-            loop {
-                let pool = self.accounts.pool(id);
+            while let pool = self.accounts.pool(id)
+                && !pool.queues[class as usize].is_empty()
+            {
                 let Some(next) =
                     pool.queues[class as usize].first_within(pool.available(class).min(HIDDEN - 1))
                 else {
@@ -221,6 +228,7 @@ impl Ledger {
         let refuses = |need: &&Need| {
             let pool = self.accounts.pool(need.pool);
             let head = || pool.head().map(|head| self.claim(head)).filter(|head| head.rank < claim.rank);
+            let head = || if pool.is_clear_for(claim.rank.class) { None } else { head() };
             !self.is_within_reach(claim.rank, need) || head().is_some_and(|head| self.bars(head, claim))
         };
         claim.needs.iter().find(refuses).map(|need| need.pool)
@@ -231,10 +239,7 @@ impl Ledger {
         let pool = self.accounts.pool(need.pool);
         let mut room = pool.available(rank.class);
         if room < need.amount && need.pool.resource == Resource::Memory && rank.class != Class::Early {
-            for id in pool.outranked_by(rank).take(CLAIMS_OUTRANKED) {
-                let held = self.claim(id).needs.iter().filter(|held| held.pool == need.pool);
-                room += held.map(|held| held.amount).sum::<u64>();
-            }
+            room += pool.outranked_by(rank).map(|holder| holder.amount).sum::<u64>();
         }
         room >= need.amount
     }
@@ -256,27 +261,29 @@ impl Ledger {
     }
 
     fn grant(&mut self, id: ClaimId, firm: bool) {
-        let rank = self.claim(id).rank;
-        self.claims[id.0 as usize].standing = if firm { Standing::Firm } else { Standing::Revocable };
-        for at in 0..self.claim(id).needs.len() {
+        let claim = &mut self.claims[id.0 as usize];
+        claim.standing = if firm { Standing::Firm } else { Standing::Revocable };
+        let rank = claim.rank;
+        for at in 0..claim.needs.len() {
             let Need { pool: pool_id, amount, .. } = self.claim(id).needs[at];
-            let head = self.accounts.pool(pool_id).head().map(|head| self.claim(head).rank);
-            let pool = self.accounts.pool_mut(pool_id);
-            let overtaken = head.filter(|&head| head < rank && rank.class != Class::Early);
-            self.claims[id.0 as usize].needs[at].ticket =
-                overtaken.map_or(0, |head| pool.overtake(head, amount));
-            while let pool = self.accounts.pool(pool_id)
-                && pool.total_held() + u128::from(amount) > u128::from(pool.capacity)
-            {
-                let (_, &worst) = pool.revocable.last_key_value().expect("the claim fits");
-                self.withdraw(worst);
-                self.enqueue(worst, pool_id);
-                self.changed.push(self.claim(worst).owner);
+            let pool = self.accounts.pool(pool_id);
+            let overtakes = rank.class != Class::Early && !pool.is_clear_for(rank.class);
+            let head = overtakes.then(|| pool.head()).flatten().map(|head| self.claim(head).rank);
+            while self.accounts.pool(pool_id).available(Class::Early) < amount {
+                let victim = self.accounts.pool(pool_id).victim_of(rank).expect("the claim fits");
+                self.withdraw(victim);
+                self.enqueue(victim, pool_id);
+                self.changed.push(self.claim(victim).owner);
             }
-            let pool = self.accounts.pool_mut(pool_id);
+            let (pool, need) = (self.accounts.pool_mut(pool_id), &mut self.claims[id.0 as usize].needs[at]);
+            need.ticket = head.filter(|&head| head < rank).map_or(0, |head| pool.overtake(head, amount));
             pool.held[if firm { Class::Urgent } else { rank.class } as usize] += amount;
             if !firm {
-                pool.revocable.insert(rank, id);
+                need.place = pool.revocable[rank.class as usize].push(Holder {
+                    claim: id,
+                    priority: rank.priority,
+                    amount,
+                });
             }
         }
     }
@@ -290,7 +297,7 @@ impl Ledger {
                 pool.held[if revocable { claim.rank.class } else { Class::Urgent } as usize] -= need.amount;
                 pool.forget_overtaking(need.ticket, need.amount);
                 if revocable {
-                    pool.revocable.remove(&claim.rank);
+                    pool.revocable[claim.rank.class as usize].remove(need.place);
                 }
             }
         } else {

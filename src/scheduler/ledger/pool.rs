@@ -1,18 +1,17 @@
 //! One resource of one device: who holds it, and who waits for it.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::ops::Bound;
-
+use super::holders::{Holder, Holders};
 use super::queue::Queue;
 use super::{ClaimId, Class, Rank};
+use crate::tuning::CLAIMS_OUTRANKED;
 
 #[derive(Default)]
 pub struct Pool {
     pub capacity: u64,
     /// By the class of the holders. What cannot be taken back counts as urgent.
     pub held: [u64; 3],
-    pub revocable: BTreeMap<Rank, ClaimId>,
+    /// By class.
+    pub revocable: [Holders; 3],
     /// By class.
     pub queues: [Queue; 3],
     /// The waiter that `passed` is about, by its arrival.
@@ -30,33 +29,41 @@ impl Pool {
 
     /// What a claim of this class could get, by taking from the classes below it.
     pub fn available(&self, class: Class) -> u64 {
-        self.capacity.saturating_sub(self.held[..=class as usize].iter().sum())
+        let [urgent, ready, early] = self.held;
+        self.capacity - [urgent, urgent + ready, urgent + ready + early][class as usize]
     }
 
-    /// The claims of the same class and a lower priority that can be taken back, worst first.
-    pub fn outranked_by(&self, rank: Rank) -> impl Iterator<Item = ClaimId> {
-        let last_equal = Rank { arrival: u64::MAX, ..rank };
-        let last_of_class = Rank { priority: Reverse(i32::MIN), ..last_equal };
-        self.revocable
-            .range((Bound::Excluded(last_equal), Bound::Included(last_of_class)))
-            .rev()
-            .map(|(_, &id)| id)
+    /// Recent claims of the same class and a lower priority that can be taken back.
+    pub fn outranked_by(&self, rank: Rank) -> impl Iterator<Item = Holder> {
+        let recent = self.revocable[rank.class as usize].newest_first().take(CLAIMS_OUTRANKED);
+        recent.filter(move |holder| holder.priority > rank.priority)
     }
 
-    pub fn total_held(&self) -> u128 {
-        self.held.iter().map(|&held| u128::from(held)).sum()
+    /// The claim to take back first for one of this rank.
+    pub fn victim_of(&self, rank: Rank) -> Option<ClaimId> {
+        let mut lower = self.revocable[rank.class as usize + 1..].iter().rev();
+        let victim = lower.find_map(|holders| holders.newest_first().next());
+        victim
+            .or_else(|| self.outranked_by(rank).min_by_key(|holder| holder.priority.0))
+            .map(|holder| holder.claim)
+    }
+
+    pub fn total_held(&self) -> u64 {
+        self.held.iter().sum()
     }
 
     pub fn has_waiters(&self) -> bool {
         !self.queues.iter().all(Queue::is_empty)
     }
 
-    pub fn has_ready_waiters(&self) -> bool {
-        !self.queues[..Class::Early as usize].iter().all(Queue::is_empty)
+    /// Whether a claim of this class has no waiter to be weighed against.
+    #[inline]
+    pub fn is_clear_for(&self, class: Class) -> bool {
+        self.queues[..=class as usize].iter().all(Queue::is_empty)
     }
 
     pub fn head(&self) -> Option<ClaimId> {
-        self.queues.iter().find_map(Queue::first)
+        self.queues.iter().find(|queue| !queue.is_empty())?.first()
     }
 
     /// How much is held by claims that overtook `waiter`.
