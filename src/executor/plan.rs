@@ -174,9 +174,11 @@ impl Batch<'_> {
 #[inline(never)]
 pub(super) fn paused<T>(local: &Local, awaited: Option<Task>, wait: impl FnOnce() -> T) -> T {
     let is_planned = |task: &Task| task.slot().kind().has(Kind::PLANNED);
-    let Some((planner, task)) =
-        installed().and_then(|planner| Some((planner, local.running().find(is_planned)?)))
-    else {
+    // A plain task has nothing to give back, but what it waits for goes first all the same.
+    let waiter = || {
+        local.running().find(is_planned).or_else(|| awaited.filter(is_planned).and(local.running().next()))
+    };
+    let Some((planner, task)) = installed().and_then(|planner| Some((planner, waiter()?))) else {
         return wait();
     };
     let (was_working, orders) = planner.pause(task, awaited);

@@ -33,7 +33,14 @@ pub fn wait_until_ended(
     }
     // A body cannot be stopped when a timeout expires, so only waits without one run any.
     while matches!(deadline, Deadline::Never) && task.is_ready() && run_inline(local, task) {}
-    if task.is_unfinished() { block_on(local, task, awaited(), deadline) } else { Ok(()) }
+    if !task.is_unfinished() {
+        Ok(())
+    } else if task.slot().kind().has(Kind::PLANNED) && !deadline.only_polls() {
+        // Being awaited may win it its reservation, and then it can run here after all.
+        wait_paused(local, task, awaited(), deadline)
+    } else {
+        block_on(local, task, awaited(), deadline)
+    }
 }
 
 #[cold]

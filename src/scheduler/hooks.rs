@@ -93,7 +93,7 @@ impl Planner for Hooks {
                 plan.ledger.excuse(claim);
             }
         }
-        if let Some(awaited) = awaited.filter(|_| plan.paused_holders > 0) {
+        if let Some(awaited) = awaited {
             plan.urge(awaited);
         }
         (was_working, plan.settle())

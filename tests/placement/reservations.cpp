@@ -323,6 +323,32 @@ TEST(a_cycle_of_placed_tasks_is_named) {
     CHECK_CONTAINS(tutti_last_error(), "'hen'");
 }
 
+TEST(a_continuation_after_a_placed_dependent_is_a_deadlock) {
+    const Device device;
+    const Scheduler scheduler(1);
+    const Placement placement(device, 10);
+    Plug plug(scheduler);
+    tutti_task egg = 0;
+    const auto body = [&](tutti_context *context) {
+        return tutti_context_continue_after(context, nullptr, &egg, 1);
+    };
+    egg = spawn(scheduler, [] {}, {spawn(scheduler, body, {}, on(placement, "hen"))}, on(placement, "egg"));
+    plug.pull();
+    CHECK_ERROR(drain(scheduler), TUTTI_DEADLOCK, "'egg'");
+}
+
+TEST(the_only_host_worker_can_wait_for_a_child_whose_memory_a_queued_task_has) {
+    const Device device;
+    const Runtime runtime(Way::Pull, 1);
+    const Placement most(device, 60);
+    const auto parent = [&] {
+        spawn(runtime, [] {}, {}, on(most));
+        return outcome(spawn(runtime, [] {}, {}, on(most)));
+    };
+    CHECK_OK(outcome(spawn(runtime, parent)));
+    CHECK_OK(drain(runtime));
+}
+
 TEST(a_deferred_task_with_no_body_keeps_its_memory_until_it_is_completed) {
     const Device device;
     Scheduler scheduler(1);

@@ -13,10 +13,11 @@ use super::report::list;
 use super::starvation;
 use crate::error::{Cause, Status};
 use crate::executor::manual;
+use crate::executor::plan::planner;
 use crate::executor::sleep::{Interruption, Sleeper};
 use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
 use crate::sys::fork::PerProcess;
-use crate::task::{Phase, Task};
+use crate::task::{Kind, Phase, Task};
 use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 
 static PATROL: PerProcess<Patrol> = PerProcess::new();
@@ -62,12 +63,12 @@ impl State {
 pub fn suspect_if_awaited(task: Task) {
     let patrol = PATROL.get();
     // A barrier's waiter marks only one member at a time, so any blocked task may be waiting for this one.
-    if task
-        .slot()
-        .links
-        .head(task.generation())
-        .is_some_and(|head| head != 0 || patrol.blocked_tasks.load(SeqCst) > 0)
-    {
+    let is_awaited = |head| {
+        head != 0
+            || patrol.blocked_tasks.load(SeqCst) > 0
+            || task.slot().kind().has(Kind::PLANNED) && !planner().dependents(task).is_empty()
+    };
+    if task.slot().links.head(task.generation()).is_some_and(is_awaited) {
         patrol.state.lock().suspect(task);
     }
 }
