@@ -91,6 +91,9 @@ pub const LOG_BYTES_IN_MESSAGES: usize = 8192;
 pub const DEFAULT_CACHE_BYTES: u64 = 256 << 20;
 pub const DEFAULT_COMPILE_TIME: Duration = Duration::from_secs(300);
 
+/// How long past its limit NVRTC has to stop by itself, before its thread is left behind.
+pub const NVRTC_GRACE: Duration = Duration::from_secs(2);
+
 /// The largest frame of a function that runs on a fiber, and the fiber's stack, which leaves room for calls
 /// such as `printf`. The odd part spreads the stacks over the sets of the cache and the TLB.
 pub const FIBER_FRAME_BYTES: usize = 64 << 10;

@@ -190,7 +190,9 @@ impl<'a> Body<'a> {
     /// Checks the names, and that operands and operators alternate. `tokens` start with the assignment.
     fn expression(&mut self, tokens: &[Token<'a>]) -> Result<String> {
         const BINARY: &str = "+ - * / % << >> < > <= >= == != & ^ | && || ? :";
-        let (mut words, mut wants_operand, mut depth, mut at) = (Vec::new(), true, 0_usize, 1);
+        let (mut words, mut wants_operand, mut at) = (Vec::new(), true, 1);
+        // For each open parenthesis, whether it is a function's.
+        let mut open = Vec::new();
         while let Some(token) = tokens.get(at) {
             let is_called = tokens.text(at + 1) == "(";
             let cast =
@@ -202,7 +204,7 @@ impl<'a> Body<'a> {
                 (true, _, "(", Some((element, length))) => {
                     (word, at) = (format!("({element})"), at + length + 1)
                 }
-                (true, _, "(", None) => depth += 1,
+                (true, _, "(", None) => open.push(is_function(tokens.before(at))),
                 (true, _, "+" | "-" | "!" | "~", _) => {}
                 (true, Kind::Number, ..) | (true, _, "true" | "false", _) => wants_operand = false,
                 (true, Kind::Name, text, _) if is_called => match find_type(text) {
@@ -211,8 +213,8 @@ impl<'a> Body<'a> {
                     None => return Err(self.fault(token, "is not a known function")),
                 },
                 (true, Kind::Name, ..) => (word, wants_operand) = (self.read(token)?.into(), false),
-                (false, _, ")", _) if depth > 0 => depth -= 1,
-                (false, _, ",", _) if depth > 0 => wants_operand = true,
+                (false, _, ")", _) if open.pop().is_some() => {}
+                (false, _, ",", _) if open.last() == Some(&true) => wants_operand = true,
                 (false, _, text, _) if BINARY.split(' ').any(|known| known == text) => wants_operand = true,
                 (false, _, "[", _) => {
                     return Err(self.fault(token, "is not needed: an array's name is its element"));
@@ -225,7 +227,7 @@ impl<'a> Body<'a> {
             words.push(word);
             at += 1;
         }
-        if wants_operand || depth > 0 {
+        if wants_operand || !open.is_empty() {
             return Err(self.fault(&tokens[tokens.len() - 1], "ends an expression that is not complete"));
         }
         Ok(words.join(" ").replace("( ", "(").replace(" )", ")").replace(" ,", ","))

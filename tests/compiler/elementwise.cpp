@@ -59,6 +59,7 @@ TEST(a_bad_statement_is_named_with_its_line) {
         {"t = x\ny = t", "e:2: 'y' needs an operator or a ';'"},
         {"y = (x + 1", "not complete"},
         {"y =", "not complete"},
+        {"y = x * (0,5)", "',' is not expected"},
         {"y = x)", "')' is not expected"},
         {"y = x } void f() {", "'}' is not expected"},
         {"#include <stdio.h>", "does not start a statement"},

@@ -55,6 +55,8 @@ TEST(vectors_maths_intrinsics_and_atomics_follow_cuda) {
             assert(atomicCAS(&u, 4, 9) == 5 && atomicCAS(&u, 5, 6) == 5 && atomicMin(&u, 3) == 6);
             assert(atomicOr(&u, 4) == 3 && atomicExch(&u, 1) == 7 && atomicSub_block(&u, 1) == 1 && u == 0);
             assert(atomicAdd(&d, 0.5) == 1 && d == 1.5);
+            const clock_t start = clock();
+            while (clock64() < start + 1000) {}
             *out = 1;
         })"));
     CHECK_EQ(rig.run(check)[0], 1);
@@ -93,12 +95,43 @@ TEST(a_grid_may_have_more_threads_than_an_int_counts) {
     CHECK_EQ(static_cast<uint32_t>(rig.run(last, {(1 << 21) + 1, 1024}, 1024)[1023]), (1U << 31) + 1023);
 }
 
+TEST(kernels_without_barriers_are_vectorised) {
+    const char *const bodies[] = {
+        "if (i < n) y[i] += 2 * x[i];",
+        "if (i >= n) return; float v = x[i]; for (int k = 0; k < 99; k++) v = v * v + 1; y[i] = v;",
+        "int row = blockIdx.y * blockDim.y + threadIdx.y; if (row < n && i < n) y[row * n + i] = expf(x[row "
+        "* n + i]);",
+        "for (int k = i; k < n; k += blockDim.x * gridDim.x) y[k] = fmaxf(x[k], 0);",
+    };
+    std::vector<Group> groups;
+    for (const char *body : bodies) {
+        groups.push_back(
+            Group::from_source("vector.cu", "__global__ void k(const float *x, float *y, int n) {"
+                                            "int i = blockIdx.x * blockDim.x + threadIdx.x;" +
+                                                std::string(body) + "}"));
+    }
+    Rig rig({TUTTI_COMPILER_NO_CACHE, "g++"});
+    const auto compiled =
+        rig.compiler.compile(groups, {TUTTI_TARGET_CPU, {}, 0, {"-fopt-info-vec-optimized"}});
+    if (compiled.result(0).status == TUTTI_UNSUPPORTED) {
+        SKIP("g++ is not installed");
+    }
+    for (size_t index = 0; index < groups.size(); index++) {
+        CHECK_CONTAINS(compiled.result(index).log, "loop vectorized");
+    }
+}
+
 TEST(what_the_cpu_cannot_run_is_named) {
     Rig rig;
     const auto shuffles = Group::from_source("warp.cu", R"(
+        #include <cooperative_groups.h>
         __device__ int neighbour(int x) { return __shfl_down_sync(~0u, x, 1); }
         __global__ void warp(int *out) { *out = neighbour(*out); }
-        __global__ void plain(int *out) { *out = 5; })",
+        __global__ void tiles(int *out) {
+            *out = cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block()).shfl(*out, 0);
+        }
+        __global__ void texture(cudaTextureObject_t image, int *out) { *out = tex2D<int>(image, 0, 0); }
+        __global__ void plain(int *out) { volatile __shared__ int s; s = 5; __syncthreads(); *out = s; })",
                                              "warp");
     auto plain = shuffles;
     plain.kernel = "plain";
@@ -113,7 +146,7 @@ TEST(what_the_cpu_cannot_run_is_named) {
                  "int f() { volatile int big[100000]; big[0] = 1; return big[0]; }")},
         for_cpu());
     CHECK_THROWS(TUTTI_COMPILE_FAILED, "__shfl_down_sync", compiled.instruction(0));
-    CHECK_CONTAINS(compiled.result(0).log, "warp.cu:2:");
+    CHECK_CONTAINS(compiled.result(0).log, "warp.cu:3:");
     CHECK_EQ(rig.run(compiled.instruction(1))[0], 5);
     CHECK_THROWS(TUTTI_COMPILE_FAILED, "threads of a warp to run in step", compiled.instruction(2));
     CHECK_EQ(rig.run(compiled.instruction(3))[0], 2);
@@ -133,7 +166,7 @@ TEST(standard_headers_agree_with_the_prelude) {
     Rig rig;
     const char *headers =
         "#include <cmath>\n#include <cstdint>\n#include <cstdio>\n#include <limits.h>\n#include <stdlib.h>\n"
-        "#include <string.h>\n#include <math.h>\nusing namespace std;";
+        "#include <string.h>\n#include <ctime>\n#include <math.h>\nusing namespace std;";
     CHECK_EQ(rig.run(rig.build(
                  storing("std::sqrt(16.f) + exp(0.f) + min(1, 2) + abs(-1.5) * 2 + isnan(NAN)", headers)))[0],
              10);

@@ -71,12 +71,14 @@ const GENERATION: [&str; 14] = [
     "-Wno-unknown-pragmas",
 ];
 
-const FOR_GCC: [&str; 3] = [
+const FOR_GCC: [&str; 4] = [
     // Drops the file's other kernels.
     "-fwhole-program",
     // Keeps the tests in `row < n && column < n` apart, so that each can leave the loop.
     "--param=logical-op-non-short-circuit=0",
     "--param=vect-max-version-for-alias-checks=40",
+    // Blocks are mostly whole vectors wide, and a second vector loop for the rest is slow to compile.
+    "--param=vect-epilogues-nomask=0",
 ];
 
 /// The C++ library is left out: reading it would double the linker's time.

@@ -4,7 +4,7 @@ mod nvrtc;
 pub mod ptx;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use self::nvrtc::Nvrtc;
 use self::nvrtc::{GetBytes, GetSize};
@@ -13,7 +13,7 @@ use super::text::includes::Includes;
 use super::text::line_directive;
 use super::unit::{Code, Refusal, TimeLimit, Unit};
 use crate::error::{Result, ensure, error};
-use crate::tuning::MAX_LOG_BYTES;
+use crate::tuning::{MAX_LOG_BYTES, NVRTC_GRACE};
 
 const ERROR_COMPILATION: c_int = 6;
 const ERROR_OUT_OF_MEMORY: c_int = 1;
@@ -77,12 +77,12 @@ pub fn compile(
     let (sender, receiver) = std::sync::mpsc::channel();
     let thread =
         crate::sys::thread::spawn("tutti-nvrtc".into(), move || drop(sender.send(request.compile())))?;
-    let left =
-        limit.deadline().map_or(std::time::Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-    let outcome =
-        receiver.recv_timeout(left).ok().filter(|_| limit.deadline().is_none_or(|at| Instant::now() < at));
-    let outcome = outcome.ok_or_else(|| limit.passed(nvrtc))?;
+    let left = limit.deadline().map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+    let outcome = receiver.recv_timeout(left.saturating_add(NVRTC_GRACE)).map_err(|_| limit.passed(nvrtc))?;
     thread.join().map_err(|_| error!(Internal, "the thread that ran {nvrtc} panicked"))?;
+    if limit.deadline().is_some_and(|at| Instant::now() >= at) {
+        return Err(limit.passed(nvrtc));
+    }
     outcome
 }
 

@@ -6,7 +6,8 @@ extern "C" __global__ void histogram(const uint8_t *bytes, uint32_t *bins, size_
         own[bin] = 0;
     }
     __syncthreads();
-    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (size_t)blockDim.x * gridDim.x) {
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n;
+         i += (size_t)blockDim.x * gridDim.x) {
         atomicAdd(&own[bytes[i]], 1);
     }
     __syncthreads();

@@ -21,6 +21,9 @@ static __thread int votes;
 // Every register counts as clobbered, so the compiler saves just the live ones. A jump, unlike a return,
 // is predicted here: all fibers resume at the same place.
 TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
+    // A block's stacks overflow the cache and the TLB. Past the last fiber this fetches nothing of use.
+    __builtin_prefetch(to[2].stack);
+    __builtin_prefetch(static_cast<char *>(to[2].stack) + 64);
     current = to;
     threadIdx = to->index;
     __asm__ volatile("lea 1f(%%rip), %%rax\n"

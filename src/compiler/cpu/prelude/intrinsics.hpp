@@ -61,6 +61,18 @@ void *memcpy(void *, const void *, size_t) noexcept;
 void *memset(void *, int, size_t) noexcept;
 }
 
+// The clocks count nanoseconds, which is close to a GPU's cycles. The C library has its own `clock`.
+typedef long clock_t;
+extern "C" clock_t clock() noexcept;
+extern "C" int tutti_read_clock(int, long *) noexcept __asm__("clock_gettime");
+inline long long clock64() {
+    long time[2];
+    tutti_read_clock(1, time);
+    return time[0] * 1000000000 + time[1];
+}
+extern "C" inline clock_t tutti_clock() noexcept { return clock64(); }
+#define clock(...) tutti_clock(__VA_ARGS__)
+
 namespace tutti {
 /// Replaces `*address` with `change(*address)` atomically, and returns the old value.
 template <class T, class Change> inline T update(T *address, Change change) {
@@ -118,6 +130,18 @@ TUTTI_SHUFFLE(__shfl_sync) TUTTI_SHUFFLE(__shfl_up_sync) TUTTI_SHUFFLE(__shfl_do
 TUTTI_SHUFFLE(__shfl_xor_sync) TUTTI_SHUFFLE(__reduce_add_sync) TUTTI_SHUFFLE(__reduce_min_sync)
 TUTTI_SHUFFLE(__reduce_max_sync) TUTTI_VOTE(__ballot_sync) TUTTI_VOTE(__all_sync) TUTTI_VOTE(__any_sync)
 TUTTI_VOTE(__match_any_sync) TUTTI_VOTE(__match_all_sync) TUTTI_VOTE(__activemask) TUTTI_VOTE(__syncwarp)
+    // clang-format on
+
+    typedef unsigned long long cudaTextureObject_t,
+    cudaSurfaceObject_t;
+#define TUTTI_TEXTURE(name)                                     \
+    template <class T = int, class... A>                        \
+    TUTTI_REFUSED("the CPU device has no textures or surfaces") \
+    T name(A...);
+// clang-format off
+TUTTI_TEXTURE(tex1D) TUTTI_TEXTURE(tex1Dfetch) TUTTI_TEXTURE(tex2D) TUTTI_TEXTURE(tex3D) TUTTI_TEXTURE(texCubemap)
+TUTTI_TEXTURE(tex1DLayered) TUTTI_TEXTURE(tex2DLayered) TUTTI_TEXTURE(surf1Dread) TUTTI_TEXTURE(surf2Dread)
+TUTTI_TEXTURE(surf3Dread) TUTTI_TEXTURE(surf1Dwrite) TUTTI_TEXTURE(surf2Dwrite) TUTTI_TEXTURE(surf3Dwrite)
     // clang-format on
 
     namespace tutti {

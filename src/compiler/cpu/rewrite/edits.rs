@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::declaration;
+use super::mentions_barrier;
 use super::statement::Run;
 use crate::compiler::text::functions::{self, Function};
 use crate::compiler::text::tokens::{self, Token, Tokens};
@@ -71,7 +72,13 @@ impl Edits {
         let declares_volatile = own
             .split(|token| matches!(token.text, ";" | "," | "(" | ")" | "=" | "["))
             .any(|part| part.has("volatile") && (part.has("*") || part.has("__shared__")));
-        if declares_volatile {
+        let minds_warps = own.iter().any(|token| {
+            let text = token.text.to_lowercase();
+            matches!(text.trim_end_matches('u'), "31" | "32")
+                || text.contains("warp")
+                || text.contains("lane")
+        });
+        if declares_volatile && (minds_warps || !mentions_barrier(own)) {
             self.insert_after(
                 &tokens[function.body.start - 1],
                 " tutti::warp_synchronous_volatile();".into(),
