@@ -33,3 +33,4 @@ tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
 
 include(Nvcc.cmake)
 tutti_add_sample(parla_host.cpp LIBRARIES Tutti::parla)
+tutti_add_sample(parallel_compile.cpp)

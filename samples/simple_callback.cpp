@@ -6,42 +6,14 @@
 
 #include <tutti/tutti.hpp>
 
-#include <algorithm>
-
 namespace {
 
-// __global__ void increment(int *data, unsigned count), for any GPU.
-constexpr const char *increment_ptx = R"(
-.version 6.0
-.target sm_50
-.address_size 64
-.visible .entry increment(.param .u64 data, .param .u32 count)
-{
-    .reg .pred %outside;
-    .reg .u32 %count, %block, %width, %index, %value;
-    .reg .u64 %address;
-    ld.param.u64 %address, [data];
-    ld.param.u32 %count, [count];
-    mov.u32 %block, %ctaid.x;
-    mov.u32 %width, %ntid.x;
-    mov.u32 %index, %tid.x;
-    mad.lo.u32 %index, %block, %width, %index;
-    setp.ge.u32 %outside, %index, %count;
-    @%outside ret;
-    cvta.to.global.u64 %address, %address;
-    mad.wide.u32 %address, %index, 4, %address;
-    ld.global.u32 %value, [%address];
-    add.u32 %value, %value, 1;
-    st.global.u32 [%address], %value;
-    ret;
+// One source for both kinds of device.
+constexpr const char *increment_source = R"(
+__global__ void increment(int *data, unsigned count) {
+    const unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index < count) data[index] += 1;
 })";
-
-// The same for the CPU, where one call does a whole block.
-void increment_block(const tutti::Block &block, int *data, unsigned count) {
-    const size_t begin = size_t{block.index.x} * block.block_dim.x;
-    std::for_each(data + begin, data + std::min<size_t>(count, begin + block.block_dim.x),
-                  [](int &value) { ++value; });
-}
 
 void check(int id, const int *values, unsigned count) {
     for (int index = 0; index < static_cast<int>(count); ++index) {
@@ -52,9 +24,9 @@ void check(int id, const int *values, unsigned count) {
     }
 }
 
-void run(const std::vector<tutti::Device> &devices, int workloads, unsigned count) {
+void run(const std::vector<tutti::Device> &devices, tutti::InstructionRef increment, int workloads,
+         unsigned count) {
     const size_t bytes = count * sizeof(int);
-    const tutti::Kernel increment({"increment", increment_ptx}, increment_block);
     const tutti::Barrier barrier;
 
     const auto start = [&](int id, tutti::Context context) {
@@ -68,7 +40,9 @@ void run(const std::vector<tutti::Device> &devices, int workloads, unsigned coun
         // Destroying memory never waits, and is safe while enqueued work still uses it.
         const tutti::Memory data(stream.device(), bytes);
         stream.copy(data, host, bytes);
-        stream.launch(increment, tutti::Geometry::covering(count, 512), data, count);
+        const tutti::Scope scope;
+        increment.run(scope.set("data", data).set("count", count), stream,
+                      tutti::Geometry::covering(count, 512));
         stream.copy(host, data, bytes);
 
         // This task ends only after its callback, so the barrier cannot open in between.
@@ -91,23 +65,33 @@ void run(const std::vector<tutti::Device> &devices, int workloads, unsigned coun
     barrier.wait();
 }
 
-std::vector<tutti::Device> choose_devices(const std::string &choice) {
-    std::vector<tutti::Device> devices;
-    if (choice == "cuda") {
-        tutti::cuda_driver_version(); // If there is no GPU, this throws the reason.
-    }
+tutti::Instruction compile(const tutti::CompileOptions &options) {
+    const tutti::Scheduler scheduler;
+    const tutti::Compiler compiler(scheduler, {TUTTI_COMPILER_NO_CACHE});
+    return compiler.build(tutti::Group::from_source("increment.cu", increment_source), options);
+}
+
+/// The devices to use, and the kernel for them.
+std::pair<std::vector<tutti::Device>, tutti::Instruction> prepare(const std::string &choice, bool as_ptx) {
     if (choice != "cpu") {
-        devices = tutti::Device::all(TUTTI_ARCHITECTURE_CUDA);
+        try {
+            tutti::cuda_driver_version(); // If there is no GPU, this throws the reason.
+            auto increment = compile({TUTTI_TARGET_CUDA, as_ptx ? "compute_75" : ""});
+            auto gpus = tutti::Device::all(TUTTI_ARCHITECTURE_CUDA);
+            for (const tutti::Device &gpu : gpus) {
+                std::printf("Using %s, %s\n", gpu.name(), gpu.hardware().model);
+            }
+            return {std::move(gpus), std::move(increment)};
+        } catch (const tutti::Error &error) {
+            if (choice == "cuda" || error.status() != TUTTI_UNSUPPORTED) {
+                throw;
+            }
+            const bool has_gpu = tutti::Device::count(TUTTI_ARCHITECTURE_CUDA) > 0;
+            std::puts(has_gpu ? error.what() : "Found no GPU");
+        }
     }
-    if (devices.empty()) {
-        std::puts(choice == "cpu" ? "Using the CPU device" : "Found no GPU, so using the CPU device");
-        devices.push_back(tutti::Device::cpu());
-        return devices;
-    }
-    for (const tutti::Device &device : devices) {
-        std::printf("Using %s, %s\n", device.name(), device.hardware().model);
-    }
-    return devices;
+    std::puts("Using the CPU device");
+    return {tutti::Device::all(TUTTI_ARCHITECTURE_CPU), compile({TUTTI_TARGET_CPU})};
 }
 
 } // namespace
@@ -119,9 +103,11 @@ int main(int argc, char **argv) try {
     const auto workloads = static_cast<int>(flags.number("workloads", 8, 1, 1'000'000, "how many"));
     const auto elements =
         static_cast<unsigned>(flags.number("elements", 100'000, 1, 1'000'000'000, "integers in each"));
+    const bool as_ptx = flags.toggle("ptx", "give GPUs PTX, and not a cubin");
     flags.finish();
 
-    run(choose_devices(device), workloads, elements);
+    const auto [devices, increment] = prepare(device, as_ptx);
+    run(devices, increment, workloads, elements);
     std::printf("%d workloads of %u elements are right\nSuccess\n", workloads, elements);
     return 0;
 } catch (const std::exception &error) {

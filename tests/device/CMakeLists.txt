@@ -15,11 +15,21 @@ if(TUTTI_BUILD_SAMPLES)
 endif()
 
 if(TUTTI_BUILD_SAMPLES AND tutti_double_environment)
-  add_sample_test(simple_callback_over_the_double "cuda:0.*cuda:1.*Success\n$" simple_callback --elements 10000)
+  add_sample_test(simple_callback_without_nvrtc "need NVRTC.*Using the CPU device.*Success"
+    "${CMAKE_COMMAND}" -E env TUTTI_NVRTC=/nonexistent $<TARGET_FILE:simple_callback>)
   add_sample_test(device_query_over_the_double "supports CUDA 12.*cpu:0.*cuda:0.*cuda:1" device_query)
   add_sample_test(simple_callback_says_why_there_is_no_gpu "Failure: CUDA is not available: .*no GPU"
     "${CMAKE_COMMAND}" -E env CUDA_DOUBLE_DEVICES=0 $<TARGET_FILE:simple_callback> --device cuda)
-  set_tests_properties(sample.simple_callback_over_the_double sample.device_query_over_the_double
+  set_tests_properties(sample.simple_callback_without_nvrtc sample.device_query_over_the_double
     sample.simple_callback_says_why_there_is_no_gpu
     PROPERTIES LABELS "sample;cuda" ENVIRONMENT "${tutti_double_environment}")
+
+  # The double runs PTX, but no cubin.
+  set(nvrtc "${TUTTI_TEST_PACKAGES}/nvidia/cuda_nvrtc/lib")
+  if(EXISTS "${nvrtc}")
+    add_sample_test(simple_callback_over_the_double "cuda:0.*cuda:1.*Success\n$"
+      simple_callback --ptx --elements 10000)
+    set_tests_properties(sample.simple_callback_over_the_double
+      PROPERTIES LABELS "sample;cuda" ENVIRONMENT "${tutti_double_environment};TUTTI_NVRTC=${nvrtc}")
+  endif()
 endif()
