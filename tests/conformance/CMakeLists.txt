@@ -14,6 +14,11 @@ set_target_properties(tutti_conformance test_conformance PROPERTIES UNITY_BUILD 
 # It takes twice as long to compile optimised, and runs no faster.
 target_compile_options(test_conformance PRIVATE -O0)
 
+# Parla's headers and the tests' shorthand use the same names.
+target_sources(test_conformance PRIVATE parla.cpp)
+target_link_libraries(test_conformance PRIVATE Tutti::parla)
+set_source_files_properties(parla.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 find_program(ptxas ptxas HINTS "${TUTTI_TEST_PACKAGES}/nvidia/cu13" ENV CUDA_PATH PATHS /usr/local/cuda
   PATH_SUFFIXES bin NO_CACHE)
 if(ptxas)
