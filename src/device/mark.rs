@@ -4,8 +4,9 @@ use std::task::Waker;
 
 use super::{Outcome, cpu, cuda};
 use crate::error::{Result, ensure};
-use crate::executor::{Awaited, Deadline, Signal, sleep};
-use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed};
+use crate::executor::{Awaited, Deadline, Signal, StreamJob, sleep};
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::task::Task;
 
 #[derive(Clone)]
 pub struct Mark(pub(super) Kind);
@@ -33,6 +34,14 @@ impl Mark {
         match &self.0 {
             Kind::Cpu(point) => point.when_done(Box::new(listener)),
             Kind::Cuda(point) => point.when_done(Box::new(listener)),
+        }
+    }
+
+    /// The job that is running the host's code in the stream, before the mark. It asks no driver.
+    pub fn held_up_by(&self) -> Option<Task> {
+        match &self.0 {
+            Kind::Cpu(point) => point.runner().job().filter(|_| point.poll().is_none()),
+            Kind::Cuda(point) => point.runner().job().filter(|_| !point.is_submitted()),
         }
     }
 
@@ -77,7 +86,11 @@ impl Signal for Mark {
 
 /// The thread that a stream cannot go on without. A thread only ever looks for itself here.
 #[derive(Default)]
-pub(super) struct Runner(AtomicUsize);
+pub(super) struct Runner {
+    thread: AtomicUsize,
+    /// That thread's job, or 0. Others trust it only of a job that they know to be asleep.
+    job: AtomicU64,
+}
 
 impl Runner {
     fn this_thread() -> usize {
@@ -85,16 +98,23 @@ impl Runner {
         unsafe { libc::pthread_self() as usize }
     }
 
-    pub fn enter(&self) {
-        self.0.store(Self::this_thread(), Relaxed);
+    /// `promise` stands for the stream meanwhile.
+    pub fn enter(&self, promise: Option<Task>) {
+        self.job.store(StreamJob::declare(promise).map_or(0, Task::raw), Relaxed);
+        self.thread.store(Self::this_thread(), Relaxed);
+    }
+
+    fn job(&self) -> Option<Task> {
+        let job = self.job.load(Relaxed);
+        (job != 0 && self.thread.load(Relaxed) != 0).then(|| Task::from_raw(job))
     }
 
     /// Does nothing if another thread has taken over.
     pub fn leave(&self) {
-        let _ = self.0.compare_exchange(Self::this_thread(), 0, Relaxed, Relaxed);
+        let _ = self.thread.compare_exchange(Self::this_thread(), 0, Relaxed, Relaxed);
     }
 
     pub fn is_this_thread(&self) -> bool {
-        self.0.load(Relaxed) == Self::this_thread()
+        self.thread.load(Relaxed) == Self::this_thread()
     }
 }

@@ -134,6 +134,24 @@ impl Executor {
     }
 }
 
+/// A job without which a stream cannot go on, since it runs the host's code there.
+#[derive(Clone, Copy)]
+pub struct StreamJob {
+    pub task: Task,
+    /// The promise that stands for the stream meanwhile.
+    pub promise: Option<Task>,
+}
+
+impl StreamJob {
+    /// Says that the running job is one, so that its waits count as the stream's. Returns that job.
+    pub fn declare(promise: Option<Task>) -> Option<Task> {
+        let local = Local::get();
+        let task = local.current();
+        local.stream_job.set(task.map(|task| Self { task, promise }));
+        task
+    }
+}
+
 /// The duty to end a task. Dropping it fails the task.
 pub struct Promise(Task);
 

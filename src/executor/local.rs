@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::Executor;
 use super::host::Launch;
+use super::job::StreamJob;
 use super::queue::Seat;
 use crate::sync::Arc;
 use crate::sys::fork::ChildHandler;
@@ -42,6 +43,8 @@ pub struct Local {
     pub pulled: Cell<Option<Task>>,
     /// The planned task whose body is on this thread's stack, unless that has paused.
     pub working: Cell<Option<Task>>,
+    /// The job on this thread that last ran the host's code for a stream. It may have ended.
+    pub stream_job: Cell<Option<StreamJob>>,
     /// Launch callbacks that this thread owes, and how many are on its stack.
     pub launches: RefCell<VecDeque<Launch>>,
     pub launch_depth: Cell<u32>,
@@ -65,6 +68,7 @@ impl Default for Local {
             stack: OnceCell::new(),
             pulled: Cell::new(None),
             working: Cell::new(None),
+            stream_job: Cell::new(None),
             launches: RefCell::default(),
             launch_depth: Cell::new(0),
         }

@@ -36,7 +36,7 @@ pub use self::host::HostWorker;
 use self::host::Hosts;
 use self::idle::Idle;
 #[allow(unused_imports)]
-pub use self::job::Promise;
+pub use self::job::{Promise, StreamJob};
 pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
 use self::pool::Pool;
 use self::queue::{Lanes, Orphans, Ranked};

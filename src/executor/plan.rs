@@ -64,11 +64,14 @@ pub trait Planner: Sync {
     fn resume(&self, task: Task, waker: Option<&Waker>) -> (bool, Orders);
     /// The tasks that wait for this one through the planner's own edges.
     fn dependents(&self, task: Task) -> Vec<Task>;
+    /// The tasks whose bodies have returned but whose work goes on, each with the stream jobs in its way.
+    fn in_flight(&self) -> Vec<(Task, Vec<Task>)>;
     /// What a parked task waits for, if that is no other task.
     fn obstacle(&self, task: Task) -> Option<Obstacle>;
     /// The ready tasks that never get their reservations if those that are `stuck` never end.
     fn starved(&self, stuck: &dyn Fn(Task) -> bool) -> Vec<Starved>;
-    /// Moves a starved task to devices where it would not be, if its placement has any.
+    /// Lets a starved task exceed the bound on work in flight, or moves it to devices where it would not
+    /// starve, if its placement has any.
     fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders>;
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::local::Local;
 use super::pool::StandIn;
-use super::{Executor, host, plan, stall};
+use super::{Executor, StreamJob, host, plan, stall};
 use crate::error::{Error, Result, Status, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*, Parker};
 use crate::sys::thread::PerThread;
@@ -120,6 +120,8 @@ pub(super) struct Sleeper {
     pub awaited: Awaited,
     /// The tasks on its stack, innermost first.
     pub tasks: Vec<Task>,
+    /// The one of them that a stream is waiting for.
+    pub stream_job: Option<StreamJob>,
     /// A wait that will end by itself proves no deadlock.
     pub is_timed: bool,
     pub interruption: Lock<Option<Interruption>>,
@@ -220,6 +222,7 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
     let sleeper = Arc::new(Sleeper {
         awaited: awaited.clone(),
         tasks: local.held_up().collect(),
+        stream_job: local.stream_job.get().filter(|job| local.held_up().any(|task| task == job.task)),
         is_timed: deadline.is_some() && !signal.is_awaited_for_good(),
         interruption: Lock::default(),
         parker: Parker::default(),
@@ -240,8 +243,10 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
 
     let now = Instant::now();
     // Spawning in one call is too cheap to report that it has closed a cycle through a whole scheduler,
-    // so such a sleeper gets up now and then and is suspected anew.
-    let recheck = matches!(awaited, Awaited::Executor(_)) && !sleeper.tasks.is_empty();
+    // so such a sleeper gets up now and then and is suspected anew. So does one that tasks may queue up
+    // behind in a stream.
+    let recheck = matches!(awaited, Awaited::Executor(_)) && !sleeper.tasks.is_empty()
+        || sleeper.stream_job.is_some() && !matches!(awaited, Awaited::Other);
     let deadline = deadline.into_iter().chain(recheck.then(|| now + RECHECK_PERIOD)).min();
     let waker = Waker::from(sleeper.clone());
     let post = stall::Post::take(&sleeper);

@@ -136,6 +136,12 @@ impl Plan {
         Some(node.flight.as_ref()?.legs.iter().map(|leg| &leg.mark))
     }
 
+    pub(super) fn in_flight(&self) -> Vec<(Task, Vec<Task>)> {
+        let jobs = |flight: &Flight| flight.legs.iter().filter_map(|leg| leg.mark.held_up_by()).collect();
+        let lingering = self.nodes.iter().filter(|(_, node)| node.lingers);
+        lingering.map(|(task, node)| (task, node.flight.as_deref().map(jobs).unwrap_or_default())).collect()
+    }
+
     fn boarding(&mut self, task: Task, slot: u32) -> Result<Boarding> {
         let node = &self.nodes[task];
         let site = node.sites.get(slot as usize).ok_or_else(|| {

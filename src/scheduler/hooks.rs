@@ -123,6 +123,10 @@ impl Planner for Hooks {
         waiting.map(|edge| edge.task).collect()
     }
 
+    fn in_flight(&self) -> Vec<(Task, Vec<Task>)> {
+        lock().in_flight()
+    }
+
     fn obstacle(&self, task: Task) -> Option<Obstacle> {
         lock().obstacle(task)
     }
@@ -133,6 +137,6 @@ impl Planner for Hooks {
 
     fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders> {
         let mut plan = lock();
-        plan.relocate(task, stuck).then(|| plan.settle_from(task))
+        (plan.waive_depth(task) || plan.relocate(task, stuck)).then(|| plan.settle_from(task))
     }
 }

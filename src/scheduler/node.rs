@@ -100,6 +100,8 @@ pub struct Node {
     pub yields: bool,
     /// A task that has started waits for it.
     pub urgent: bool,
+    /// It may start beyond the bound on work in flight, since that work is waiting for it.
+    pub unbounded: bool,
     pub paused: bool,
     /// The host has released its dependents.
     pub presynced: bool,
@@ -155,6 +157,11 @@ impl Nodes {
         let node = &mut self[task];
         (node.task, node.dependencies) = Default::default();
         (node.flight.take(), std::mem::take(&mut node.request))
+    }
+
+    /// This reads the whole table.
+    pub fn iter(&self) -> impl Iterator<Item = (Task, &Node)> {
+        self.0.iter().flatten().filter(|node| node.task != 0).map(|node| (Task::from_raw(node.task), &**node))
     }
 
     /// The node of a planned task that has not ended.

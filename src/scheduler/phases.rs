@@ -209,7 +209,7 @@ impl Plan {
                 let copies = u64::from(node.request.transfer.is_some());
                 let stays = node.synchronization == Some(Synchronization::None);
                 let needs = node.needs(|site| {
-                    let flies = node.has_context && !(stays && is_host(&site.device));
+                    let flies = node.has_context && !node.unbounded && !(stays && is_host(&site.device));
                     [
                         (Resource::Vcus, site.amounts.vcus),
                         (Resource::CopyEngines, copies),

@@ -54,8 +54,9 @@ impl Plan {
     fn stuck(&self, is_stuck: &dyn Fn(Task) -> bool) -> Stuck {
         let mut stuck = Stuck::default();
         for claim in self.claims_of_ready_tasks().filter(|claim| claim.is_held() && is_stuck(claim.owner)) {
-            // A task that has started gives back all but its memory when it blocks.
-            let keeps_all = self.nodes[claim.owner].stage < Stage::Started;
+            // A body gives back all but its memory when it blocks.
+            let node = &self.nodes[claim.owner];
+            let keeps_all = node.stage < Stage::Started || node.lingers;
             for need in claim.needs.iter().filter(|need| keeps_all || need.pool.resource == Resource::Memory)
             {
                 let (amount, holders) = stuck.entry(need.pool).or_default();
@@ -95,6 +96,20 @@ impl Plan {
         };
         let waiting = self.claims_of_ready_tasks().filter(|claim| !claim.is_held() && !stuck.is_empty());
         waiting.filter_map(starve).collect()
+    }
+
+    /// Exempts a task from the bound on work in flight, if that is what it waits for.
+    pub(super) fn waive_depth(&mut self, task: Task) -> bool {
+        let Some(node) = self.nodes.get_mut(task).filter(|node| node.stage < Stage::Started) else {
+            return false;
+        };
+        let is_bound = |claim: &mut _| {
+            self.ledger.claim(*claim).unmet().is_some_and(|need| need.pool.resource == Resource::Flights)
+        };
+        let Some(claim) = node.runtime.take_if(is_bound) else { return false };
+        node.unbounded = true;
+        self.ledger.release(claim);
+        true
     }
 
     /// Maps a task that waits for memory anew, if it fits anywhere beside the tasks that are stuck.

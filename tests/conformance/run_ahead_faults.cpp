@@ -148,6 +148,97 @@ CONFORMANCE(shutdown_finishes_tasks_in_flight_and_returns_after_a_fault) {
     }
 }
 
+CONFORMANCE(a_callback_that_waits_for_its_own_task_or_a_dependent_is_told_of_the_deadlock) {
+    for (const bool through_dependent : {false, true}) {
+        const TaskRig rig;
+        Latch blocked;
+        const tutti_task dependent = create("dependent");
+        const auto body = [&](tutti_context *context) {
+            const tutti_task awaited = through_dependent ? dependent : task_of(context);
+            stream_of(context).callback([&, awaited](tutti_status) {
+                CHECK_STATUS(drain(rig.scheduler), TUTTI_INVALID_STATE);
+                blocked.open();
+                CHECK_ERROR(outcome(awaited), TUTTI_DEADLOCK, "'owner'");
+                ++rig.bodies;
+            });
+            // The cycle closes only when the body returns.
+            blocked.pass();
+            nap(3000);
+        };
+        const tutti_task owner = spawn(rig.scheduler, body, {}, placed(Placement({rig.device}), "owner"));
+        start(rig.scheduler, dependent, {owner});
+        CHECK_OK(outcome(owner));
+        CHECK_EQ(rig.bodies, 1);
+        CHECK_STATUS(outcome(dependent), through_dependent ? TUTTI_DEADLOCK : TUTTI_OK);
+        CHECK_ERROR(drain(rig.scheduler), TUTTI_DEADLOCK, "'owner'");
+        CHECK_OK(tutti_task_release(dependent));
+    }
+}
+
+CONFORMANCE(a_callback_can_wait_for_the_task_before_it_on_the_same_stream) {
+    const TaskRig rig;
+    const Placement placement({rig.device});
+    Options options = placed(placement);
+    // Long enough for a search for cycles.
+    options.drop = [](void *) { nap(60'000); };
+    const tutti_task_fn hold = [](void *rig, tutti_context *context) {
+        return static_cast<const TaskRig *>(rig)->gate.hold(stream_of(context)), 0;
+    };
+    const tutti_task first = spawn_plain(rig.scheduler, hold, const_cast<TaskRig *>(&rig), {}, &options);
+    const auto body = [&](StreamView stream) {
+        stream.callback([&](tutti_status) { return outcome(first); });
+        rig.gate.open();
+    };
+    CHECK_OK(outcome(spawn_on(rig.scheduler, placement, body, {first})));
+}
+
+CONFORMANCE(a_callback_can_wait_for_a_device_task_while_the_depth_is_used_up) {
+    const TaskRig rig;
+    const auto body = [&](StreamView stream) {
+        stream.callback([&](tutti_status) {
+            until([&] { return rig.bodies == 255; });
+            CHECK_OK(outcome(rig.spawn_affine(1, 1000, {})));
+            CHECK(rig.bodies < 260);
+        });
+    };
+    tutti_task last = spawn_on(rig.scheduler, Placement({rig.device}), body);
+    for (int i = 0; i < 300; ++i) {
+        last = rig.spawn_affine(1, 1, {last});
+    }
+    CHECK_OK(outcome(last));
+    CHECK_EQ(rig.host.words(), all(1300));
+}
+
+CONFORMANCE(a_callback_that_waits_for_what_its_own_task_has_reserved_is_told_of_the_deadlock) {
+    const TaskRig rig;
+    const Device small = Device::with_memory(1000);
+    for (const auto &[bytes, vcus] : {std::pair(600, 0), std::pair(0, 600)}) {
+        const Placement most({small}, NON_BLOCKING, bytes, vcus);
+        const char *unit = bytes > 0 ? "600 bytes" : "600 VCUs";
+        const auto body = [&](StreamView stream) {
+            stream.callback([&](tutti_status) {
+                CHECK_ERROR(outcome(spawn(rig.scheduler, [] {}, {}, placed(most))), TUTTI_DEADLOCK, unit);
+            });
+        };
+        CHECK_OK(outcome(spawn_on(rig.scheduler, most, body)));
+    }
+}
+
+CONFORMANCE(shutdown_ends_a_callbacks_wait_for_a_task_that_never_comes) {
+    TaskRig rig;
+    const tutti_task unspawned = create();
+    const auto body = [&](StreamView stream) {
+        stream.callback([&](tutti_status) {
+            CHECK_STATUS(outcome(unspawned), TUTTI_CANCELLED);
+            ++rig.bodies;
+        });
+    };
+    until_state(spawn_on(rig.scheduler, Placement({rig.device}), body), TUTTI_STATE_RUNAHEAD);
+    rig.scheduler.destroy();
+    CHECK_EQ(rig.bodies, 1);
+    CHECK_OK(tutti_task_release(unspawned));
+}
+
 DOUBLE_TEST(each_driver_call_under_tasks_can_fail_and_every_task_ends) {
     the_double().set_delay(0);
     const auto attempt = [](uint64_t index) {

@@ -1,14 +1,24 @@
-//! A snapshot of who waits for whom, through edges and through waits inside tasks.
+//! A snapshot of who waits for whom, through edges, through waits inside tasks, and through streams.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
-use crate::executor::plan::{Starved, planner};
+use crate::executor::StreamJob;
+use crate::executor::plan::{self, Starved, planner};
 use crate::executor::sleep::{Awaited, Sleeper};
 use crate::sync::Arc;
 use crate::task::{self, Kind, Task};
+
+/// If a stream is waiting for any of `sleepers`, all tasks in flight, each with those of them in its way.
+pub fn in_flight_behind(sleepers: &[Arc<Sleeper>]) -> Vec<(Task, Vec<Task>)> {
+    let asleep: HashSet<_> = sleepers.iter().filter_map(|sleeper| Some(sleeper.stream_job?.task)).collect();
+    let planner = plan::installed().filter(|_| !asleep.is_empty());
+    let mut flights = planner.map(|planner| planner.in_flight()).unwrap_or_default();
+    flights.iter_mut().for_each(|(_, jobs)| jobs.retain(|job| asleep.contains(job)));
+    flights
+}
 
 /// An arc leads from a task to one that cannot end before it does.
 ///
@@ -39,6 +49,12 @@ impl WaitGraph {
                 Awaited::Executor(id) => blocked_on_executor.entry(*id).or_default().push(waiter),
                 Awaited::Other => {}
             }
+            if let Some(StreamJob { task, promise: Some(promise) }) = sleeper.stream_job {
+                blocks(task, promise);
+            }
+        }
+        for (task, jobs) in in_flight_behind(sleepers) {
+            jobs.into_iter().for_each(|job| blocked_on_task.entry(job).or_default().push(task));
         }
 
         let mut this = Self::default();

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::graph::WaitGraph;
+use super::graph::{WaitGraph, in_flight_behind};
 use super::patrol::suspect;
 use crate::executor::plan::{self, carry_out};
 use crate::executor::sleep::Sleeper;
@@ -16,6 +16,7 @@ use crate::task::Task;
 /// do not wait for one of the rest. Any that remain hold one another up for good.
 pub fn graph_behind(suspects: Vec<Task>, sleepers: &[Arc<Sleeper>]) -> (WaitGraph, HashMap<Task, String>) {
     let mut stuck: HashSet<_> = sleepers.iter().flat_map(|sleeper| sleeper.tasks.iter().copied()).collect();
+    stuck.extend(in_flight_behind(sleepers).into_iter().map(|(task, _)| task));
     let planner = plan::installed().filter(|_| !stuck.is_empty());
     let mut starved =
         planner.map(|planner| planner.starved(&|task| stuck.contains(&task))).unwrap_or_default();

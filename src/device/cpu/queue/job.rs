@@ -42,7 +42,7 @@ impl Queue {
             if let Some(outcome) = resumed.take() {
                 self.end_step(outcome, &mut listeners);
             }
-            self.runner.enter();
+            self.runner.enter(None);
             let stop = self.run_batches(&mut batch, &mut listeners);
             self.runner.leave();
             drop(batch);
@@ -153,7 +153,7 @@ impl Queue {
         match work {
             Suspension::Async(work) => work(self.outcome_at(u64::MAX), completion(&self.label)),
             Suspension::Replay(work) => {
-                self.runner.enter();
+                self.runner.enter(None);
                 // A name would be allocated.
                 work.start(&self.executor, completion(""));
                 self.runner.leave();

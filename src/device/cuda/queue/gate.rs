@@ -7,8 +7,9 @@ use crate::device::cuda::Point;
 use crate::device::fault::{AsyncWork, on_worker};
 use crate::device::{Completion, Outcome};
 use crate::error::Result;
-use crate::executor::{Awaited, Deadline, Signal, sleep};
+use crate::executor::{Awaited, Deadline, Promise, Signal, sleep};
 use crate::sync::{Arc, MutexGuard};
+use crate::task::Task;
 
 impl Queue {
     /// Puts a step behind the gate, which is shut if it is open.
@@ -56,8 +57,9 @@ impl Queue {
                     // Apart from the stream's other points, which were numbered before it existed.
                     let point = Point::new(&self.context, &Arc::default(), 0);
                     self.record(&mut state, &point, false);
+                    let gate = state.gate.as_ref().map(Promise::task);
                     drop(state);
-                    return self.run_after(&point, work);
+                    return self.run_after(&point, work, gate);
                 }
             }
             spent.push(step);
@@ -74,7 +76,7 @@ impl Queue {
         on_worker(&self.executor.clone(), move || self.release(outcome));
     }
 
-    fn run_after(self: &Arc<Self>, point: &Arc<Point>, work: AsyncWork) {
+    fn run_after(self: &Arc<Self>, point: &Arc<Point>, work: AsyncWork, gate: Option<Task>) {
         let queue = self.clone();
         let start = move |so_far: Outcome| {
             on_worker(&queue.executor.clone(), move || {
@@ -83,7 +85,7 @@ impl Queue {
                     queue.runner.leave();
                     queue.release_on_worker(failed.and(outcome));
                 });
-                runner.enter();
+                runner.enter(gate);
                 work(so_far, completion);
                 runner.leave();
             });
