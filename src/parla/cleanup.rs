@@ -12,8 +12,11 @@ use super::{Node, State, Worker, complain, this_thread};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::executor::{self, Awaited, Deadline, Signal};
 use crate::scheduler;
-use crate::sync::Arc;
+use crate::sync::{Arc, MutexGuard, Ordering::*};
 use crate::tuning::PARLA_RESULT_GRACE;
+
+/// Set in a task's `finisher` once an awaiter may be asleep. A thread's own number is an aligned address.
+const WATCHED: usize = 1;
 
 /// The worker's job, if `host` is its task. That pointer is only compared: the task may have been deleted.
 fn job_of(inner: &Inner, host: HostPointer) -> Result<&Job> {
@@ -47,36 +50,41 @@ impl Worker {
     pub fn clean_up(&self, host: HostPointer, state: i32) -> Result<()> {
         let inner = self.lock();
         let node = &job_of(&inner, host)?.node;
-        let has_events = node.lock().existing_extras().is_some_and(|extras| !extras.events.is_empty());
-        let node = has_events.then(|| node.clone());
-        drop(inner);
-        let mut synchronized = Ok(());
-        if let Some(node) = node {
-            self.presync(host, state)?;
-            synchronized = node.synchronize_events();
+        if !node.has_handles.load(Relaxed) {
+            return self.hand_back(inner, state);
         }
+        let node = node.clone();
+        drop(inner);
+        self.presync(host, state)?;
+        let synchronized = node.synchronize_events();
         self.postsync(host, state).and(synchronized)
     }
 
     /// Ends or continues the task, and offers the worker again.
     pub fn postsync(&self, host: HostPointer, state: i32) -> Result<()> {
-        let mut inner = self.lock();
+        let inner = self.lock();
         job_of(&inner, host)?;
-        let Job { node, source, .. } = inner.job.take().expect("it has just been seen");
+        self.hand_back(inner, state)
+    }
+
+    fn hand_back(&self, mut inner: MutexGuard<Inner>, state: i32) -> Result<()> {
+        let Job { node, source, .. } = inner.job.take().expect("the caller has seen it");
         let post = inner.post.clone();
         let ends = state == State::RunAhead as i32 || state == State::Completed as i32;
         let will_wait =
             !inner.stopped && post.as_ref().is_some_and(|post| post.scheduler.launch_callback().is_none());
 
-        let mut task = node.lock();
-        task.existing_extras().into_iter().for_each(|extras| extras.streams.clear());
-        task.finisher = if ends && will_wait { this_thread() } else { 0 };
-        drop(task);
-        let earlier = std::mem::replace(&mut inner.finished, (ends && will_wait).then(|| node.clone()));
+        if node.has_handles.load(Relaxed) {
+            node.lock().extras().streams.clear();
+        }
+        inner.settle_finished();
+        if ends && will_wait {
+            node.finisher.store(this_thread(), Release);
+            inner.finished = Some(node.clone());
+        }
         // Before the executor hears of it, since the next task may come at once.
         self.publish(&mut inner);
         drop(inner);
-        earlier.iter().for_each(|node| node.settle());
 
         match (source, post) {
             (Source::Scheduler, Some(post)) if ends => post.core.clean_up(0, None),
@@ -100,11 +108,6 @@ impl Worker {
             _ => Ok(()),
         }
     }
-
-    pub(super) fn settle_finished(&self) {
-        let finished = self.lock().finished.take();
-        finished.iter().for_each(|node| node.settle());
-    }
 }
 
 /// Has the worker's task go through every phase again, after its dependencies.
@@ -113,8 +116,9 @@ fn resume(post: &Post, node: &Arc<Node>) -> Result<()> {
         post.fail_deleted(node.task);
         return Ok(());
     }
-    let dependencies = node.link_queued();
-    node.lock().begin_instance();
+    let mut inner = node.lock();
+    node.begin_instance(&mut inner);
+    let dependencies = node.link_queued(inner);
     post.core.continue_after(&dependencies).inspect_err(|refusal| post.fail(&refusal.message()))?;
     post.scheduler.cancel_if_stopping(node.task);
     Ok(())
@@ -123,8 +127,11 @@ fn resume(post: &Post, node: &Arc<Node>) -> Result<()> {
 impl Node {
     /// The tasks whose results this one is about to read.
     pub(super) fn awaited(&self) -> Vec<Arc<Self>> {
-        let inner = self.lock();
-        if inner.is_continued { inner.links.dependencies().cloned().collect() } else { Vec::new() }
+        if self.is_continued.load(Relaxed) {
+            self.lock().links.dependencies().cloned().collect()
+        } else {
+            Vec::new()
+        }
     }
 
     pub(super) fn await_results(awaited: &[Arc<Self>]) -> Result<()> {
@@ -139,10 +146,10 @@ impl Node {
         Ok(())
     }
 
-    fn settle(&self) {
-        let mut inner = self.lock();
-        inner.finisher = 0;
-        inner.existing_extras().into_iter().for_each(|extras| extras.awaiters.wake_all());
+    pub(super) fn settle(&self) {
+        if self.finisher.swap(0, AcqRel) & WATCHED != 0 {
+            self.lock().extras().awaiters.wake_all();
+        }
     }
 }
 
@@ -151,11 +158,12 @@ struct Settled<'a>(&'a Node);
 
 impl Signal for Settled<'_> {
     fn is_set(&self) -> bool {
-        [0, this_thread()].contains(&self.0.lock().finisher)
+        [0, this_thread()].contains(&(self.0.finisher.load(Acquire) & !WATCHED))
     }
 
     fn watch(&self, waker: &Waker) {
         self.0.lock().extras().awaiters.add(waker);
+        self.0.finisher.fetch_or(WATCHED, AcqRel);
     }
 
     fn unwatch(&self, waker: &Waker) {

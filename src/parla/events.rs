@@ -4,7 +4,7 @@ use super::Node;
 use crate::device::Architecture;
 use crate::device::cuda::raw;
 use crate::error::{Result, Status, error};
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 
 fn unless_absent(result: Result<()>) -> Result<()> {
     result.or_else(|error| if error.status() == Status::Unsupported { Ok(()) } else { Err(error) })
@@ -39,12 +39,14 @@ impl Node {
     /// If the task runs on a CUDA device and there is a driver, the event is one of its, and stays so while
     /// the task or a dependent may be synchronised.
     pub unsafe fn add_event(&self, event: usize) {
+        self.has_handles.store(true, Relaxed);
         self.lock().extras().events.push(event);
     }
 
     /// # Safety
     /// As for an event, until the task is cleaned up.
     pub unsafe fn add_stream(&self, stream: usize) {
+        self.has_handles.store(true, Relaxed);
         self.lock().extras().streams.push(stream);
     }
 

@@ -11,7 +11,7 @@ use super::task::Inner;
 use super::{Node, State, Status};
 use crate::error::Result;
 use crate::executor;
-use crate::sync::Arc;
+use crate::sync::{Arc, MutexGuard};
 
 type Nodes = SmallVec<[Arc<Node>; 2]>;
 
@@ -113,8 +113,7 @@ impl Node {
     }
 
     /// Adds the queued dependencies. Returns all tasks that a spawn or continuation has to wait for.
-    pub(super) fn link_queued(self: &Arc<Self>) -> SmallVec<[u64; 8]> {
-        let mut inner = self.lock();
+    pub(super) fn link_queued(self: &Arc<Self>, mut inner: MutexGuard<Inner>) -> SmallVec<[u64; 8]> {
         let earlier: Nodes = inner.links.dependencies().cloned().collect();
         let queued = std::mem::take(&mut inner.links.queued);
         inner.links.processed = true;
@@ -245,7 +244,7 @@ impl Node {
         let mut inner = self.lock_unspawned("reset")?;
         inner.extras().by_hand = ByHand { state: State::Spawned, ..ByHand::default() };
         (inner.links.processed, inner.links.reported) = (false, 0);
-        inner.begin_instance();
+        self.begin_instance(&mut inner);
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub enum Token {
     End { multi_device: bool },
 }
 
-pub type Tokens = SmallVec<[Token; 3]>;
+pub type Tokens = SmallVec<[Token; 1]>;
 
 /// Most tasks ask for the same as one just before them, and share this.
 pub struct Request {

@@ -111,11 +111,11 @@ impl Scheduler {
         (inner.planned, inner.scheduler) = (true, Arc::downgrade(self));
         // Under the lock, so that a dependent finds the task known to the planner.
         let placed = self.place(task, &mut inner);
-        drop(inner);
+        let dependencies = node.link_queued(inner);
 
         let placed =
             placed.map_err(|flaw| error!(InvalidArgument, "{task} can never run: {}", flaw.message()));
-        match placed.and_then(|()| self.submit(node, priority)) {
+        match placed.and_then(|()| self.submit(node, &dependencies, priority)) {
             Ok(()) => self.cancel_if_stopping(task),
             Err(refusal) => {
                 // A host that has not noticed the stop may go on to spawn thousands.
@@ -162,8 +162,8 @@ impl Scheduler {
         Ok(request)
     }
 
-    fn submit(&self, node: &Arc<Node>, priority: i32) -> Result<()> {
-        let (task, dependencies) = (node.task, node.link_queued());
+    fn submit(&self, node: &Arc<Node>, dependencies: &[u64], priority: i32) -> Result<()> {
+        let task = node.task;
         ensure!(!self.is_stopping(), InvalidState, "{task} was spawned after its scheduler had stopped");
         ensure!(
             !dependencies.contains(&task.raw()),
@@ -178,7 +178,7 @@ impl Scheduler {
         executor::edit(task, "spawn", |_, record| {
             record.host = HostPointer::new(Arc::as_ptr(node).cast_mut().cast());
             record.priority = priority;
-            record.queued.extend_from_slice(&dependencies);
+            record.queued.extend_from_slice(dependencies);
         })?;
         scheduler::spawn_task(&self.executor, task)
     }

@@ -14,7 +14,7 @@ use crate::device::Device;
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::executor::{self, Wakers};
 use crate::scheduler::{self, Readiness};
-use crate::sync::{Arc, AtomicPtr, Lock, MutexGuard, Ordering::*};
+use crate::sync::{Arc, AtomicBool, AtomicPtr, AtomicUsize, Lock, MutexGuard, Ordering::*};
 use crate::task::Task;
 use crate::tuning::MAX_NAME_BYTES;
 
@@ -73,6 +73,11 @@ pub struct Node {
     pub(super) is_transfer: bool,
     /// The `InnerTask`, until the host deletes it. It changes under the lock.
     host: AtomicPtr<c_void>,
+    /// The thread that has cleaned it up and has not waited since, or 0.
+    pub(super) finisher: AtomicUsize,
+    pub(super) is_continued: AtomicBool,
+    /// It has been given an event or a stream.
+    pub(super) has_handles: AtomicBool,
     inner: Lock<Inner>,
 }
 
@@ -85,13 +90,12 @@ pub(super) struct Inner {
     pub planned: bool,
     /// This instance has been given a worker.
     is_launched: bool,
-    pub is_continued: bool,
+
     pub scheduler: Weak<Scheduler>,
     pub tokens: Tokens,
     pub request: Option<Arc<Request>>,
     pub links: Links,
-    /// The thread that has cleaned it up and has not waited since, or 0.
-    pub finisher: usize,
+
     extras: Option<Box<Extras>>,
 }
 
@@ -130,12 +134,6 @@ impl Inner {
     pub fn last_devices(&self) -> &[Arc<Device>] {
         self.fixed_devices().or(self.extras.as_ref().map(|extras| &extras.devices[..])).unwrap_or_default()
     }
-
-    pub fn begin_instance(&mut self) {
-        (self.is_launched, self.is_continued) = (false, true);
-        self.extras.iter_mut().for_each(|extras| extras.devices.clear());
-        self.fields.iter().for_each(|fields| _ = fields.instance.get().fetch_add(1, Relaxed));
-    }
 }
 
 impl Node {
@@ -144,7 +142,15 @@ impl Node {
     }
 
     pub(super) fn wrap(task: Task, is_transfer: bool) -> Arc<Self> {
-        Arc::new(Self { task, is_transfer, host: AtomicPtr::default(), inner: Lock::default() })
+        Arc::new(Self {
+            task,
+            is_transfer,
+            host: AtomicPtr::default(),
+            finisher: AtomicUsize::new(0),
+            is_continued: AtomicBool::new(false),
+            has_handles: AtomicBool::new(false),
+            inner: Lock::default(),
+        })
     }
 
     /// The node of a task that was spawned through one, unless the host has deleted it.
@@ -293,6 +299,13 @@ impl Node {
         }
     }
 
+    pub(super) fn begin_instance(&self, inner: &mut Inner) {
+        self.is_continued.store(true, Relaxed);
+        inner.is_launched = false;
+        inner.extras.iter_mut().for_each(|extras| extras.devices.clear());
+        inner.fields.iter().for_each(|fields| _ = fields.instance.get().fetch_add(1, Relaxed));
+    }
+
     /// The scheduler has given the task a worker.
     pub(super) fn note_launch(&self) {
         let mut inner = self.lock();
@@ -300,7 +313,7 @@ impl Node {
         if inner.fixed_devices().is_none() {
             inner.extras().devices = scheduler::devices(self.task);
         }
-        if inner.is_continued {
+        if self.is_continued.load(Relaxed) {
             // The last instance was cleaned up only after these had passed.
             inner.existing_extras().into_iter().for_each(|extras| extras.events.clear());
         }

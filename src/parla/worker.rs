@@ -82,6 +82,10 @@ impl Inner {
         self.job.as_mut().filter(|job| job.progress < Progress::Removed)
     }
 
+    pub fn settle_finished(&mut self) {
+        self.finished.take().into_iter().for_each(|node| node.settle());
+    }
+
     /// The task that the scheduler has given it.
     pub fn scheduled(&mut self) -> Option<&mut Job> {
         self.job.iter_mut().chain(&mut self.next).find(|job| job.source == Source::Scheduler)
@@ -152,14 +156,13 @@ impl Worker {
 
     pub fn wait(&self) -> Result<()> {
         executor::set_pulled(None);
-        self.settle_finished();
-        let mut inner = loop {
+        let mut inner = self.lock();
+        inner.settle_finished();
+        while !inner.stopped && inner.shown().is_none() {
+            drop(inner);
             executor::sleep(self, Awaited::Other, &mut Deadline::Never)?;
-            let mut inner = self.lock();
-            if inner.stopped || inner.shown().is_some() {
-                break inner;
-            }
-        };
+            inner = self.lock();
+        }
         let Some(job) = inner.shown() else {
             let post = inner.post.clone();
             drop(inner);
@@ -215,8 +218,9 @@ impl Worker {
         drop(inner);
         // First, so that it takes no task once the host can see that it has stopped.
         post.iter().for_each(|post| post.core.stop());
-        self.publish(&mut self.lock());
-        self.settle_finished();
+        let mut inner = self.lock();
+        self.publish(&mut inner);
+        inner.settle_finished();
     }
 
     /// The host has deleted its object.

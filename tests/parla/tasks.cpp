@@ -136,6 +136,19 @@ TEST(a_task_passes_through_each_state_and_returns_what_it_reserved) {
     CHECK(!scheduler.should_run);
 }
 
+TEST(a_request_is_not_mistaken_for_an_earlier_one) {
+    Stepper host;
+    for (int i = 0; i < 40; ++i) {
+        InnerTask task;
+        Device *device = host.manager.get_device_by_global_id(i % 3);
+        task.add_device_req(device, i % 5, i % 2);
+        host.scheduler.spawn_task(&task);
+        CHECK_EQ(device->query_reserved_resource(Resource::Memory), 64 - i % 5);
+        CHECK_EQ(device->query_reserved_resource(Resource::VCU), 1000 - i % 2);
+        host.step();
+    }
+}
+
 TEST(higher_priorities_go_first) {
     Stepper host;
     InnerTask tasks[4];
