@@ -6,7 +6,10 @@ static tutti_status describe(tutti_device *device) {
     tutti_device_properties properties = {.struct_size = sizeof properties};
     tutti_device_hardware hardware = {.struct_size = sizeof hardware};
     tutti_status status = tutti_device_get_properties(device, &properties);
-    if (status != TUTTI_OK || (status = tutti_device_get_hardware(device, &hardware)) != TUTTI_OK) {
+    if (status == TUTTI_OK) {
+        status = tutti_device_get_hardware(device, &hardware);
+    }
+    if (status != TUTTI_OK) {
         return status;
     }
     printf("\n%s: %s\n", properties.name, hardware.model);
@@ -14,7 +17,7 @@ static tutti_status describe(tutti_device *device) {
         printf("  compute capability  %u.%u\n", hardware.compute_major, hardware.compute_minor);
     }
     printf("  processors          %u\n", hardware.num_processors);
-    printf("  memory              %.1f GiB\n", (double)properties.memory_bytes / (1 << 30));
+    printf("  memory              %.1f GiB\n", (double)properties.memory_bytes / (1U << 30U));
     printf("  largest grid        %u x %u x %u\n", hardware.max_grid.x, hardware.max_grid.y,
            hardware.max_grid.z);
     printf("  largest block       %u x %u x %u, up to %u threads\n", hardware.max_block.x,

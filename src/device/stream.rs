@@ -217,14 +217,6 @@ impl Stream {
         }
     }
 
-    /// A number that changes whenever work is enqueued. None while the host has the native handle.
-    pub fn position(&self) -> Option<u64> {
-        match &self.engine {
-            Engine::Cpu(queue) => Some(queue.position()),
-            Engine::Cuda(queue) => queue.position(),
-        }
-    }
-
     /// The `CUstream`, once the driver has been given all the work so far.
     pub fn native(&self) -> Result<usize> {
         Ok(self.cuda()?.expose()?.expose_provenance())

@@ -108,7 +108,7 @@ TEST(a_bad_launch_is_refused_with_its_sizes_and_leaves_the_stream_usable) {
     refused("belongs to device 'other'", Kernel({"k", {}, 0, other}, takes_int_and_pointer), {}, 1, memory);
     refused("only for CUDA", Kernel({"k", ".version 8.0"}), {});
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "dimension of -1", (void)Dim3(-1));
-    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "dimension of 4294967297", (void)Dim3((1L << 32) + 1));
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "dimension of 4294967297", (void)Dim3(4'294'967'297L));
     stream.launch(kernel, Geometry::covering(1), 1, Memory::pinned(other, 8));
     stream.wait();
 }

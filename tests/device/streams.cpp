@@ -53,8 +53,9 @@ TEST(the_largest_grid_is_counted_without_overflow) {
     stream.launch(count, {{INT32_MAX, 65535, 2}});
     stream.wait();
     CHECK_EQ(blocks, uint64_t{INT32_MAX} * 65535 * 2);
-    stream.launch(kernel_of([](const Block &) { throw 0; }), {{INT32_MAX, 65535, 65535}});
-    CHECK_THROWS(TUTTI_DEVICE_ERROR, "not a std::exception", stream.wait());
+    stream.launch(kernel_of([](const Block &) { throw std::domain_error("enough"); }),
+                  {{INT32_MAX, 65535, 65535}});
+    CHECK_THROWS(TUTTI_DEVICE_ERROR, "enough", stream.wait());
 }
 
 TEST(arguments_are_copied_at_the_call_and_aligned) {

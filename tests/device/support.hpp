@@ -45,4 +45,6 @@ private:
 };
 
 /// Calls `body(block)` for each block.
-template <class Body> Kernel kernel_of(Body body, uint32_t flags = 0) { return {{"test", {}, flags}, body}; }
+template <class Body> Kernel kernel_of(Body body, uint32_t flags = 0) {
+    return {{"test", {}, flags}, std::move(body)};
+}

@@ -33,6 +33,7 @@ pub struct HostCode {
     /// The entry heeds [`Block::count`].
     pub takes_ranges: bool,
     /// Dropped once the entry will not be called again.
+    #[expect(dead_code, reason = "it is kept only to be dropped")]
     pub owner: Option<Arc<dyn Send + Sync>>,
 }
 

@@ -9,9 +9,9 @@ void Workloads::prepare(uint32_t id, int32_t *data) const {
 }
 
 void Workloads::check(uint32_t id, const int32_t *data) {
-    int32_t differences = 0;
+    uint32_t differences = 0;
     for (size_t index = 0; index < elements; ++index) {
-        differences |= data[index] ^ static_cast<int32_t>(id + index + 1);
+        differences |= static_cast<uint32_t>(data[index]) ^ static_cast<uint32_t>(id + index + 1);
     }
     passed += differences == 0 ? 1 : 0;
 }

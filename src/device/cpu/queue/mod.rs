@@ -159,7 +159,7 @@ impl Queue {
         }
     }
 
-    pub fn position(&self) -> u64 {
+    fn position(&self) -> u64 {
         self.intake.lock().position
     }
 

@@ -127,11 +127,6 @@ impl Queue {
         self.state.lock().fault.clone().or_else(|| self.context.fault().cloned())
     }
 
-    pub fn position(&self) -> Option<u64> {
-        let state = self.state.lock();
-        (!state.exposed).then_some(state.position)
-    }
-
     pub fn enqueue(&self, operation: &Operation) -> Result<()> {
         let mut state = self.state.lock();
         if state.gate.is_none() {
