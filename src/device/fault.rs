@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use super::cpu;
+use super::{StreamId, cpu};
 use crate::error::{Error, HostPointer, Status, error};
 use crate::executor::{Executor, Promise};
 use crate::sync::Arc;
@@ -58,7 +58,7 @@ impl Fault {
 }
 
 /// The duty to let a stream go on. Dropping it fails the stream.
-pub struct Completion(Option<Resume>);
+pub struct Completion(Option<Resume>, StreamId);
 
 enum Resume {
     Call(Listener),
@@ -66,12 +66,16 @@ enum Resume {
 }
 
 impl Completion {
-    pub(super) fn new(resume: impl FnOnce(Outcome) + Send + 'static) -> Self {
-        Self(Some(Resume::Call(Box::new(resume))))
+    pub(super) fn new(stream: StreamId, resume: impl FnOnce(Outcome) + Send + 'static) -> Self {
+        Self(Some(Resume::Call(Box::new(resume))), stream)
     }
 
-    pub(super) fn of_cpu(queue: Arc<cpu::Queue>, promise: Option<Promise>) -> Self {
-        Self(Some(Resume::Cpu(queue, promise)))
+    pub(super) fn of_cpu(stream: StreamId, queue: Arc<cpu::Queue>, promise: Option<Promise>) -> Self {
+        Self(Some(Resume::Cpu(queue, promise)), stream)
+    }
+
+    pub fn stream(&self) -> StreamId {
+        self.1
     }
 
     /// Any thread may call this, holding no lock.

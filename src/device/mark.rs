@@ -1,11 +1,13 @@
 //! A point in a stream: all the work that had been enqueued when it was taken.
 
+use std::cell::Cell;
 use std::task::Waker;
 
 use super::{Outcome, cpu, cuda};
 use crate::error::{Result, ensure};
 use crate::executor::{Awaited, Deadline, Signal, StreamJob, sleep};
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 
 #[derive(Clone)]
@@ -115,6 +117,32 @@ impl Runner {
     }
 
     pub fn is_this_thread(&self) -> bool {
-        self.thread.load(Relaxed) == Self::this_thread()
+        self.thread.load(Relaxed) == Self::this_thread() || Helping::get().0.get() == self.id()
+    }
+
+    pub fn id(&self) -> StreamId {
+        StreamId(std::ptr::from_ref(self).addr())
+    }
+}
+
+/// Tells a stream from the others that are alive.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct StreamId(usize);
+
+/// The stream whose host work this thread shares with others.
+#[derive(Default)]
+struct Helping(Cell<StreamId>);
+
+per_thread!(Helping);
+
+impl StreamId {
+    /// Does a part of the stream's host work, in which a wait for the stream is a deadlock.
+    #[inline]
+    pub fn help<T>(self, work: impl FnOnce() -> T) -> T {
+        let helping = &Helping::get().0;
+        let outer = helping.replace(self);
+        let result = work();
+        helping.set(outer);
+        result
     }
 }

@@ -29,7 +29,7 @@ pub use self::facade::Facade;
 pub use self::fault::{Callback, Completion, Fault, Outcome, Replay, set_failure_reason};
 pub use self::geometry::{Dim3, Geometry, Limits};
 pub use self::kernel::{Kernel, KernelParts};
-pub use self::mark::Mark;
+pub use self::mark::{Mark, StreamId};
 pub use self::memory::Memory;
 pub use self::operation::{Address, Fill, Launch, Operation, Region, Transfer, Work};
 pub use self::pool::Pool;

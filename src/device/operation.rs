@@ -64,7 +64,7 @@ pub struct Operation {
     pub work: Work,
     /// Where it has been checked to run.
     pub place: Place,
-    _memories: SmallVec<[Arc<Memory>; 2]>,
+    memories: SmallVec<[Arc<Memory>; 2]>,
 }
 
 impl<'a> Region<'a> {
@@ -229,7 +229,13 @@ impl Operation {
     }
 
     fn new<'a>(device: &Device, work: Work, memories: impl Iterator<Item = &'a Arc<Memory>>) -> Self {
-        Self { work, place: device.place(), _memories: memories.cloned().collect() }
+        Self { work, place: device.place(), memories: memories.cloned().collect() }
+    }
+
+    /// Also owns memory that the work knows only by its address.
+    pub fn keeping(mut self, memories: &[Arc<Memory>]) -> Self {
+        self.memories.extend(memories.iter().cloned());
+        self
     }
 
     /// Does the work of a CPU or simulated device now, with the help of the executor's idle workers.

@@ -149,7 +149,8 @@ impl Queue {
 
     fn suspend(self: &Arc<Self>, work: Suspension) {
         // Without the promise the work still runs; only the scheduler's waits do not cover it.
-        let completion = |name| Completion::of_cpu(self.clone(), self.executor.promise(name).ok());
+        let completion =
+            |name| Completion::of_cpu(self.runner.id(), self.clone(), self.executor.promise(name).ok());
         match work {
             Suspension::Async(work) => work(self.outcome_at(u64::MAX), completion(&self.label)),
             Suspension::Replay(work) => {

@@ -81,7 +81,7 @@ impl Queue {
         let start = move |so_far: Outcome| {
             on_worker(&queue.executor.clone(), move || {
                 let (runner, failed) = (queue.runner.clone(), so_far.clone());
-                let completion = Completion::new(move |outcome| {
+                let completion = Completion::new(runner.id(), move |outcome| {
                     queue.runner.leave();
                     queue.release_on_worker(failed.and(outcome));
                 });
