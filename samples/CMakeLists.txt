@@ -28,6 +28,7 @@ tutti_add_sample(simple_callback.cpp)
 tutti_add_sample(hello_graph.c)
 tutti_add_sample(host_workers.cpp)
 tutti_add_sample(cholesky.cpp TEST_ARGS --size 500 --tile 22)
+tutti_add_sample(conjugate_gradient.cpp TEST_ARGS --size 50)
 tutti_add_sample(device_query.c)
 tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
 

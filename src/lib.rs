@@ -22,6 +22,8 @@ mod device;
 mod array;
 mod compiler;
 
+mod command;
+
 mod scheduler;
 
 mod parla;

@@ -220,3 +220,22 @@ pub const MONITOR_PAUSE_DIVISOR: u32 = 16;
 
 /// How long the monitor keeps looking with nothing to watch, so that a steady flow never has to wake it.
 pub const MONITOR_LINGER: Duration = Duration::from_micros(500);
+
+/// The commands of one buffer, with those of a nested buffer counted each time that it is nested.
+pub const MAX_COMMANDS: usize = 1 << 24;
+
+/// How deep buffers, branches and loops nest. Recording and linking recurse that far; replaying never does.
+pub const MAX_COMMAND_DEPTH: usize = 64;
+
+pub const MAX_BRANCHES: usize = 65_536;
+
+/// Another worker joins a replay only while its strands of commands start less often than this. Shorter ones
+/// take less time than the queue's cache line needs to move between two cores and back.
+pub const SHARED_STRAND: Duration = Duration::from_nanos(300);
+
+/// The first and the longest pause between two looks at a replay's queue. A look delays the runner by one
+/// cache miss, and a pause delays the help.
+pub const WATCH_PAUSES: [Duration; 2] = [Duration::from_nanos(500), Duration::from_micros(8)];
+
+/// How long one job watches a replay before its worker looks for other tasks.
+pub const WATCH_SHIFT: Duration = Duration::from_micros(100);

@@ -81,6 +81,15 @@ typedef struct tutti_array tutti_array;
 // Waits for a set of tasks, a count that the host notifies, or both. It can be filled again and again.
 typedef struct tutti_barrier tutti_barrier;
 
+// Work for one device that is recorded once, and submitted many times.
+//
+// Each command goes in an execution scope, which is any number; use 0 where one is enough. A command waits
+// only for its scope's last barrier, so commands with no barrier between them may run at the same time.
+//
+// Commands are checked as they are recorded. They keep their kernels and `tutti_memory` alive, but not
+// memory that they know only by its address.
+typedef struct tutti_command_buffer tutti_command_buffer;
+
 // A batch of groups that is being compiled, and then its results, in the order of the groups.
 typedef struct tutti_compilation tutti_compilation;
 
@@ -599,6 +608,34 @@ typedef struct tutti_compile_options {
     size_t num_cuda_options;
 } tutti_compile_options;
 
+typedef uint32_t tutti_command_buffer_mode;
+
+typedef struct tutti_command_buffer_options {
+    uint32_t struct_size;
+    tutti_command_buffer_mode mode;
+} tutti_command_buffer_options;
+
+typedef uint32_t tutti_command_buffer_state;
+
+// A command that runs on the host. Returning anything but 0 fails the stream.
+typedef int32_t (*tutti_host_fn)(void *arg);
+
+// Records a branch, a loop's body or its condition in `buffer`, a nested buffer that is lent for the call.
+// Its scopes are its own, and the part ends when all its commands have.
+//
+// Anything but `TUTTI_OK` refuses the whole command. If it is the status of the builder's last failing call,
+// the caller gets that status and message.
+typedef tutti_status (*tutti_builder_fn)(void *arg, struct tutti_command_buffer *buffer);
+
+// The builders of a command are called once each, in their order, before the call that records it returns.
+typedef struct tutti_builder {
+    tutti_builder_fn function;
+    void *arg;
+} tutti_builder;
+
+// Enqueues the work to trace. It returns what a builder does.
+typedef tutti_status (*tutti_trace_fn)(void *arg, struct tutti_stream *stream);
+
 #define TUTTI_OK 0
 
 // An argument is NULL, out of range or inconsistent. Fix it.
@@ -728,6 +765,21 @@ typedef struct tutti_compile_options {
 
 // Joins the code to its dimensions and argument names.
 #define TUTTI_STAGE_BUILD_INSTRUCTION 3
+
+// The buffer can be submitted and updated.
+#define TUTTI_COMMAND_BUFFER_PRIMARY 0
+
+// The buffer runs only inside another.
+#define TUTTI_COMMAND_BUFFER_NESTED 1
+
+// Its first version is being recorded.
+#define TUTTI_COMMAND_BUFFER_CREATING 0
+
+// A new version is being recorded.
+#define TUTTI_COMMAND_BUFFER_UPDATING 1
+
+// It takes no commands, and can be submitted.
+#define TUTTI_COMMAND_BUFFER_FINALIZED 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -1491,6 +1543,168 @@ tutti_status tutti_compiler_compile(struct tutti_compiler *compiler,
                                     size_t num_groups,
                                     const struct tutti_compile_options *options,
                                     struct tutti_compilation **out);
+
+tutti_status tutti_command_buffer_create(struct tutti_device *device,
+                                         const struct tutti_command_buffer_options *options,
+                                         struct tutti_command_buffer **out);
+
+// Destroys a buffer without waiting. Runs that have been submitted still finish.
+tutti_status tutti_command_buffer_destroy(struct tutti_command_buffer *buffer);
+
+// The buffer's device. It is lent for as long as the buffer lasts.
+tutti_status tutti_command_buffer_get_device(const struct tutti_command_buffer *buffer,
+                                             struct tutti_device **out);
+
+tutti_status tutti_command_buffer_get_mode(const struct tutti_command_buffer *buffer,
+                                           tutti_command_buffer_mode *out);
+
+tutti_status tutti_command_buffer_get_state(const struct tutti_command_buffer *buffer,
+                                            tutti_command_buffer_state *out);
+
+// Makes the scope's later commands wait for its earlier ones.
+tutti_status tutti_command_buffer_barrier(struct tutti_command_buffer *buffer, uint64_t scope);
+
+// Makes the later commands of all these scopes wait for the earlier ones of them all.
+tutti_status tutti_command_buffer_barrier_among(struct tutti_command_buffer *buffer,
+                                                const uint64_t *scopes,
+                                                size_t num_scopes);
+
+// Puts a barrier in each of two scopes, and makes the later commands of `to` wait for the earlier ones of
+// `from` as well. Those of `from` do not wait for `to`.
+tutti_status tutti_command_buffer_barrier_from_to(struct tutti_command_buffer *buffer,
+                                                  uint64_t from,
+                                                  uint64_t to);
+
+// Records what `tutti_stream_launch` enqueues.
+tutti_status tutti_command_buffer_launch(struct tutti_command_buffer *buffer,
+                                         uint64_t scope,
+                                         const struct tutti_kernel *kernel,
+                                         struct tutti_dim3 grid,
+                                         struct tutti_dim3 block,
+                                         size_t shared_bytes,
+                                         const struct tutti_argument *arguments,
+                                         size_t num_arguments);
+
+// Records what `tutti_instruction_run` enqueues, with the values that `arguments` has now. It counts as a
+// launch.
+tutti_status tutti_command_buffer_add_instruction(struct tutti_command_buffer *buffer,
+                                                  uint64_t scope,
+                                                  const struct tutti_instruction *instruction,
+                                                  const struct tutti_scope *arguments,
+                                                  const struct tutti_geometry *geometry);
+
+// Records a copy between ranges that do not overlap. Each is the device's own, or pinned.
+tutti_status tutti_command_buffer_copy(struct tutti_command_buffer *buffer,
+                                       uint64_t scope,
+                                       struct tutti_memory *destination,
+                                       size_t destination_offset,
+                                       const struct tutti_memory *source,
+                                       size_t source_offset,
+                                       size_t size);
+
+// Records what `tutti_stream_fill` enqueues: a memset with elements of 1, 2 or 4 bytes.
+tutti_status tutti_command_buffer_fill(struct tutti_command_buffer *buffer,
+                                       uint64_t scope,
+                                       struct tutti_memory *destination,
+                                       size_t offset,
+                                       uint32_t value,
+                                       size_t element_size,
+                                       size_t count);
+
+// Records a call of `function` on one of the workers of the stream's scheduler. It may call the library and
+// CUDA, but must not wait for its own stream or for another run of the buffer. `drop`, if not NULL, is called
+// with `arg` once no buffer or run holds the command.
+//
+// On a GPU the replay is no longer one launch: it stops at each host function until all its work so far is over.
+tutti_status tutti_command_buffer_add_host_function(struct tutti_command_buffer *buffer,
+                                                    uint64_t scope,
+                                                    tutti_host_fn function,
+                                                    void *arg,
+                                                    tutti_drop_fn drop);
+
+// Records, as one command, all that `nested` holds now. It may be of either mode, and need not be finalized.
+// What happens to it later makes no difference.
+tutti_status tutti_command_buffer_add_nested(struct tutti_command_buffer *buffer,
+                                             uint64_t scope,
+                                             const struct tutti_command_buffer *nested);
+
+// Ends the recording or the update, and prepares the buffer to run.
+//
+// If an update fails here, as it does when the structure has changed, it is dropped: the buffer is finalized,
+// with its last version.
+tutti_status tutti_command_buffer_finalize(struct tutti_command_buffer *buffer);
+
+// Begins an update of a finalized primary buffer: record all its commands again, and finalize it.
+//
+// Kernels, dimensions, arguments, ranges, values and counts may change. The kinds of the commands in each
+// scope, their order, the barriers and the number of branches may not. Runs that have been submitted are not
+// affected.
+tutti_status tutti_command_buffer_update(struct tutti_command_buffer *buffer);
+
+// Drops an update that has begun. The buffer is finalized, with its last version.
+tutti_status tutti_command_buffer_cancel_update(struct tutti_command_buffer *buffer);
+
+// Enqueues a run of a finalized primary buffer on a stream of its device. Runs of one buffer never overlap,
+// even on different streams. A command that fails ends the run, and fails the stream.
+tutti_status tutti_command_buffer_submit(struct tutti_command_buffer *buffer, struct tutti_stream *stream);
+
+// Records a branch that runs if the byte at `offset` in `predicate` is not 0.
+//
+// In every branch and loop, the value is in the device's own memory or pinned, and is read during the run,
+// after the scope's earlier commands. Its later commands wait for that first read, but not for the bodies
+// unless a barrier follows.
+tutti_status tutti_command_buffer_if(struct tutti_command_buffer *buffer,
+                                     uint64_t scope,
+                                     const struct tutti_memory *predicate,
+                                     size_t offset,
+                                     struct tutti_builder then_branch);
+
+// Records two branches. The first runs if the byte at `offset` in `predicate` is not 0, and otherwise the
+// second.
+tutti_status tutti_command_buffer_if_else(struct tutti_command_buffer *buffer,
+                                          uint64_t scope,
+                                          const struct tutti_memory *predicate,
+                                          size_t offset,
+                                          struct tutti_builder then_branch,
+                                          struct tutti_builder else_branch);
+
+// Records branches, of which the `int32_t` at `offset` in `index` chooses one. An index that is out of range,
+// on either side, chooses the last.
+tutti_status tutti_command_buffer_case(struct tutti_command_buffer *buffer,
+                                       uint64_t scope,
+                                       const struct tutti_memory *index,
+                                       size_t offset,
+                                       const struct tutti_builder *branches,
+                                       size_t num_branches);
+
+// Records a loop that runs `body` `iterations` times, or never if that is not positive. It counts in the
+// `int32_t` at `offset` in `counter`, which the body sees go from 1 to `iterations`, and which ends one higher.
+tutti_status tutti_command_buffer_for(struct tutti_command_buffer *buffer,
+                                      uint64_t scope,
+                                      int32_t iterations,
+                                      struct tutti_memory *counter,
+                                      size_t offset,
+                                      struct tutti_builder body);
+
+// Records a loop that runs `condition` and then, for as long as the byte at `offset` in `predicate` is not 0,
+// `body` and `condition` again.
+tutti_status tutti_command_buffer_while(struct tutti_command_buffer *buffer,
+                                        uint64_t scope,
+                                        const struct tutti_memory *predicate,
+                                        size_t offset,
+                                        struct tutti_builder condition,
+                                        struct tutti_builder body);
+
+// Calls `function`, and records as one command the launches, copies and fills that `stream` is given
+// meanwhile, in their order. None of them runs now, and the stream refuses waits, events, callbacks and
+// command buffers. In an update, a trace may hold different work.
+//
+// On a GPU this takes the stream's native handle, and what the host launches on that is recorded too.
+tutti_status tutti_command_buffer_trace(struct tutti_command_buffer *buffer,
+                                        uint64_t scope,
+                                        struct tutti_stream *stream,
+                                        tutti_trace_fn function,
+                                        void *arg);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,6 +7,7 @@
 
 #include <tutti/cpp/array.hpp>
 #include <tutti/cpp/barrier.hpp>
+#include <tutti/cpp/command_buffer.hpp>
 #include <tutti/cpp/compiler.hpp>
 #include <tutti/cpp/context.hpp>
 #include <tutti/cpp/copy_engine.hpp>
@@ -21,4 +22,5 @@
 #include <tutti/cpp/space.hpp>
 #include <tutti/cpp/stream.hpp>
 #include <tutti/cpp/task.hpp>
+#include <tutti/cpp/typed_kernel.hpp>
 #include <tutti/cpp/worker.hpp>

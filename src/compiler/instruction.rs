@@ -35,7 +35,6 @@ pub struct Bound {
     pub geometry: Geometry,
     values: SmallVec<[Value; 8]>,
     /// What the arguments point into. Whoever keeps the launch for later keeps these too.
-    #[allow(dead_code)]
     pub memories: SmallVec<[Arc<Memory>; 4]>,
 }
 

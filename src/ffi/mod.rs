@@ -58,5 +58,9 @@ mod compilation;
 
 mod compiler;
 
+mod command_buffer;
+
+mod command_builder;
+
 /// cbindgen:ignore
 mod parla;

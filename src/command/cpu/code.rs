@@ -1,0 +1,109 @@
+//! A linked program, and running one strand of it.
+
+use std::ffi::c_void;
+use std::ops::Range;
+
+use crate::command::HostFunction;
+use crate::command::condition::Rule;
+use crate::command::program::Program;
+use crate::device::{Block, Entry, Fault, Launch, Operation};
+use crate::executor::Executor;
+use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering::Relaxed};
+
+/// A place in [`Code::steps`].
+pub type Label = u32;
+
+pub enum Step {
+    /// These of [`Code::calls`], in order.
+    Calls(Range<u32>),
+    Work(*const Operation),
+    Host(*const HostFunction),
+    /// Leaves the number of a body in one of [`Code::choices`].
+    Test {
+        rule: Rule,
+        address: usize,
+        choice: u32,
+    },
+    /// Jumps to the chosen one of [`Code::tables`], counted from `table`.
+    Switch {
+        choice: u32,
+        table: u32,
+    },
+    Jump(Label),
+    /// Ends the strand, which arrives at each gate in this range of [`Code::tables`].
+    Arrive(Range<u32>),
+}
+
+/// A kernel of one block.
+pub struct Call {
+    pub entry: Entry,
+    /// Where they start in [`Code::arguments`].
+    pub arguments: usize,
+    pub block: Block,
+    pub launch: *const Launch,
+}
+
+/// The start of a strand, which runs each time that enough others have arrived.
+#[derive(Clone, Copy)]
+pub struct Gate {
+    pub start: Label,
+    pub arrivals: u32,
+}
+
+/// It starts at step 0.
+pub struct Code {
+    pub steps: Vec<Step>,
+    pub calls: Vec<Call>,
+    pub arguments: Vec<*mut c_void>,
+    /// Lists of labels and of gates.
+    pub tables: Vec<u32>,
+    pub gates: Vec<Gate>,
+    /// The graph's edges order their use.
+    pub choices: Vec<AtomicU32>,
+    /// All the pointers lead into it.
+    pub _program: Arc<Program>,
+}
+
+// SAFETY: what the pointers lead to never changes, and is `Sync`.
+unsafe impl Send for Code {}
+// SAFETY: as above.
+unsafe impl Sync for Code {}
+
+impl Code {
+    /// Runs a strand, and returns the gates that it arrives at. Once `stop` is set, no branch is taken.
+    #[inline]
+    pub fn run(&self, start: Label, executor: &Arc<Executor>, stop: &AtomicBool) -> Result<&[u32], Fault> {
+        let mut next = start as usize;
+        loop {
+            let step = &self.steps[next];
+            next += 1;
+            // SAFETY: the program keeps the commands and what they name, and they have been checked.
+            unsafe {
+                match *step {
+                    Step::Calls(ref calls) => {
+                        for call in &self.calls[calls.start as usize..calls.end as usize] {
+                            let code = (call.entry)(&call.block, self.arguments.as_ptr().add(call.arguments));
+                            if code != 0 {
+                                return Err((*call.launch).failure(code));
+                            }
+                        }
+                    }
+                    Step::Work(operation) => (*operation).run(executor)?,
+                    Step::Host(function) => (*function).call()?,
+                    Step::Test { rule, address, choice } => {
+                        self.choices[choice as usize].store(rule.choose(address), Relaxed);
+                    }
+                    Step::Switch { .. } if stop.load(Relaxed) => return Ok(&[]),
+                    Step::Switch { choice, table } => {
+                        next = self.tables[(table + self.choices[choice as usize].load(Relaxed)) as usize]
+                            as usize;
+                    }
+                    Step::Jump(label) => next = label as usize,
+                    Step::Arrive(ref gates) => {
+                        return Ok(&self.tables[gates.start as usize..gates.end as usize]);
+                    }
+                }
+            }
+        }
+    }
+}

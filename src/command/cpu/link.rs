@@ -1,0 +1,181 @@
+//! Laying a program out as strands: runs of steps that one thread goes through without looking up.
+//!
+//! The code of a program has one way in, at its first step, and one way out, past its last. So whatever is
+//! nested in it is laid out in place.
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Call, Code, Gate, Label, Step};
+use crate::command::condition::{Conditional, Rule};
+use crate::command::program::{Action, Program, Traced};
+use crate::device::{Operation, Work};
+use crate::sync::{Arc, AtomicU32};
+
+pub fn link(program: &Arc<Program>) -> Code {
+    let code = Code {
+        steps: Vec::new(),
+        calls: Vec::with_capacity(program.extent.commands),
+        arguments: Vec::new(),
+        tables: Vec::new(),
+        gates: Vec::new(),
+        choices: Vec::new(),
+        _program: program.clone(),
+    };
+    let mut linker = Linker { code, last_label: 0 };
+    linker.program(program);
+    linker.code.steps.push(Step::Arrive(0..0));
+    linker.code
+}
+
+/// A program's edges, forwards, with a vertex before all its nodes and one after them.
+struct Graph {
+    entry: usize,
+    exit: usize,
+    arrivals: Vec<u32>,
+    /// Where each vertex's part of `successors` starts.
+    starts: Vec<usize>,
+    successors: Vec<u32>,
+}
+
+impl Graph {
+    fn of(program: &Program) -> Self {
+        let (entry, exit, ends) = (program.nodes.len(), program.nodes.len() + 1, program.ends());
+        let only_entry = [entry as u32];
+        let lists = program.nodes.iter().map(|node| &node.after[..]).enumerate().chain([(exit, &ends[..])]);
+        let edges = lists.flat_map(|(to, from)| {
+            (if from.is_empty() { &only_entry } else { from }).iter().map(move |&from| (from as usize, to))
+        });
+        let (mut arrivals, mut starts) = (vec![0; exit + 1], vec![0; exit + 2]);
+        for (from, to) in edges.clone() {
+            starts[from + 1] += 1;
+            arrivals[to] += 1;
+        }
+        (0..=exit).for_each(|vertex| starts[vertex + 1] += starts[vertex]);
+        let (mut successors, mut next) = (vec![0; starts[exit + 1]], starts.clone());
+        for (from, to) in edges {
+            successors[next[from]] = to as u32;
+            next[from] += 1;
+        }
+        Self { entry, exit, arrivals, starts, successors }
+    }
+
+    fn successors(&self, vertex: usize) -> &[u32] {
+        &self.successors[self.starts[vertex]..self.starts[vertex + 1]]
+    }
+
+    /// The vertex that follows in the same strand.
+    fn next(&self, vertex: usize) -> Option<usize> {
+        match *self.successors(vertex) {
+            [next] if self.arrivals[next as usize] == 1 => Some(next as usize),
+            _ => None,
+        }
+    }
+
+    fn strand(&self, head: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(head), |&vertex| self.next(vertex))
+    }
+
+    /// The first vertex of each strand. The entry's strand is the first, and the exit's the last.
+    fn heads(&self) -> Vec<usize> {
+        let mut is_head = vec![true; self.exit + 1];
+        (0..self.exit).filter_map(|vertex| self.next(vertex)).for_each(|next| is_head[next] = false);
+        // Every other strand leads to the exit's, so has an earlier head.
+        let in_order = std::iter::once(self.entry).chain(0..self.entry).chain([self.exit]);
+        in_order.filter(|&vertex| is_head[vertex]).collect()
+    }
+}
+
+struct Linker {
+    code: Code,
+    /// No step before this one may grow, since something jumps in between.
+    last_label: Label,
+}
+
+impl Linker {
+    fn label(&mut self) -> Label {
+        self.last_label = self.code.steps.len() as Label;
+        self.last_label
+    }
+
+    fn program(&mut self, program: &Program) {
+        let graph = Graph::of(program);
+        let (heads, mut gates) = (graph.heads(), vec![0; graph.exit + 1]);
+        for &head in &heads[1..] {
+            gates[head] = self.code.gates.len() as u32;
+            self.code.gates.push(Gate { start: 0, arrivals: graph.arrivals[head] });
+        }
+        // By the node of each conditional's test.
+        let mut choices = FxHashMap::default();
+        for head in heads {
+            if head != graph.entry {
+                self.code.gates[gates[head] as usize].start = self.label();
+            }
+            let mut last = head;
+            for vertex in graph.strand(head) {
+                last = vertex;
+                let Some(node) = program.nodes.get(vertex) else { continue };
+                match &node.action {
+                    Action::Join => {}
+                    Action::Work(operation) => self.operation(operation),
+                    Action::Host(function) => self.code.steps.push(Step::Host(&**function)),
+                    Action::Nested(nested) => self.program(nested),
+                    Action::Traced(Traced::Operations(all)) => all.iter().for_each(|one| self.operation(one)),
+                    Action::Traced(Traced::Captured(_)) => unreachable!("only a GPU's trace is captured"),
+                    Action::Test(conditional) => {
+                        let choice = self.code.choices.len() as u32;
+                        self.code.choices.push(AtomicU32::new(0));
+                        choices.insert(vertex as u32, choice);
+                        self.test(conditional, conditional.control.rule(), choice);
+                    }
+                    Action::Bodies => self.bodies(program.conditional_of(node), choices[&node.after[0]]),
+                }
+            }
+            if last != graph.exit {
+                let start = self.code.tables.len() as u32;
+                self.code.tables.extend(graph.successors(last).iter().map(|&next| gates[next as usize]));
+                self.code.steps.push(Step::Arrive(start..self.code.tables.len() as u32));
+            }
+        }
+    }
+
+    fn operation(&mut self, operation: &Operation) {
+        let Code { steps, calls, arguments, .. } = &mut self.code;
+        let Work::Launch(launch) = &operation.work else { return steps.push(Step::Work(operation)) };
+        let Some((entry, block)) = launch.single_call() else { return steps.push(Step::Work(operation)) };
+        let index = calls.len() as u32;
+        calls.push(Call { entry, arguments: arguments.len(), block, launch });
+        arguments.extend_from_slice(&launch.arguments());
+        match &mut steps[self.last_label as usize..] {
+            [.., Step::Calls(run)] => run.end += 1,
+            _ => steps.push(Step::Calls(index..index + 1)),
+        }
+    }
+
+    fn test(&mut self, conditional: &Conditional, rule: Rule, choice: u32) {
+        conditional.condition.iter().for_each(|condition| self.program(condition));
+        self.code.steps.push(Step::Test { rule, address: conditional.address(), choice });
+    }
+
+    fn bodies(&mut self, conditional: &Conditional, choice: u32) {
+        let (table, count) = (self.code.tables.len(), conditional.bodies.len());
+        let switch = || Step::Switch { choice, table: table as u32 };
+        // One more, for a choice of no body.
+        self.code.tables.resize(table + count + 1, 0);
+        self.code.steps.push(switch());
+        let mut exits = Vec::new();
+        for (index, body) in conditional.bodies.iter().enumerate() {
+            self.code.tables[table + index] = self.label();
+            self.program(body);
+            if conditional.control.is_loop() {
+                self.test(conditional, conditional.control.rule().again(), choice);
+                self.code.steps.push(switch());
+            } else if index + 1 < count {
+                exits.push(self.code.steps.len());
+                self.code.steps.push(Step::Jump(0));
+            }
+        }
+        let end = self.label();
+        self.code.tables[table + count] = end;
+        exits.into_iter().for_each(|exit| self.code.steps[exit] = Step::Jump(end));
+    }
+}

@@ -1,0 +1,200 @@
+//! Replaying linked code on an executor's workers.
+//!
+//! Strands that are ready wait in one queue. A *runner* takes one, runs it, and takes another; the runner
+//! that leaves nothing ready and nothing running ends the replay. No thread ever waits for another.
+//!
+//! Sharing tiny commands costs more than it gains, since the queue's cache line then moves between cores
+//! for each. So a runner that leaves strands behind does not call for runners. It calls for one *watcher*,
+//! a job that looks at the queue now and then, and becomes a runner only if strands are being taken slowly.
+//! A strand that blocks is the slowest of all, so commands that wait for one another do finish.
+//!
+//! The rule that keeps this live: while the queue is not empty, a watcher exists or has been spawned.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+
+use super::code::{Code, Label};
+use super::link::link;
+use crate::command::program::Program;
+use crate::command::turns::{Turn, Turns};
+use crate::device::{Completion, Fault, Replay};
+use crate::executor::Executor;
+use crate::sync::{Arc, AtomicBool, Lock, MutexGuard, Ordering::Relaxed};
+use crate::tuning::{SHARED_STRAND, WATCH_PAUSES, WATCH_SHIFT};
+
+pub struct Machine {
+    code: Code,
+    turns: Arc<Turns>,
+    /// A command has failed.
+    stop: AtomicBool,
+    state: CachePadded<Lock<State>>,
+}
+
+struct State {
+    /// It has room for every strand.
+    ready: VecDeque<Label>,
+    /// How many arrivals each gate still needs.
+    missing: Vec<u32>,
+    running: usize,
+    /// How many strands have been taken.
+    taken: u32,
+    /// Some watcher answers for the queue.
+    watched: bool,
+    /// Counts the replays that have ended, so that a late watcher knows that it is one.
+    round: u64,
+    fault: Option<Fault>,
+    turn: Option<Turn>,
+}
+
+impl Replay for Machine {
+    fn start(self: Arc<Self>, executor: &Arc<Executor>, completion: Completion) {
+        self.turns.clone().take(executor, completion, move |turn| {
+            let (executor, mut state) = (turn.executor.clone(), self.state.lock());
+            state.turn = Some(turn);
+            state.ready.push_back(0);
+            self.run(&executor, state);
+        });
+    }
+}
+
+impl Machine {
+    pub fn new(program: &Arc<Program>, turns: &Arc<Turns>) -> Arc<Self> {
+        let code = link(program);
+        let state = State {
+            ready: VecDeque::with_capacity(code.gates.len() + 1),
+            missing: code.gates.iter().map(|gate| gate.arrivals).collect(),
+            running: 0,
+            taken: 0,
+            watched: false,
+            round: 0,
+            fault: None,
+            turn: None,
+        };
+        let state = CachePadded::new(Lock::new(state));
+        Arc::new(Self { code, turns: turns.clone(), stop: AtomicBool::new(false), state })
+    }
+
+    fn run<'a>(self: &'a Arc<Self>, executor: &Arc<Executor>, state: MutexGuard<'a, State>) {
+        let stream = state.turn.as_ref().map(Turn::stream).unwrap_or_default();
+        let state = stream.help(|| self.run_strands(executor, state));
+        if state.running == 0 { self.end(state) } else { self.unlock(executor, state) }
+    }
+
+    /// Goes on for as long as this thread is of use.
+    fn run_strands<'a>(
+        self: &'a Arc<Self>,
+        executor: &Arc<Executor>,
+        mut state: MutexGuard<'a, State>,
+    ) -> MutexGuard<'a, State> {
+        while let Some(strand) = state.ready.pop_front() {
+            state.running += 1;
+            state.taken = state.taken.wrapping_add(1);
+            self.unlock(executor, state);
+            let ending = self.code.run(strand, executor, &self.stop);
+            let uncontended = self.state.try_lock();
+            let is_crowded = uncontended.is_none();
+            state = uncontended.unwrap_or_else(|| self.state.lock());
+            state.running -= 1;
+            match ending {
+                Ok(gates) if state.fault.is_none() => self.arrive(&mut state, gates),
+                Ok(_) => {}
+                Err(fault) => self.fail(&mut state, fault),
+            }
+            // Runners that get in each other's way are too many. A watcher comes back if they were not.
+            if is_crowded && state.running > 0 {
+                break;
+            }
+        }
+        state
+    }
+
+    #[inline]
+    fn arrive(&self, state: &mut State, gates: &[u32]) {
+        for &index in gates {
+            let missing = &mut state.missing[index as usize];
+            *missing -= 1;
+            if *missing == 0 {
+                // That readies the gate for the next iteration or replay.
+                let gate = self.code.gates[index as usize];
+                *missing = gate.arrivals;
+                state.ready.push_back(gate.start);
+            }
+        }
+    }
+
+    #[cold]
+    fn fail(&self, state: &mut State, fault: Fault) {
+        state.fault.get_or_insert(fault);
+        state.ready.clear();
+        state.missing.iter_mut().zip(&self.code.gates).for_each(|(missing, gate)| *missing = gate.arrivals);
+        self.stop.store(true, Relaxed);
+    }
+
+    fn end(&self, mut state: MutexGuard<State>) {
+        state.round += 1;
+        state.watched = false;
+        let (turn, fault) = (state.turn.take(), state.fault.take());
+        if fault.is_some() {
+            self.stop.store(false, Relaxed);
+        }
+        drop(state);
+        if let Some(turn) = turn {
+            turn.finish(fault.map_or(Ok(()), Err));
+        }
+    }
+
+    /// Calls a watcher, if the queue needs one.
+    #[inline]
+    fn unlock(self: &Arc<Self>, executor: &Arc<Executor>, mut state: MutexGuard<State>) {
+        if !state.watched && !state.ready.is_empty() {
+            state.watched = true;
+            let round = state.round;
+            drop(state);
+            self.call_watcher(executor, round);
+        }
+    }
+
+    #[cold]
+    fn call_watcher(self: &Arc<Self>, executor: &Arc<Executor>, round: u64) {
+        // A job that comes late must not keep the commands, and so their memory.
+        let (machine, own) = (Arc::downgrade(self), executor.clone());
+        let watch = move || machine.upgrade().into_iter().for_each(|machine| machine.watch(&own, round));
+        // Without it, the runners that there are still go through every strand.
+        let _ = executor.spawn_job(&[], watch);
+    }
+
+    fn watch(self: &Arc<Self>, executor: &Arc<Executor>, round: u64) {
+        let (start, mut pause, mut is_on_duty) = (Instant::now(), WATCH_PAUSES[0], true);
+        let (mut last_look, mut last_taken) = (start, self.state.lock().taken);
+        loop {
+            let now = spin(last_look, pause);
+            let mut state = self.state.lock();
+            if state.round != round || !is_on_duty && (state.watched || state.ready.is_empty()) {
+                return;
+            }
+            let is_slow = SHARED_STRAND * state.taken.wrapping_sub(last_taken) < now - last_look;
+            if is_slow || !is_on_duty {
+                state.watched = false;
+                return if state.ready.is_empty() { drop(state) } else { self.run(executor, state) };
+            }
+            // Other tasks may want this worker. It looks once more, to see that a runner has called another.
+            if now - start >= WATCH_SHIFT {
+                (state.watched, is_on_duty) = (false, false);
+            }
+            (last_look, last_taken, pause) = (now, state.taken, (2 * pause).min(WATCH_PAUSES[1]));
+        }
+    }
+}
+
+/// Returns the time, once `pause` has passed since `start`.
+fn spin(start: Instant, pause: Duration) -> Instant {
+    loop {
+        std::hint::spin_loop();
+        let now = Instant::now();
+        if now - start >= pause {
+            return now;
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The CUDA back end.
+//!
+//! A program is planned as CUDA graphs, with everything that is nested laid out in place, since a graph with
+//! a conditional node cannot be a child. Usually there is one graph, and a replay is one launch. The host
+//! steps in only for its own functions, and for conditionals that the driver cannot run.
+
+mod api;
+mod capture;
+mod executable;
+mod graph;
+mod plan;
+mod steer;
+
+pub use self::capture::{Capture, Captured};
+pub use self::executable::Executable;
