@@ -16,7 +16,6 @@ mod group;
 
 mod copy;
 
-#[allow(dead_code, unused_imports)]
 mod device;
 
 mod array;
