@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::task::{Task, expect_bytes};
 use crate::tuning::MAX_NAME_BYTES;
 
@@ -33,14 +33,19 @@ pub(super) unsafe fn array<'a, T>(pointer: *const T, length: usize, name: &str) 
     if length == 0 {
         return Ok(&[]);
     }
-    ensure!(!pointer.is_null(), InvalidArgument, "`{name}` is NULL, but its length is {length}");
-    ensure!(
-        length <= isize::MAX as usize / size_of::<T>(),
-        InvalidArgument,
-        "`{name}` cannot have a length of {length}"
-    );
+    if pointer.is_null() || length > isize::MAX as usize / size_of::<T>() {
+        return Err(not_an_array(pointer.is_null(), length, name));
+    }
     // SAFETY: the module's contract.
     Ok(unsafe { std::slice::from_raw_parts(pointer, length) })
+}
+
+#[cold]
+fn not_an_array(is_null: bool, length: usize, name: &str) -> Error {
+    match is_null {
+        true => error!(InvalidArgument, "`{name}` is NULL, but its length is {length}"),
+        false => error!(InvalidArgument, "`{name}` cannot have a length of {length}"),
+    }
 }
 
 pub(super) unsafe fn tasks(pointer: *const u64, length: usize) -> Result<Vec<Task>> {

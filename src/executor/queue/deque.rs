@@ -8,7 +8,7 @@
 //! `crossbeam-deque` does not fit. It steals from a last-in-first-out queue with one exchange an entry,
 //! aborts when it cannot grow, and keeps thread-local and global epoch state that a fork would corrupt.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
 use crossbeam_utils::CachePadded;
 
@@ -17,11 +17,11 @@ use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*, fence, fence_a
 struct Ring(Vec<AtomicU64>);
 
 impl Ring {
-    fn new(capacity: usize) -> Option<Arc<Self>> {
+    fn new(capacity: usize) -> Option<Self> {
         let mut entries = Vec::new();
         entries.try_reserve_exact(capacity).ok()?;
         entries.resize_with(capacity, AtomicU64::default);
-        Some(Arc::new(Self(entries)))
+        Some(Self(entries))
     }
 
     #[inline(always)]
@@ -34,19 +34,24 @@ impl Ring {
 pub struct Deque {
     bottom: CachePadded<AtomicUsize>,
     top: AtomicUsize,
-    ring: Lock<Arc<Ring>>,
+    ring: Lock<Ring>,
 }
 
 /// The owner's end.
 pub struct Owner {
     deque: Arc<Deque>,
-    ring: RefCell<Arc<Ring>>,
+    /// The entries of the deque's ring, which only this end replaces, and their number less 1.
+    entries: Cell<*const AtomicU64>,
+    mask: Cell<usize>,
     /// A copy of the shared index, which only this end writes.
     bottom: Cell<usize>,
     /// Pushing below this index overwrites nothing that a thief may still read.
     limit: Cell<usize>,
     first_capacity: usize,
 }
+
+// SAFETY: the pointer is into a ring that `deque` keeps alive.
+unsafe impl Send for Owner {}
 
 impl Deque {
     #[inline]
@@ -87,12 +92,12 @@ impl Deque {
 impl Owner {
     /// The ring is allocated on the first push, with `first_capacity` entries, a power of two.
     pub fn new(first_capacity: usize) -> Self {
-        let ring = Arc::new(Ring(Vec::new()));
-        let deque =
-            Deque { bottom: CachePadded::default(), top: AtomicUsize::new(0), ring: Lock::new(ring.clone()) };
+        let ring = Ring(Vec::new());
+        let deque = Deque { bottom: CachePadded::default(), top: AtomicUsize::new(0), ring: Lock::new(ring) };
         Self {
             deque: Arc::new(deque),
-            ring: RefCell::new(ring),
+            entries: Cell::new(std::ptr::null()),
+            mask: Cell::new(0),
             bottom: Cell::new(0),
             limit: Cell::new(0),
             first_capacity,
@@ -111,9 +116,17 @@ impl Owner {
         if bottom == self.limit.get() && !self.make_room() {
             return false;
         }
-        self.ring.borrow().at(bottom).store(entry, Relaxed);
+        self.at(bottom).store(entry, Relaxed);
         self.set_bottom(bottom + 1);
         true
+    }
+
+    /// For an index below `limit`.
+    #[inline(always)]
+    fn at(&self, index: usize) -> &AtomicU64 {
+        debug_assert!(index < self.limit.get());
+        // SAFETY: `limit` is 0 until there is a ring, and the mask keeps the index inside it.
+        unsafe { &*self.entries.get().add(index & self.mask.get()) }
     }
 
     #[inline(always)]
@@ -132,8 +145,9 @@ impl Owner {
             for index in entries.clone() {
                 larger.at(index).store(ring.at(index).load(Relaxed), Relaxed);
             }
-            *ring = larger.clone();
-            self.ring.replace(larger);
+            self.entries.set(larger.0.as_ptr());
+            self.mask.set(larger.0.len() - 1);
+            *ring = larger;
         }
         self.limit.set(entries.start + ring.0.len());
         entries.end < self.limit.get()
@@ -143,7 +157,7 @@ impl Owner {
     #[inline(always)]
     pub fn peek(&self, depth: usize) -> Option<u64> {
         let index = self.bottom.get().checked_sub(depth + 1)?;
-        (index >= self.deque.top.load(Relaxed)).then(|| self.ring.borrow().at(index).load(Relaxed))
+        (index >= self.deque.top.load(Relaxed)).then(|| self.at(index).load(Relaxed))
     }
 
     /// Takes the newest entry. It may miss one that a thief is about to take or to give back.
