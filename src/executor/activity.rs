@@ -70,7 +70,7 @@ impl Executor {
         if !self.activity.has_stopped() {
             return Ok(());
         }
-        seat.count_ended();
+        seat.count_ended(|| ());
         state.watchers.wake_all();
         Err(error!(InvalidState, "the scheduler has stopped and takes no more tasks; create a new one"))
     }

@@ -108,8 +108,7 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     fn end_plain(&mut self, task: Task, slot: &Slot, kind: Kind, seat: &Seat) {
         self.drop_arg(task, slot, kind);
-        let closed = slot.links.close_and_recycle();
-        seat.count_ended();
+        let closed = seat.count_ended(|| slot.links.close_and_recycle());
         if closed.has_waiters() {
             wake_waiters(slot);
         }
@@ -160,10 +159,11 @@ impl<'a> Batch<'a> {
             seat.iter().for_each(|seat| seat.executor.failures.add(task, cause));
         }
         let mut closed = None;
-        let mut close = || closed = Some(slot.links.close(cause.is_none()));
-        let orders = kind.has(Kind::PLANNED).then(|| planner().ended(task, cause.as_ref(), &mut close));
-        let closed = closed.unwrap_or_else(|| slot.links.close(cause.is_none()));
-        seat.iter().for_each(|seat| seat.count_ended());
+        let close = || slot.links.close(cause.is_none());
+        let close = || seat.as_ref().map_or_else(close, |seat| seat.count_ended(close));
+        let planned = kind.has(Kind::PLANNED);
+        let orders = planned.then(|| planner().ended(task, cause.as_ref(), &mut || closed = Some(close())));
+        let closed = closed.unwrap_or_else(close);
         if closed.has_waiters() {
             wake_waiters(slot);
         }

@@ -338,3 +338,13 @@ TEST(completions_that_race_with_their_bodies_are_never_lost) {
     CHECK_OK(drain(scheduler));
     CHECK_EQ(runs, 300 * 64);
 }
+
+TEST(a_task_is_counted_as_ended_exactly_when_its_outcome_can_be_read) {
+    const Scheduler scheduler(1);
+    Counter runs{0};
+    for (int round = 0; round < 4000; ++round) {
+        const tutti_task task = spawn_plain(scheduler, count_run, &runs);
+        CHECK_OK(round % 2 == 0 ? outcome(task) : drain(scheduler));
+        CHECK_OK(round % 2 == 0 ? tutti_scheduler_wait(scheduler, 0) : tutti_task_wait(task, 0));
+    }
+}

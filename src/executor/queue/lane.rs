@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
-use crossbeam_utils::CachePadded;
+use crossbeam_utils::{Backoff, CachePadded};
 
 use super::deque::{Deque, Owner};
 use crate::executor::Executor;
@@ -36,7 +36,20 @@ struct Glimpse {
 #[derive(Default)]
 struct Counts {
     spawned: AtomicU64,
+    /// Twice the number, and odd while a task is being closed.
     ended: AtomicU64,
+}
+
+impl Counts {
+    /// Counts a task exactly if its outcome can be read.
+    fn settled_ends(&self) -> u64 {
+        let backoff = Backoff::new();
+        let first = self.ended.load(SeqCst);
+        while first % 2 == 1 && self.ended.load(SeqCst) == first {
+            backoff.snooze();
+        }
+        first.div_ceil(2)
+    }
 }
 
 impl Lane {
@@ -52,7 +65,7 @@ impl Lane {
         {
             return false;
         }
-        let ended = self.counts.ended.load(Relaxed);
+        let ended = self.counts.ended.load(Relaxed) / 2;
         let is_brisk = |last: &Glimpse| {
             (now - last.time).as_nanos() < u128::from(ended - last.ended) * BRISK_TASK.as_nanos()
         };
@@ -104,7 +117,7 @@ impl Lanes {
     /// a moment between the two passes with nothing unfinished.
     pub fn totals(&self) -> (u64, u64) {
         let all = self.all.lock();
-        let ended = all.iter().map(|lane| lane.counts.ended.load(SeqCst)).sum();
+        let ended = all.iter().map(|lane| lane.counts.settled_ends()).sum();
         (all.iter().map(|lane| lane.counts.spawned.load(SeqCst)).sum(), ended)
     }
 
@@ -149,10 +162,15 @@ impl Seat {
         spawned.store(spawned.load(Relaxed) + 1, Release);
     }
 
+    /// Counts a task as ended, in one step with `close` for anyone who sums the counts. `close` must not block.
     #[inline(always)]
-    pub fn count_ended(&self) {
+    pub fn count_ended<T>(&self, close: impl FnOnce() -> T) -> T {
         let ended = &self.lane.counts.ended;
-        ended.store(ended.load(Relaxed) + 1, Release);
+        let before = ended.load(Relaxed);
+        ended.store(before + 1, Relaxed);
+        let closed = close();
+        ended.store(before + 2, Release);
+        closed
     }
 
     /// Queues a task and sees that a worker comes for it.
