@@ -27,7 +27,7 @@ public:
     }
 
     std::string text() const {
-        std::string text(1 << 16, '\0');
+        std::string text(65'536, '\0');
         text.resize(static_cast<size_t>(pread(fileno(file_), text.data(), text.size(), 0)));
         return text;
     }

@@ -35,7 +35,7 @@ public:
         }
     }
 
-    CPUDevice cpu{0, 1 << 30, 1000, nullptr};
+    CPUDevice cpu{0, 1U << 30U, 1000, nullptr};
     std::unique_ptr<InnerScheduler> scheduler;
 
 private:

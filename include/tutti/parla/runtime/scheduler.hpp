@@ -5,6 +5,7 @@
 #include "worker.hpp"
 
 #include <atomic>
+#include <new>
 #include <stdexcept>
 
 // Whether a second spawn of a task throws. Parla guards that call only since it moved to Cython 3.
@@ -160,8 +161,12 @@ private:
     static void make_data_task(tutti_parla_task *handle, const char *name, size_t name_length,
                                void *py_parray, int32_t mode, int32_t slot) noexcept {
         // The handle learns the address, and passes it on to the worker.
-        (new InnerDataTask(handle, py_parray, static_cast<AccessMode>(mode), slot))
-            ->name.assign(name, name_length);
+        if (auto *task =
+                new (std::nothrow) InnerDataTask(handle, py_parray, static_cast<AccessMode>(mode), slot)) {
+            task->name.assign(name, name_length);
+        } else {
+            tutti_parla_task_destroy(handle);
+        }
     }
 
     static void delete_data_task(void *task) noexcept { delete static_cast<InnerTask *>(task); }

@@ -85,10 +85,10 @@ public:
 
 namespace tutti::parla {
 
-inline Task::StatusFlags to_flags(uint32_t bits) {
-    const auto has = [bits](Task::Status status) { return (bits >> status & 1U) != 0; };
-    return {has(Task::SPAWNABLE), has(Task::MAPPABLE), has(Task::RESERVABLE), has(Task::COMPUTE_RUNNABLE),
-            has(Task::RUNNABLE)};
+inline ::Task::StatusFlags to_flags(uint32_t bits) {
+    const auto has = [bits](::Task::Status status) { return (bits >> status & 1U) != 0; };
+    return {has(::Task::SPAWNABLE), has(::Task::MAPPABLE), has(::Task::RESERVABLE),
+            has(::Task::COMPUTE_RUNNABLE), has(::Task::RUNNABLE)};
 }
 
 /// Stands in for an atomic field whose value the library keeps. It can be read and not written.

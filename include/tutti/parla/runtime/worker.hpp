@@ -52,5 +52,5 @@ private:
         return worker != nullptr ? worker->handle_ : nullptr;
     }
 
-    tutti_parla_worker *handle_ = tutti_parla_worker_create(&py_worker, &task, &ready);
+    tutti_parla_worker *handle_ = tutti_parla_worker_create(&py_worker, static_cast<void *>(&task), &ready);
 };
