@@ -58,7 +58,7 @@ TEST(a_damaged_or_unknown_entry_is_rebuilt) {
     CHECK(!is_hit(rig, storing("1"), 1));
     const std::string entry = list(cache.path).at(0), good = read_file(entry);
     std::string flipped = good, newer = good;
-    flipped[5000] ^= 1;
+    flipped[5000]++;
     newer[newer.find('\n') - 1]++;
     for (const std::string &bad : {good.substr(0, good.size() / 2), std::string(), flipped, newer}) {
         write_file(entry, bad);

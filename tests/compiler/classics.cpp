@@ -43,7 +43,7 @@ static void check_product(Rig &rig, const tutti::Instruction &product) {
 
 static void check_transpose(Rig &rig, const tutti::Instruction &transpose) {
     const size_t width = 50, height = 21;
-    const auto in = Random().values<int>(width * height, 1 << 30);
+    const auto in = Random().values<int>(width * height, 1U << 30U);
     std::vector<int> expected(in.size());
     rig.put("in", in);
     const auto out = rig.put("out", expected);

@@ -18,7 +18,7 @@ TEST(statements_are_fused_into_one_kernel) {
         const auto new_y = rig.get<float>(y_memory);
         const auto z = rig.get<double>(z_memory);
         for (size_t i = 0; i < n; i++) {
-            CHECK_EQ(z[i], std::fabs(y[i] - 2 * x[i]) + static_cast<float>(i >> 1));
+            CHECK_EQ(z[i], std::fabs(y[i] - 2 * x[i]) + static_cast<float>(i >> 1U));
             CHECK_EQ(new_y[i], y[i] + 1);
         }
     }

@@ -70,7 +70,7 @@ TEST(atomics_hold_across_cores) {
             atomicAdd((float *)out + 1, 1.0f);
             atomicMax(out + 2, blockIdx.x * blockDim.x + threadIdx.x);
         })"));
-    CHECK(rig.run(count, {4096, 256}, 3) == std::vector<int>{1 << 20, 0x49800000, (1 << 20) - 1});
+    CHECK(rig.run(count, {4096, 256}, 3) == std::vector<int>{0x100000, 0x49800000, 0xfffff});
 }
 
 TEST(barriers_can_vote_and_ignore_threads_that_have_returned) {
@@ -92,15 +92,14 @@ TEST(a_grid_may_have_more_threads_than_an_int_counts) {
         __global__ void last(int *out) {
             if (blockIdx.x == gridDim.x - 1) out[threadIdx.x] = blockIdx.x * blockDim.x + threadIdx.x;
         })"));
-    CHECK_EQ(static_cast<uint32_t>(rig.run(last, {(1 << 21) + 1, 1024}, 1024)[1023]), (1U << 31) + 1023);
+    CHECK_EQ(static_cast<uint32_t>(rig.run(last, {0x200001, 1024}, 1024)[1023]), (1U << 31U) + 1023);
 }
 
 TEST(kernels_without_barriers_are_vectorised) {
     const char *const bodies[] = {
         "if (i < n) y[i] += 2 * x[i];",
         "if (i >= n) return; float v = x[i]; for (int k = 0; k < 99; k++) v = v * v + 1; y[i] = v;",
-        "int row = blockIdx.y * blockDim.y + threadIdx.y; if (row < n && i < n) y[row * n + i] = expf(x[row "
-        "* n + i]);",
+        "int r = blockIdx.y * 16 + threadIdx.y; if (r < n && i < n) y[r * n + i] = expf(x[r * n + i]);",
         "for (int k = i; k < n; k += blockDim.x * gridDim.x) y[k] = fmaxf(x[k], 0);",
     };
     std::vector<Group> groups;
@@ -131,7 +130,8 @@ TEST(what_the_cpu_cannot_run_is_named) {
             *out = cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block()).shfl(*out, 0);
         }
         __global__ void texture(cudaTextureObject_t image, int *out) { *out = tex2D<int>(image, 0, 0); }
-        __global__ void plain(int *out) { volatile __shared__ int s; s = 5; __syncthreads(); *out = s; })",
+        __device__ int read(volatile int *s) { return s[0]; }
+        __global__ void plain(int *out) { volatile __shared__ int s; s = 5; __syncthreads(); *out = read(&s); })",
                                              "warp");
     auto plain = shuffles;
     plain.kernel = "plain";

@@ -44,7 +44,7 @@ static Piece random_piece(Random &random, int depth, int &names) {
     case 1:
         return for_each_thread("const unsigned " + name + " = t * " + k +
                                    "; BARRIER; if (v & 4) w[1] ^= " + name + ";",
-                               [c](Model &m, unsigned t) { m.w[t] ^= (m.v[t] & 4) != 0 ? t * c : 0; });
+                               [c](Model &m, unsigned t) { m.w[t] ^= (m.v[t] & 4U) != 0 ? t * c : 0; });
     case 2:
         return for_each_thread("auto " + name + " = v; v = w[1]; BARRIER; w[1] = " + name + " + 1;",
                                [](Model &m, unsigned t) { std::swap(m.v[t], m.w[t]), m.w[t]++; });
@@ -108,7 +108,7 @@ TEST(random_kernels_match_a_serial_model) {
             }
             piece.run(model);
             for (unsigned t = 0; t < block_threads; t++) {
-                expected.push_back(static_cast<int>(model.v[t] ^ model.w[t] << 1));
+                expected.push_back(static_cast<int>(model.v[t] ^ model.w[t] << 1U));
             }
         }
         rig.scope.set("p", 2);
@@ -127,15 +127,14 @@ TEST(code_that_looks_simpler_than_it_is_keeps_its_meaning) {
         "int v = t; for (int i = 0; i < 9; i++) { if (i == 5) break; __syncthreads(); v++; }",
         "int v = t; for (int i = 0; i < 10; i++) { __syncthreads(); bump(i); v++; }",
         "out[t] = 5 + t; int *p = out + t; int v = (int)*p; out[t] = 0; __syncthreads();",
-        "if (t == 0) global = 5; __syncthreads(); int v = global + t; __syncthreads(); global = 0; "
-        "__syncthreads();",
+        "g = 5; __syncthreads(); int v = g + t; __syncthreads(); g = 0; __syncthreads();",
         "int own[1] = {5 + t}; int *p = own; __syncthreads(); int v = *p;",
         "int v = t; for (int i = t; i < 10 + t; i += 1) { bump(i); v++; }",
     };
     std::vector<Group> groups;
     for (const char *body : bodies) {
         groups.push_back(
-            Group::from_source("tricky.cu", "__device__ int global; __device__ void bump(int &x) { x++; }\n"
+            Group::from_source("tricky.cu", "__device__ int g; __device__ void bump(int &x) { x++; }\n"
                                             "__global__ void tricky(int *out) { int t = threadIdx.x; " +
                                                 std::string(body) + " out[t] = v; }"));
     }

@@ -35,7 +35,7 @@ using tutti::Group;
 inline std::string read_file(const std::string &path) {
     FILE *file = std::fopen(path.c_str(), "rb");
     CHECK(file != nullptr);
-    std::string text(1 << 20, '\0');
+    std::string text(1U << 20U, '\0');
     text.resize(std::fread(text.data(), 1, text.size(), file));
     std::fclose(file);
     return text;
@@ -100,7 +100,7 @@ inline Group storing(const std::string &value, const std::string &before = {}) {
 struct Random {
     uint32_t below(uint32_t limit) {
         state = state * 6364136223846793005U + 1442695040888963407U;
-        return static_cast<uint32_t>(state >> 33) % limit;
+        return static_cast<uint32_t>(state >> 33U) % limit;
     }
 
     template <class T> std::vector<T> values(size_t count, uint32_t limit) {

@@ -9,7 +9,8 @@ Problem::Problem(Settings &settings)
       repeats(settings.number("repeats", 1)), count_(static_cast<size_t>(n) * (kind == "product" ? n : 1)),
       storage_(3 * count_ + 1024) {
     // The arrays start on cache lines, at different offsets in their pages.
-    x = storage_.data() + (64 - reinterpret_cast<uintptr_t>(storage_.data()) % 64) / sizeof(float);
+    const size_t skipped = (64 - reinterpret_cast<uintptr_t>(storage_.data()) % 64) / sizeof(float);
+    x = &storage_[skipped];
     y = x + count_ + 256;
     z = y + count_ + 256;
     // Small integers, so that sums are exact in any order.

@@ -6,7 +6,7 @@ use super::declaration;
 use super::mentions_barrier;
 use super::statement::Run;
 use crate::compiler::text::functions::{self, Function};
-use crate::compiler::text::tokens::{self, Token, Tokens};
+use crate::compiler::text::tokens::{self, ASSIGNMENTS, Token, Tokens};
 
 #[derive(Default)]
 pub struct Edits(Vec<(Range<usize>, String)>);
@@ -78,7 +78,11 @@ impl Edits {
                 || text.contains("warp")
                 || text.contains("lane")
         });
-        if declares_volatile && (minds_warps || !mentions_barrier(own)) {
+        // A function that only hands the pointer on is left to the one that uses it.
+        let stores = (0..own.len()).any(|at| {
+            ASSIGNMENTS.contains(&own.text(at + 1)) && (own.text(at) == "]" || own.before(at) == "*")
+        });
+        if declares_volatile && stores && (minds_warps || !mentions_barrier(own)) {
             self.insert_after(
                 &tokens[function.body.start - 1],
                 " tutti::warp_synchronous_volatile();".into(),
