@@ -1,5 +1,6 @@
 // A tiled Cholesky factorisation on a task space. Each task names those that it needs by their indices.
 #include "support/flags.hpp"
+#include "support/progress.hpp"
 #include "support/tiled_matrix.hpp"
 
 #include <tutti/tutti.hpp>
@@ -23,6 +24,9 @@ void factor_with_tasks(tutti::SchedulerRef scheduler, TiledMatrix &matrix) {
     };
     matrix.for_each_step([&](size_t i, size_t j, size_t k) {
         const tutti::Task task = step(i, j, k);
+        if (tutti::Trace::is_active()) {
+            task.set_name(TiledMatrix::step_name(i, j, k));
+        }
         if (k > 0) {
             task.queue_dependencies(step(i, j, k - 1));
         }
@@ -33,7 +37,7 @@ void factor_with_tasks(tutti::SchedulerRef scheduler, TiledMatrix &matrix) {
         }
         scheduler.spawn_task(task, [&matrix, i, j, k] { matrix.step(i, j, k); });
     });
-    space.wait();
+    sample::wait_with_progress(space, scheduler, matrix.step_count());
 }
 
 template <class Work> double seconds_for(Work work) {
@@ -65,9 +69,7 @@ int main(int argc, char **argv) try {
     const double parallel = seconds_for([&] { factor_with_tasks(scheduler, matrix); });
     const double residual = matrix.residual();
 
-    const size_t tiles = matrix.tiles();
-    std::printf("matrix    %zu x %zu in tiles of %zu: %zu tasks\n", size, size, tile,
-                tiles * (tiles + 1) * (tiles + 2) / 6);
+    std::printf("matrix    %zu x %zu in tiles of %zu: %zu tasks\n", size, size, tile, matrix.step_count());
     std::printf("serial    %.1f ms\n", serial * 1e3);
     std::printf("tasks     %.1f ms, workers: %u\n", parallel * 1e3, scheduler.num_workers());
     std::printf("speed-up  %.2f\n", serial / parallel);

@@ -8,6 +8,8 @@ mod sync;
 mod sys;
 mod tuning;
 
+mod trace;
+
 mod task;
 
 mod executor;

@@ -118,6 +118,40 @@ pub const PARLA_RESULT_GRACE: Duration = Duration::from_secs(1);
 /// How many tasks a report names before it says how many more there are.
 pub const NAMED_IN_REPORTS: usize = 12;
 
+/// The most tasks that the watchdog describes. Those that hold the others up come first.
+pub const WATCHDOG_LINES: usize = 100;
+
+/// The shortest and longest pause between two of its looks. The longest is also how long its thread can outlive
+/// the last scheduler.
+pub const WATCHDOG_PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(250)];
+
+/// The room for a trace's events, of which only what is used takes memory. A plain task needs 64 bytes and 8 an
+/// edge, and a named, placed one about 200, so a million of those fit with a data task each.
+pub const DEFAULT_TRACE_BYTES: u64 = 512 << 20;
+pub const TRACE_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 40;
+
+/// A thread takes this much of that room at a time, however little it then records.
+pub const TRACE_CHUNK_BYTES: usize = 16 << 10;
+
+/// An event must fit in a chunk, so names are cut short and long lists of edges are split.
+pub const TRACED_TEXT_BYTES: usize = 4096;
+pub const TRACED_EDGES_AN_EVENT: usize = 256;
+
+/// Writing a trace takes up to about this many times the memory of its events.
+pub const TRACE_MODEL_GROWTH: usize = 12;
+
+/// Up to this many bytes of events, every scheduler that is destroyed rewrites the files.
+pub const TRACE_REWRITE_BYTES: usize = 64 << 10;
+
+/// How long writing a trace waits for the times of a GPU's work. Its monitor needs up to a millisecond.
+pub const TRACE_GPU_PATIENCE: Duration = Duration::from_millis(50);
+
+/// The points on each of a timeline's curves of waiting tasks: about as many as a screen has pixels.
+pub const TRACE_SAMPLES: usize = 2000;
+
+/// Longer names make a graph unreadable, and Graphviz refuses very long ones.
+pub const GRAPH_LABEL_LETTERS: usize = 120;
+
 /// A transfer gets one thread for each this many bytes: about what moves while a worker wakes up.
 pub const COPY_BYTES_A_THREAD: usize = 1 << 20;
 

@@ -636,6 +636,42 @@ typedef struct tutti_builder {
 // Enqueues the work to trace. It returns what a builder does.
 typedef tutti_status (*tutti_trace_fn)(void *arg, struct tutti_stream *stream);
 
+// Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is the standard error.
+typedef struct tutti_trace_options {
+    uint32_t struct_size;
+    // None is defined yet.
+    uint32_t flags;
+    // Gets Chrome's trace-event JSON, which Perfetto opens.
+    const char *timeline_path;
+    // Gets the graph that ran in Graphviz's DOT, with the critical path marked.
+    const char *graph_path;
+    // Gets a page of totals.
+    const char *summary_path;
+    // The most memory that events may take. Once it is used up, they are dropped and counted. 0 means 512 MiB.
+    uint64_t max_bytes;
+} tutti_trace_options;
+
+// The totals of a trace. Set `struct_size` before passing it.
+typedef struct tutti_trace_summary {
+    uint32_t struct_size;
+    // 0.
+    uint32_t reserved;
+    // Data tasks are among them, and the library's own jobs are not.
+    uint64_t tasks;
+    uint64_t edges;
+    // If not 0, the other fields cover only the time until the trace was full.
+    uint64_t dropped_events;
+    uint64_t elapsed_ns;
+    // The time in bodies, less that in their waits.
+    uint64_t work_ns;
+    // The work on the critical path: no number of workers would have taken less.
+    uint64_t span_ns;
+    // By the copies and fills of copy engines and streams.
+    uint64_t copied_bytes;
+    // The sizes of the arrays that data tasks were given.
+    uint64_t data_task_bytes;
+} tutti_trace_summary;
+
 #define TUTTI_OK 0
 
 // An argument is NULL, out of range or inconsistent. Fix it.
@@ -1705,6 +1741,36 @@ tutti_status tutti_command_buffer_trace(struct tutti_command_buffer *buffer,
                                         struct tutti_stream *stream,
                                         tutti_trace_fn function,
                                         void *arg);
+
+// Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The
+// files are written by `tutti_trace_stop`, or else when the process exits.
+//
+// `TUTTI_INVALID_ARGUMENT` if a path cannot be written. `TUTTI_INVALID_STATE` if a trace is being recorded,
+// which the variable `TUTTI_TRACE` also brings about.
+tutti_status tutti_trace_start(const struct tutti_trace_options *options);
+
+// Ends the trace, writes its files and fills in `summary`, which may be NULL.
+//
+// `TUTTI_OUT_OF_RESOURCES` if a file could not be written; the trace has ended all the same.
+tutti_status tutti_trace_stop(struct tutti_trace_summary *summary);
+
+// Writes the files as the trace stands, and goes on recording. It does nothing if there is no trace.
+tutti_status tutti_trace_flush(void);
+
+// Whether a trace or an NVTX tool would get a mark. It lets a caller skip making the text.
+bool tutti_trace_is_active(void);
+
+// Puts `text` on the calling thread's track, and gives it to an NVTX tool. It does nothing if there is neither.
+tutti_status tutti_trace_mark(const char *text);
+
+// Describes every unfinished task of the process and what it waits for, in UTF-8, one to a line. Those that hold
+// the others up come first. It needs no trace.
+//
+// Writes as much as fits in `capacity` with a terminating zero, and the whole length to `out_length`, which may be
+// NULL. Tasks move on meanwhile, so a second call may have more to say.
+tutti_status tutti_describe_tasks(char *out,
+                                  size_t capacity,
+                                  size_t *out_length);
 
 #ifdef __cplusplus
 }  // extern "C"

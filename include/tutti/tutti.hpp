@@ -22,5 +22,6 @@
 #include <tutti/cpp/space.hpp>
 #include <tutti/cpp/stream.hpp>
 #include <tutti/cpp/task.hpp>
+#include <tutti/cpp/trace.hpp>
 #include <tutti/cpp/typed_kernel.hpp>
 #include <tutti/cpp/worker.hpp>

@@ -3,6 +3,7 @@
 
 #include "tile_kernels.hpp"
 
+#include <string>
 #include <vector>
 
 namespace sample {
@@ -24,6 +25,14 @@ public:
     [[nodiscard]] size_t tiles() const { return tiles_; }
     [[nodiscard]] size_t tile_size() const { return tile_size_; }
     [[nodiscard]] double *tile(size_t i, size_t j) { return &values_[index(i * tile_size_, j * tile_size_)]; }
+
+    [[nodiscard]] size_t step_count() const { return tiles_ * (tiles_ + 1) * (tiles_ + 2) / 6; }
+
+    /// The step's kernel and indices, such as "gemm(3, 2, 0)".
+    static std::string step_name(size_t i, size_t j, size_t k) {
+        const std::string kernel = k == j ? (i == j ? "potrf" : "trsm") : (i == j ? "syrk" : "gemm");
+        return kernel + '(' + std::to_string(i) + ", " + std::to_string(j) + ", " + std::to_string(k) + ')';
+    }
 
     /// Calls `visit(i, j, k)` for every step, in an order in which they can run one by one.
     template <class Visit> void for_each_step(Visit visit) const {

@@ -11,6 +11,7 @@ use crate::error::{Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::task::Task;
+use crate::trace::Span;
 use crate::tuning::{COPY_OFFLOAD_BYTES, DEFAULT_DSA_TIMEOUT, DSA_OFFLOAD_BYTES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +93,7 @@ impl Engine {
         if !self.runs_at_once(transfer.bytes(), dependencies)? {
             return self.spawn(Batch::of(transfer), dependencies);
         }
+        let _span = Span::copying(transfer.bytes());
         split::run_one(&self.executor, transfer, self.max_threads);
         Ok(self.done)
     }
@@ -121,8 +123,9 @@ impl Engine {
         let (executor, max_threads, name) = (self.executor.clone(), self.max_threads, batch.name());
         match &self.accelerator {
             Some(accelerator) if batch.bytes() >= self.offload_bytes || !accelerator.falls_back => {
-                let mut offload = Offload::new(accelerator.clone(), batch);
-                self.executor.spawn_polled_job(&name, dependencies, move || offload.poll())
+                let (bytes, mut offload) = (batch.bytes(), Offload::new(accelerator.clone(), batch));
+                let poll = move || offload.poll().map_ok(|()| drop(Span::copying(bytes)));
+                self.executor.spawn_polled_job(&name, dependencies, poll)
             }
             _ => self.executor.spawn_polled_job(&name, dependencies, move || {
                 run_in_software(&executor, &batch, max_threads);
@@ -133,6 +136,7 @@ impl Engine {
 }
 
 fn run_in_software(executor: &Arc<Executor>, batch: &Batch, max_threads: usize) {
+    let _span = Span::copying(batch.bytes());
     for stage in batch.stages() {
         split::run_all(executor, &batch.transfers()[stage.clone()], max_threads);
     }

@@ -33,6 +33,10 @@ impl Kernel {
         Arc::new(Self { name, parameters, device, host, gpu })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Does now what the first launch on `device` would.
     pub fn load(&self, device: &Device) -> Result<()> {
         match device.architecture {

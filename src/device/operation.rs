@@ -10,6 +10,7 @@ use super::{
 use crate::error::{Error, Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
+use crate::trace::Span;
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
@@ -241,6 +242,11 @@ impl Operation {
     /// Does the work of a CPU or simulated device now, with the help of the executor's idle workers.
     pub fn run(&self, executor: &Arc<Executor>) -> Outcome {
         assert!(!matches!(self.place, Place::Gpu(_)), "a GPU's operation cannot run on the CPU");
+        let _span = match &self.work {
+            Work::Launch(_) => None,
+            Work::Copy(transfer) => Span::copying(transfer.bytes),
+            Work::Fill(fill) => Span::copying(fill.count * usize::from(fill.element_size)),
+        };
         // SAFETY: the work has been checked, and `self` keeps its memory.
         unsafe {
             match &self.work {

@@ -140,7 +140,9 @@ impl Stream {
                     completion.finish(so_far.and_then(|()| unsafe { cpu::copy(&executor, &transfer) }));
                 })
             }
-            (Engine::Cuda(queue), _) => queue.enqueue(operation),
+            (Engine::Cuda(queue), _) => {
+                queue.timed(&self.device, Some(operation), || queue.enqueue(operation))
+            }
         }
     }
 
@@ -179,7 +181,8 @@ impl Stream {
     /// It runs under the stream's lock, so it only calls the driver, and is dropped outside.
     pub fn enqueue_native(&self, submit: impl FnMut(CUstream) -> Result<()> + Send + 'static) -> Result<()> {
         self.refuse_while_capturing("add native work to")?;
-        self.cuda()?.enqueue_native(Box::new(submit))
+        let queue = self.cuda()?;
+        queue.timed(&self.device, None, || queue.enqueue_native(Box::new(submit)))
     }
 
     /// The end of the work so far.

@@ -6,10 +6,10 @@
 use smallvec::SmallVec;
 
 use super::context::call_body;
-use super::host;
 use super::local::{Local, Role};
 use super::plan::planner;
 use super::queue::Seat;
+use super::{host, observe};
 use crate::error::Cause;
 use crate::sync::Arc;
 use crate::task::{Arrival, Kind, Outside, Phase, Slot, State, Successors, Task};
@@ -82,8 +82,8 @@ impl<'a> Batch<'a> {
     /// Runs the body of a task that the caller has claimed.
     #[inline(always)]
     pub(super) fn run(&mut self, task: Task, claimed: State) {
-        if task.slot().kind().has(Kind::PLANNED) {
-            return self.run_planned(task, claimed);
+        if task.slot().kind().has(Kind::PLANNED | Kind::TRACED) {
+            return self.run_special(task, claimed);
         }
         match if claimed.is_poisoned() { (0, None) } else { call_body(self.local, task) } {
             (0, None) => self.conclude(task, None),
@@ -154,6 +154,7 @@ impl<'a> Batch<'a> {
         // Taken first: once the task has ended, nothing else keeps its executor alive.
         let seat = (kind.executor() != 0).then(|| self.local.seat(kind.executor())).flatten();
         self.drop_arg(task, slot, kind);
+        observe::ended(task, cause.as_deref());
         if let Some(cause) = &cause {
             task.remember_failure(cause.clone(), seat.is_some());
             seat.iter().for_each(|seat| seat.executor.failures.add(task, cause));

@@ -90,6 +90,7 @@ impl Context {
             let mut edges = Edges::default();
             edges.add(dependencies)?;
             edges.reserve(&Local::get().slots)?;
+            crate::trace::depends(task.raw(), dependencies);
             (requests.continuation, requests.next_body) = (Some(edges), body);
             Ok(())
         })

@@ -13,6 +13,7 @@ use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*};
 use crate::sys::thread::PerThread;
 use crate::task::{Edges, Kind, Phase, Task};
+use crate::trace::{self, Shift};
 use crate::tuning::LAUNCH_DEPTH;
 
 pub type LaunchFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void);
@@ -49,6 +50,8 @@ struct WorkerState {
     in_body: bool,
     /// The host has asked for the task.
     taken: bool,
+    /// While it has a traced task.
+    shift: Option<Shift>,
     waiters: Wakers,
 }
 
@@ -209,6 +212,12 @@ impl HostWorker {
     fn set_duty(&self, duty: Duty) {
         let mut state = self.state.lock();
         (state.duty, state.taken) = (duty, false);
+        state.shift = None;
+        if let Duty::Busy { task, .. } = duty
+            && task.slot().kind().has(Kind::TRACED)
+        {
+            state.shift = Some(Shift::begin(std::ptr::from_ref(self).addr(), task.raw(), || task.name()));
+        }
         let called = matches!(duty, Duty::Busy { .. } | Duty::Dismissed);
         self.called.store(called, Release);
         if called {
@@ -302,6 +311,7 @@ impl HostWorker {
         let (mut edges, slots) = (Edges::default(), &Local::get().slots);
         edges.add(dependencies)?;
         edges.reserve(slots)?;
+        trace::depends(task.raw(), dependencies);
         let mut edges = Some(edges);
         let handed_back = self.hand_back(false, |batch, task| batch.proceed(task, None, edges.take()));
         edges.iter_mut().for_each(|edges| edges.abandon(slots));

@@ -3,7 +3,7 @@
 use super::batch::Batch;
 use super::local::Local;
 use super::plan::Accepted;
-use super::{Executor, stall};
+use super::{Executor, observe, stall};
 use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::thread::PerThread;
@@ -109,6 +109,7 @@ impl Executor {
         let kept = Kind::RECORDED | if slot.kind().has(Kind::DROPS) { Kind::DROPS } else { 0 };
         let ranked = if record.priority == 0 { 0 } else { Kind::RANKED };
         let kind = self.kind(slot.body().is_some(), !record.host.is_null()).with(kept | ranked | planned);
+        let kind = observe::spawned(task, kind, false, &record.name, &record.queued);
         slot.set_kind(kind);
         record.queued = Vec::new();
         if let Some(cause) = &edges.poison {

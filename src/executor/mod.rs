@@ -12,6 +12,7 @@ mod idle;
 mod job;
 mod local;
 mod manual;
+mod observe;
 pub mod plan;
 mod pool;
 mod queue;
@@ -43,7 +44,7 @@ use self::queue::{Lanes, Orphans, Ranked};
 pub use self::quick::Call;
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
 pub use self::spawn::Spawn;
-pub use self::stall::{Obstacle, list, suspect, suspect_if_awaited, timed_out};
+pub use self::stall::{Obstacle, describe_tasks, list, suspect, suspect_if_awaited, timed_out};
 pub use self::steering::{end_unspawned, set_pulled};
 pub use self::wait::{wait, wait_until_ended};
 use crate::error::{HostPointer, Result, ensure, error};
@@ -98,6 +99,7 @@ impl Executor {
         let workers = if workers == 0 { cpus::usable().min(MAX_WORKERS) } else { workers };
         let pool = Pool::new(workers, if spares == 0 { DEFAULT_SPARE_THREADS } else { spares }, pinned);
 
+        crate::trace::start_from_environment()?;
         crate::sys::fence::prepare_fences();
         let mut registry = REGISTRY.get().lock();
         let id = (1..=u16::MAX).find(|id| registry.get(id).is_none_or(|old| old.strong_count() == 0));
@@ -118,6 +120,7 @@ impl Executor {
         registry.insert(id, Arc::downgrade(&executor));
         drop(registry);
 
+        stall::watch_if_asked()?;
         if !hosted {
             executor.start_workers().inspect_err(|_| executor.join_workers())?;
         }

@@ -12,8 +12,8 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::batch::Batch;
-use super::context::call_body;
 use super::local::Local;
+use super::observe::call_observed;
 use super::queue::Seat;
 use super::sleep::{Awaited, Deadline, Signal, sleep_holding};
 use super::stall::Obstacle;
@@ -166,7 +166,7 @@ impl Batch<'_> {
             self.conclude(task, None);
         } else if planner().starting(task) {
             let outer = self.local.working.replace(Some(task));
-            let (code, requests) = call_body(self.local, task);
+            let (code, requests) = call_observed(self.local, task);
             self.local.working.set(outer);
             self.follow_requests(task, code, requests);
         }

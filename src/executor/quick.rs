@@ -28,7 +28,7 @@ impl Executor {
     #[inline(always)]
     pub fn spawn_quickly(&self, call: Call, dependencies: &[u64], accepted: impl FnOnce(Task)) -> bool {
         let local = Local::get();
-        if dependencies.len() > INLINE_EDGES || self.hosted {
+        if dependencies.len() > INLINE_EDGES || self.hosted || crate::trace::is_on() {
             return false;
         }
         let (mut unfinished, mut count) = ([Task::from_raw(0); INLINE_EDGES], 0);

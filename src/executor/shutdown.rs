@@ -34,6 +34,7 @@ impl Executor {
         self.join_workers();
         self.failures.clear(true);
         Local::get().leave(self.id);
+        crate::trace::checkpoint();
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::local::Local;
 use super::pool::StandIn;
-use super::{Executor, StreamJob, host, plan, stall};
+use super::{Executor, StreamJob, host, observe, plan, stall};
 use crate::error::{Error, Result, Status, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*, Parker};
 use crate::sys::thread::PerThread;
@@ -219,6 +219,7 @@ pub(super) fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mu
 fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option<Instant>) -> Result<()> {
     let worker = local.worker();
     let stand_in = worker.map(StandIn::engage).transpose()?;
+    let _blocked = observe::blocked(local);
     let sleeper = Arc::new(Sleeper {
         awaited: awaited.clone(),
         tasks: local.held_up().collect(),

@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use super::Executor;
 use super::batch::Batch;
 use super::local::Local;
 use super::plan::Accepted;
 use super::queue::Seat;
+use super::{Executor, observe};
 use crate::error::{Cause, HostPointer, Result};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
@@ -69,6 +69,8 @@ impl Executor {
         let task = local.slots.take()?;
         let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
         let kind = self.fill(task, body, arg, options);
+        let (is_job, name) = options.map_or((false, &[][..]), |options| (options.own_workers, options.name));
+        let kind = observe::spawned(task, kind, is_job, name, dependencies);
         open(task, kind, Phase::Waiting, &edges);
         accepted(task);
 
@@ -93,6 +95,7 @@ impl Executor {
         let task = local.slots.take()?;
         let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
         let kind = self.fill(task, body, arg, Some(options)).with(Kind::PLANNED);
+        let kind = observe::spawned(task, kind, options.own_workers, options.name, dependencies);
         open(task, kind, Phase::Parked, &edges);
         Ok(Accepted {
             task,

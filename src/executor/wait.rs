@@ -8,7 +8,7 @@ use std::task::Waker;
 use super::batch::Batch;
 use super::local::{Local, Role};
 use super::sleep::{Awaited, Deadline, Signal, sleep_holding};
-use super::{plan, stall};
+use super::{observe, plan, stall};
 use crate::error::{Result, ensure};
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Seen, Task};
@@ -17,6 +17,7 @@ use crate::task::{Kind, Seen, Task};
 #[inline(always)]
 pub fn wait(task: Task, mut deadline: Deadline) -> Result<()> {
     wait_until_ended(task, || Awaited::Task(task), &mut deadline)?;
+    observe::awaited(task);
     task.outcome().unwrap_or(Ok(()))
 }
 

@@ -17,6 +17,7 @@ use crate::tuning::{
 };
 
 pub fn run(executor: Arc<Executor>, bed: Arc<Bed>) {
+    let _enlisted = crate::trace::Enlisted::this_thread();
     if !executor.idle.sleep(&bed) {
         return;
     }

@@ -62,5 +62,7 @@ mod command_buffer;
 
 mod command_builder;
 
+mod trace;
+
 /// cbindgen:ignore
 mod parla;

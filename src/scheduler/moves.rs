@@ -12,6 +12,7 @@ use crate::executor::plan::Order;
 use crate::executor::{Executor, Spawn};
 use crate::sync::Arc;
 use crate::task::{Kind, Task};
+use crate::trace;
 use crate::tuning::ANCESTORS_SEARCHED;
 
 /// What a data task is to do.
@@ -89,6 +90,11 @@ impl Plan {
         let task = executor.accept(array.mover(), array.host().get(), &[], &options, |_| false)?.task;
         let runner = if array.mover().is_some() { 0 } else { Kind::HOSTED };
         task.slot().set_kind(task.slot().kind().without(Kind::JOIN).with(runner | Kind::BEHIND));
+        if trace::is_on() {
+            trace::carries(task.raw(), array.size());
+            after.iter().for_each(|earlier| trace::depends(task.raw(), &[earlier.raw()]));
+            trace::depends(owner.raw(), &[task.raw()]);
+        }
 
         // The data task takes over the load that its array added.
         let site = &mut self.nodes[owner].sites[access.slot as usize];

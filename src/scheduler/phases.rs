@@ -19,6 +19,7 @@ use crate::device::Device;
 use crate::executor::plan::Order;
 use crate::executor::suspect;
 use crate::task::{Kind, Phase, Task};
+use crate::trace::{self, Hindrance};
 
 impl Plan {
     /// Takes a task through as many phases as it can pass.
@@ -64,7 +65,9 @@ impl Plan {
             node.urgent && claim.rank.class != Class::Urgent && !claim.is_held()
         };
         node.runtime.take_if(outdated).into_iter().for_each(|claim| self.ledger.release(claim));
-        if ready && node.moves == 0 && node.runtime.is_none_or(|claim| self.ledger.claim(claim).is_held()) {
+        if ready && node.moves > 0 {
+            trace::hindered(task.raw(), Hindrance::Data);
+        } else if ready && node.runtime.is_none_or(|claim| self.ledger.claim(claim).is_held()) {
             self.launch(task);
         }
     }
@@ -157,6 +160,7 @@ impl Plan {
         };
         let held = self.ledger.claim(claim).is_held();
         if !held {
+            trace::hindered(task.raw(), if ready { Hindrance::Memory } else { Hindrance::Dependencies });
             node.runtime.take().into_iter().for_each(|claim| self.ledger.release(claim));
             if ready && self.paused_holders > 0 {
                 suspect(task);
@@ -168,6 +172,7 @@ impl Plan {
     fn launch(&mut self, task: Task) {
         let (node, slot) = (&mut self.nodes[task], task.slot());
         if !std::mem::replace(&mut node.launched, true) && slot.gate.unpark() {
+            trace::hindered(task.raw(), Hindrance::Worker);
             let yields = std::mem::take(&mut node.yields) && !slot.gate.state().is_poisoned();
             self.orders.push(if yields { Order::Yield } else { Order::Launch }(task, slot.kind()));
         }
@@ -194,6 +199,7 @@ impl Plan {
                 slot.set_kind(slot.kind().with(Kind::LINGERS));
             }
         } else {
+            trace::hindered(task.raw(), if has_memory { Hindrance::Resources } else { Hindrance::Memory });
             node.launched = false;
             slot.gate.rearm(Phase::Parked, 0);
         }

@@ -43,6 +43,8 @@ impl Kind {
     pub const LINGERS: u32 = 1 << 23;
     /// It gets a host worker after the other tasks of its priority.
     pub const BEHIND: u32 = 1 << 24;
+    /// Its runs go to the trace.
+    pub const TRACED: u32 = 1 << 31;
 
     /// Executor 0 is none.
     #[inline]

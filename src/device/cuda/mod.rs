@@ -13,6 +13,7 @@ mod point;
 mod queue;
 pub mod raw;
 mod submit;
+mod timing;
 
 pub use cudarc::driver::sys::CUstream;
 

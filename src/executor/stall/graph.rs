@@ -96,6 +96,11 @@ impl WaitGraph {
         self.graph.node_weights().copied()
     }
 
+    /// The tasks that `task`, which is in the graph, waits for directly.
+    pub fn awaited_by(&self, task: Task) -> impl Iterator<Item = Task> {
+        self.graph.neighbors_directed(self.nodes[&task], petgraph::Incoming).map(|node| self.graph[node])
+    }
+
     fn walk_from(
         &self,
         tasks: impl IntoIterator<Item = Task>,
@@ -135,8 +140,7 @@ impl WaitGraph {
                 return path.split_off(place);
             }
             path.push(current);
-            let awaited = self.graph.neighbors_directed(self.nodes[&current], petgraph::Incoming);
-            task = awaited.map(|node| self.graph[node]).find(|&task| in_knot(task));
+            task = self.awaited_by(current).find(|&task| in_knot(task));
         }
         path
     }

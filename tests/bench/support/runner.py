@@ -1,9 +1,11 @@
 """Runs drivers, one process at a time and in turns, and takes the medians."""
 
 import json
+import operator
 import os
 import statistics
 import subprocess
+from collections.abc import Callable
 
 from support.build import Driver
 from support.figures import TUTTI, Figures, best_peer, combine, numbers
@@ -44,7 +46,17 @@ class Runner:
         return {runtime: self._median(runtime, case, field) for runtime in runtimes}
 
     def ratio(self, case: str, baseline: str, field: str) -> Figures:
-        """Tutti's `field` in `case` over that in `baseline`, from fresh runs of the two in turns."""
+        """Tutti's `field` in `case` over that in `baseline`."""
+        return self._compare(case, baseline, field, operator.truediv)
+
+    def excess(self, case: str, baseline: str, field: str) -> Figures:
+        """Tutti's `field` in `case` less that in `baseline`."""
+        return self._compare(case, baseline, field, operator.sub)
+
+    def _compare(
+        self, case: str, baseline: str, field: str, how: Callable[[float, float], float]
+    ) -> Figures:
+        """From fresh runs of the two in turns."""
         if TUTTI not in self.programs:
             return {}
         jobs = [(TUTTI, case), (TUTTI, baseline)]
@@ -52,7 +64,7 @@ class Runner:
             self._reports.pop(job, None)
         self._interleave(jobs, self.rounds)
         sides = [{TUTTI: self._median(*job, field)} for job in jobs]
-        return combine(sides, lambda pair: pair[0] / pair[1])
+        return combine(sides, lambda pair: how(*pair))
 
     def _interleave(self, jobs: list[tuple[str, str]], rounds: int) -> None:
         for turn in range(rounds):

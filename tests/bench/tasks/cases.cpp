@@ -62,6 +62,9 @@ Report graph(Runtime &runtime, Settings &settings) {
     if (const uint32_t share = settings.number("placed", 0); share != 0) {
         runtime.place_tasks(share);
     }
+    if (settings.number("traced", 0) != 0) {
+        runtime.trace_tasks();
+    }
     Report report =
         cold_and_warm(settings, [&] { return hold ? run_held(runtime, job) : run(runtime, job); });
     report["serial_ns"] = job.serial_ns();

@@ -23,6 +23,9 @@ public:
     /// Has later tasks placed on any of two devices, where each reserves a `share`th of all that there is.
     virtual void place_tasks(uint32_t /*share*/) { throw Unsupported("it has no placement"); }
 
+    /// Has each later run recorded in a trace of its own, which is begun and ended untimed.
+    virtual void trace_tasks() { throw Unsupported("its driver does not trace"); }
+
     /// Throws Unsupported if `submit` may block on tasks that are not ready.
     virtual void require_unbounded_submission() const {}
 

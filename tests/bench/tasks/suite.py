@@ -91,6 +91,14 @@ def placement_rows(runner: Runner) -> list[Row]:
     ]
 
 
+def tracing_rows(runner: Runner) -> list[Row]:
+    def added(shape: str) -> Row:
+        cost = partial(runner.excess, f"{graph(shape)} traced=1", graph(shape), "ns")
+        return Row(f"tracing_adds_{shape}", "ns/task", cost, limit=100)
+
+    return [added(shape) for shape in (*MAIN_SHAPES, "independent")]
+
+
 def footprint_rows(runner: Runner) -> list[Row]:
     def once(name: str, case: str, field: str, limit: float, only: str | None = None) -> Row:
         unit = {"mb": "MB", "percent": "% of a core"}[field]
@@ -107,5 +115,9 @@ def footprint_rows(runner: Runner) -> list[Row]:
 
 def rows(runner: Runner) -> list[Row]:
     return (
-        speed_rows(runner) + scaling_rows(runner) + placement_rows(runner) + footprint_rows(runner)
+        speed_rows(runner)
+        + scaling_rows(runner)
+        + placement_rows(runner)
+        + tracing_rows(runner)
+        + footprint_rows(runner)
     )

@@ -95,7 +95,13 @@ public:
         require(tutti_placement_add_alternative(placement_, &any, 1));
     }
 
+    void trace_tasks() override { require(tutti_trace_start(nullptr)); }
+
     void prepare(bench::Job &job) override {
+        if (tutti_trace_is_active()) {
+            require(tutti_trace_stop(nullptr));
+            trace_tasks();
+        }
         current.set(job);
         handles_.assign(job.graph().window(), 0);
         needs_.resize(job.graph().most_dependencies());

@@ -11,6 +11,7 @@ use crate::device::fault::{AsyncWork, Listener};
 use crate::device::{Completion, Fault, Outcome, Replay};
 use crate::error::{Error, Result};
 use crate::sync::Arc;
+use crate::trace;
 use crate::tuning::{KEPT_STREAM_STEPS, STREAM_BATCHES_PER_JOB, SUBMITTER_POLL};
 
 /// Work that ends elsewhere.
@@ -91,6 +92,9 @@ impl Queue {
         let mut pointers = Pointers::new();
         while listeners.is_empty() {
             let (step, executor) = (batch.steps.pop_front()?, &self.executor);
+            if trace::is_on() {
+                self.trace(&step);
+            }
             let outcome = match step {
                 Step::Callback(callback) => callback.run(self.outcome_at(u64::MAX)),
                 Step::Stamp(time) => {
@@ -123,8 +127,26 @@ impl Queue {
         None
     }
 
+    #[cold]
+    fn trace(&self, step: &Step) {
+        let (name, bytes) = match step {
+            Step::Callback(_) => ("callback", 0),
+            Step::Async(_) => ("host work", 0),
+            Step::Wait(_) => ("wait", 0),
+            Step::Stamp(_) => return,
+            _ if self.fault.get().is_some() => return,
+            Step::Replay(_) => ("command buffer", 0),
+            // SAFETY: a routine retires behind the steps that name it.
+            Step::Launch { routine, .. } => (unsafe { &*routine.0 }.name.as_str(), 0),
+            Step::Copy(transfer) => ("copy", transfer.bytes),
+            Step::Fill(fill) => ("fill", fill.count * usize::from(fill.element_size)),
+        };
+        trace::Step { stream: std::ptr::from_ref(self).addr(), device: &self.label, name, bytes }.begin();
+    }
+
     #[inline(always)]
     fn end_step(&self, outcome: Outcome, listeners: &mut Listeners) {
+        trace::step_ended(std::ptr::from_ref(self).addr());
         if let Err(fault) = outcome {
             self.fault.get_or_init(|| (self.progress.done() + 1, fault));
         }

@@ -127,6 +127,10 @@ impl Queue {
         self.state.lock().fault.clone().or_else(|| self.context.fault().cloned())
     }
 
+    pub(super) fn is_exposed(&self) -> bool {
+        self.state.lock().exposed
+    }
+
     pub fn enqueue(&self, operation: &Operation) -> Result<()> {
         let mut state = self.state.lock();
         if state.gate.is_none() {

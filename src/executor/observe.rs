@@ -1,0 +1,91 @@
+//! The executor's side of tracing. A task that is spawned while that is on is of kind [`Kind::TRACED`], which
+//! takes it off the plain path; no other task pays anything.
+
+use super::batch::Batch;
+use super::context::{Requests, call_body};
+use super::local::Local;
+use crate::error::{Cause, Status};
+use crate::sys::thread::PerThread;
+use crate::task::{Kind, State, Task};
+use crate::trace::{self, Flavor, Outcome, Span};
+
+/// Records a spawn, before the task can run, and gives the task's kind.
+#[inline(always)]
+pub(super) fn spawned(task: Task, kind: Kind, is_job: bool, name: &[u8], dependencies: &[u64]) -> Kind {
+    if trace::is_on() { record_spawn(task, kind, is_job, name, dependencies) } else { kind }
+}
+
+#[inline(never)]
+fn record_spawn(task: Task, kind: Kind, is_job: bool, name: &[u8], dependencies: &[u64]) -> Kind {
+    let flavor = match (is_job, kind.has(Kind::PLANNED)) {
+        (true, _) => Flavor::Job,
+        (false, true) => Flavor::Planned,
+        (false, false) => Flavor::Plain,
+    };
+    let parent = if is_job { None } else { Local::get().running().next() };
+    trace::spawned(task.raw(), parent.map_or(0, Task::raw), flavor, name, dependencies);
+    // A join has no run to show when it ended, so it must end the long way, which says so.
+    kind.with(Kind::TRACED | if kind.has(Kind::JOIN) { Kind::RECORDED } else { 0 })
+}
+
+/// [`call_body`] for a task that may be traced.
+#[inline(always)]
+pub(super) fn call_observed(local: &Local, task: Task) -> (i32, Option<Box<Requests>>) {
+    if task.slot().kind().has(Kind::TRACED) { call_traced(local, task) } else { call_body(local, task) }
+}
+
+#[inline(never)]
+fn call_traced(local: &Local, task: Task) -> (i32, Option<Box<Requests>>) {
+    trace::run(task.raw(), || task.name(), || call_body(local, task))
+}
+
+impl Batch<'_> {
+    /// [`Batch::run`] for a task that is planned or traced.
+    #[inline(never)]
+    pub(super) fn run_special(&mut self, task: Task, claimed: State) {
+        if task.slot().kind().has(Kind::PLANNED) {
+            return self.run_planned(task, claimed);
+        }
+        match if claimed.is_poisoned() { (0, None) } else { call_traced(self.local, task) } {
+            (0, None) => self.conclude(task, None),
+            (code, requests) => self.follow_requests(task, code, requests),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn ended(task: Task, cause: Option<&Cause>) {
+    if trace::is_on() {
+        record_end(task, cause);
+    }
+}
+
+#[cold]
+fn record_end(task: Task, cause: Option<&Cause>) {
+    let own = cause.filter(|cause| cause.task == task.raw());
+    let outcome = match (cause, own.map(|cause| cause.status)) {
+        (None, _) => Outcome::Succeeded,
+        (Some(_), None) => Outcome::Skipped,
+        (Some(_), Some(Status::Cancelled)) => Outcome::Cancelled,
+        (Some(_), Some(Status::Deadlock)) => Outcome::Deadlocked,
+        (Some(_), Some(_)) => Outcome::Failed,
+    };
+    trace::ended(task.raw(), outcome, own.map_or("", |cause| &cause.message));
+}
+
+/// A wait has found that `task` has ended.
+#[inline(always)]
+pub(super) fn awaited(task: Task) {
+    #[cold]
+    fn record(task: Task) {
+        Local::get().running().take(1).for_each(|waiter| trace::awaited(waiter.raw(), task.raw()));
+    }
+    if trace::is_on() {
+        record(task);
+    }
+}
+
+/// The thread goes to sleep, until the result is dropped.
+pub(super) fn blocked(local: &Local) -> Option<Span> {
+    trace::is_on().then(|| local.running().next()).flatten().map(|task| Span::blocked(task.raw()))
+}

@@ -1,0 +1,144 @@
+//! Traces, and the description of unfinished tasks.
+
+use std::ffi::{CStr, c_char};
+
+use super::convert::{self, Growable};
+use super::status::{guard, tutti_status};
+use crate::{executor, trace};
+
+/// Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is the standard error.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_trace_options {
+    pub struct_size: u32,
+    /// None is defined yet.
+    pub flags: u32,
+    /// Gets Chrome's trace-event JSON, which Perfetto opens.
+    pub timeline_path: *const c_char,
+    /// Gets the graph that ran in Graphviz's DOT, with the critical path marked.
+    pub graph_path: *const c_char,
+    /// Gets a page of totals.
+    pub summary_path: *const c_char,
+    /// The most memory that events may take. Once it is used up, they are dropped and counted. 0 means 512 MiB.
+    pub max_bytes: u64,
+}
+
+// SAFETY: integers and pointers that may be NULL, with no padding.
+unsafe impl Growable for tutti_trace_options {
+    const NAME: &'static str = "tutti_trace_options";
+}
+
+/// The totals of a trace. Set `struct_size` before passing it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_trace_summary {
+    pub struct_size: u32,
+    /// 0.
+    pub reserved: u32,
+    /// Data tasks are among them, and the library's own jobs are not.
+    pub tasks: u64,
+    pub edges: u64,
+    /// If not 0, the other fields cover only the time until the trace was full.
+    pub dropped_events: u64,
+    pub elapsed_ns: u64,
+    /// The time in bodies, less that in their waits.
+    pub work_ns: u64,
+    /// The work on the critical path: no number of workers would have taken less.
+    pub span_ns: u64,
+    /// By the copies and fills of copy engines and streams.
+    pub copied_bytes: u64,
+    /// The sizes of the arrays that data tasks were given.
+    pub data_task_bytes: u64,
+}
+
+// SAFETY: integers, with no padding.
+unsafe impl Growable for tutti_trace_summary {
+    const NAME: &'static str = "tutti_trace_summary";
+}
+
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+/// Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The
+/// files are written by `tutti_trace_stop`, or else when the process exits.
+///
+/// `TUTTI_INVALID_ARGUMENT` if a path cannot be written. `TUTTI_INVALID_STATE` if a trace is being recorded,
+/// which the variable `TUTTI_TRACE` also brings about.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_trace_start(options: *const tutti_trace_options) -> tutti_status {
+    guard(|| unsafe {
+        let options = convert::options(options)?;
+        convert::flags(options.flags, 0, tutti_trace_options::NAME)?;
+        trace::start(&trace::Options {
+            timeline: bytes(options.timeline_path),
+            graph: bytes(options.graph_path),
+            summary: bytes(options.summary_path),
+            max_bytes: options.max_bytes,
+        })
+    })
+}
+
+/// Ends the trace, writes its files and fills in `summary`, which may be NULL.
+///
+/// `TUTTI_OUT_OF_RESOURCES` if a file could not be written; the trace has ended all the same.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_trace_stop(summary: *mut tutti_trace_summary) -> tutti_status {
+    guard(|| unsafe {
+        if summary.is_null() {
+            return trace::stop(false).map(drop);
+        }
+        convert::claimed_size(summary)?;
+        let totals = trace::stop(true)?;
+        let value = tutti_trace_summary {
+            struct_size: 0,
+            reserved: 0,
+            tasks: totals.tasks,
+            edges: totals.edges,
+            dropped_events: totals.dropped_events,
+            elapsed_ns: totals.elapsed,
+            work_ns: totals.work,
+            span_ns: totals.span,
+            copied_bytes: totals.copied_bytes,
+            data_task_bytes: totals.carried_bytes,
+        };
+        convert::write_growable(summary, value)
+    })
+}
+
+/// Writes the files as the trace stands, and goes on recording. It does nothing if there is no trace.
+#[unsafe(no_mangle)]
+pub extern "C" fn tutti_trace_flush() -> tutti_status {
+    guard(trace::flush)
+}
+
+/// Whether a trace or an NVTX tool would get a mark. It lets a caller skip making the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tutti_trace_is_active() -> bool {
+    trace::is_on()
+}
+
+/// Puts `text` on the calling thread's track, and gives it to an NVTX tool. It does nothing if there is neither.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_trace_mark(text: *const c_char) -> tutti_status {
+    guard(|| unsafe {
+        trace::mark(bytes(text));
+        Ok(())
+    })
+}
+
+/// Describes every unfinished task of the process and what it waits for, in UTF-8, one to a line. Those that hold
+/// the others up come first. It needs no trace.
+///
+/// Writes as much as fits in `capacity` with a terminating zero, and the whole length to `out_length`, which may be
+/// NULL. Tasks move on meanwhile, so a second call may have more to say.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_describe_tasks(
+    out: *mut c_char,
+    capacity: usize,
+    out_length: *mut usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        convert::write_string(executor::describe_tasks(usize::MAX).as_bytes(), out, capacity, out_length)
+    })
+}

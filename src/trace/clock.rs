@@ -1,0 +1,56 @@
+//! The cheapest clock that all cores agree on: the cycle counter where the kernel trusts it.
+
+use std::time::Instant;
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    counts_cycles: bool,
+    origin: Instant,
+    origin_cycles: u64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let counts_cycles = cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n");
+        let origin = Instant::now();
+        Self { counts_cycles, origin, origin_cycles: if counts_cycles { cycles(true) } else { 0 } }
+    }
+
+    /// Ticks since the start. Unless it is `ordered`, the reading may come before earlier loads.
+    #[inline(always)]
+    pub fn now(&self, ordered: bool) -> u64 {
+        if self.counts_cycles {
+            cycles(ordered).saturating_sub(self.origin_cycles)
+        } else {
+            self.nanoseconds()
+        }
+    }
+
+    #[inline(never)]
+    fn nanoseconds(&self) -> u64 {
+        self.origin.elapsed().as_nanos() as u64
+    }
+
+    /// The length of a tick in nanoseconds, as measured since the start.
+    pub fn tick(&self) -> f64 {
+        if self.counts_cycles { self.nanoseconds() as f64 / self.now(true).max(1) as f64 } else { 1.0 }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn cycles(ordered: bool) -> u64 {
+    // SAFETY: every x86-64 processor has both instructions.
+    unsafe {
+        if ordered {
+            std::arch::x86_64::_mm_lfence();
+        }
+        std::arch::x86_64::_rdtsc()
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn cycles(_ordered: bool) -> u64 {
+    0
+}
