@@ -9,7 +9,7 @@ use super::parameter::{Parameter, Value};
 use super::program::Program;
 use super::scope::{Binding, Buffer, Scope};
 use super::text::list;
-use crate::device::{Architecture, Argument, Device, Dim3, Geometry, Kernel, Memory};
+use crate::device::{Architecture, Argument, Device, Dim3, Geometry, Kernel, Memory, Operation, Stream};
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::Arc;
 use crate::tuning::{ELEMENTWISE_CPU_THREADS, ELEMENTWISE_GPU_THREADS};
@@ -39,6 +39,15 @@ pub struct Bound {
 }
 
 impl Bound {
+    pub fn enqueue(&self, stream: &Stream) -> Result<()> {
+        if stream.recorder().is_none() {
+            return stream.launch(&self.kernel, self.geometry, &self.arguments());
+        }
+        // A trace outlives the scope.
+        let launch = Operation::launch(stream.device(), &self.kernel, self.geometry, &self.arguments())?;
+        stream.enqueue(&launch.keeping(&self.memories))
+    }
+
     pub fn arguments(&self) -> SmallVec<[Argument<'_>; 8]> {
         // SAFETY: initialised bytes may be viewed as bytes that may not be.
         let view = |value: &Value| unsafe {

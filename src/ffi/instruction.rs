@@ -54,7 +54,7 @@ pub unsafe extern "C" fn tutti_instruction_run(
             (borrow(instruction)?.clone(), borrow(scope)?.clone(), borrow(stream)?.clone());
         let geometry = geometry.as_ref().map(tutti_geometry::checked).transpose()?;
         let bound = instruction.bind(&scope, geometry, stream.device())?;
-        stream.launch(&bound.kernel, bound.geometry, &bound.arguments())
+        bound.enqueue(&stream)
     })
 }
 
