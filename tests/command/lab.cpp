@@ -72,8 +72,8 @@ Cells Lab::cells(const Ints &values) const {
     return made;
 }
 
-Cells Lab::pinned(size_t size) const {
-    Cells made(tutti::Memory::pinned(device, 4 * size));
+Cells Lab::pinned(size_t length) const {
+    Cells made(tutti::Memory::pinned(device, 4 * length));
     std::memset(made.data(), 0, made.size());
     return made;
 }

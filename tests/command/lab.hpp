@@ -64,7 +64,7 @@ struct Lab {
 
     Cells cells(const Ints &values) const;
     /// Zeroed.
-    Cells pinned(size_t count) const;
+    Cells pinned(size_t length) const;
     // These wait for the stream.
     void write(const Cells &to, const Ints &values) const;
     Ints read(const Cells &from) const;

@@ -123,7 +123,7 @@ CONFORMANCE(a_trace_tolerates_work_on_other_threads) {
             traced.launch(lab.mix, {}, cells, cells + 1, 1U);
             std::thread([&] {
                 const tutti::Stream stream(lab.scheduler, lab.device);
-                const tutti::Memory scratch(lab.device, 1 << 20);
+                const tutti::Memory scratch(lab.device, 1U << 20U);
                 const Ints values = four(9);
                 stream.copy(scratch, values.data(), 16);
                 stream.wait();

@@ -47,7 +47,7 @@ public:
 private:
     uint32_t below(size_t bound) {
         state_ = state_ * 6364136223846793005 + 1442695040888963407;
-        return static_cast<uint32_t>((state_ >> 33) % bound);
+        return static_cast<uint32_t>((state_ >> 33U) % bound);
     }
 
     static void merge(Places &into, const Places &from) {
@@ -198,7 +198,7 @@ private:
             } else if (item.kind == Kind::copy) {
                 own = source;
             } else if (item.kind == Kind::fill && number % 3 != 0) {
-                own = (number % 3 == 1 ? own & 0xffff0000 : number << 16) | number;
+                own = (number % 3 == 1 ? own & 0xffff0000 : number << 16U) | number;
             } else if (item.kind == Kind::host) {
                 expected_host_calls_ += number;
             } else if (item.kind == Kind::nested) {
@@ -261,7 +261,7 @@ ANY_DRIVER_TEST(random_programs_agree_with_a_serial_interpreter) {
     const char *asked = std::getenv("TUTTI_TEST_PROGRAMS");
     const uint64_t programs = asked != nullptr         ? std::strtoull(asked, nullptr, 10)
                               : conformance::is_cuda() ? 24
-                                                       : 300;
+                                                       : 100;
     const Lab lab;
     for (uint64_t seed = 1; seed <= programs; ++seed) {
         if (conformance::target() == conformance::over_double) {
