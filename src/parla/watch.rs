@@ -63,8 +63,9 @@ impl Scheduler {
                 complain(&format!("no task can run, and the scheduler goes on waiting: {causes}"));
                 watch.standstill = Some(causes);
             }
-            watch.due =
-                Some(Instant::now() + PARLA_STANDSTILL.max(now.elapsed() * PATROL_REST * PATROL_REST));
+            // The search takes a small share of a core. The cap is for a search that was descheduled.
+            let rest = now.elapsed() * PATROL_REST * PATROL_REST;
+            watch.due = Some(Instant::now() + rest.clamp(PARLA_STANDSTILL, PARLA_STANDSTILL * PATROL_REST));
         }
     }
 }
