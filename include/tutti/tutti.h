@@ -19,6 +19,7 @@
 #ifndef TUTTI_TUTTI_H
 #define TUTTI_TUTTI_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
