@@ -4,6 +4,7 @@ usage: files.py TEST, in the environment that CMakeLists.txt sets
 """
 
 import contextlib
+import itertools
 import os
 import pty
 import re
@@ -70,10 +71,8 @@ def test_arrows_are_the_edges_and_the_span_is_the_longest_path() -> None:
         one.name: int(1000 * (one.end - one.start)) if "worker" in one.track else 0 for one in tasks
     }
     longest: dict[str, int] = {}
-    for name in work:
-        longest[name] = work[name] + max(
-            (longest[one] for one, to in edges if to == name), default=0
-        )
+    for name, own in work.items():
+        longest[name] = own + max((longest[one] for one, to in edges if to == name), default=0)
     assert timeline.totals["work_ns"] == sum(work.values())
     assert timeline.totals["span_ns"] == max(longest.values())
     critical = [one.name for one in tasks if one.args.get("critical")]
@@ -84,7 +83,7 @@ def test_arrows_are_the_edges_and_the_span_is_the_longest_path() -> None:
     arcs = re.findall(r"(n\d+) -> (n\d+) \[(.*)\]", dot)
     assert {(names[one], names[to]) for one, to, _ in arcs} == edges
     red = {(names[one], names[to]) for one, to, style in arcs if "red" in style}
-    assert red == set(zip(critical, critical[1:], strict=False))
+    assert red == set(itertools.pairwise(critical))
     for line in (
         "tasks +400\n",
         "work ",
