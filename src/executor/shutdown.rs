@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::task::Wake;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::local::Local;
 use super::sleep::{Awaited, Deadline, Interruption};
 use super::stall::{self, Obstacle, WaitGraph};
 use super::{Executor, manual};
 use crate::error::Result;
-use crate::sys::thread::PerThread;
+use crate::sys::thread::{PerThread, time_worked};
 use crate::task::{self, Task};
 use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 
@@ -25,10 +25,11 @@ impl Executor {
                 // The caller is another scheduler's task and got no stand-in. It has to wait regardless.
                 Err(_) => std::thread::sleep(pause),
             }
-            let start = Instant::now();
+            let worked = time_worked();
             let cancelled = self.idle.all_asleep() && self.cancel_if_stuck();
             if !cancelled {
-                pause = (2 * pause).min(RECHECK_PERIOD).max(start.elapsed() * PATROL_REST);
+                pause =
+                    (2 * pause).min(RECHECK_PERIOD).max(time_worked().saturating_sub(worked) * PATROL_REST);
             }
         }
         self.join_workers();

@@ -33,8 +33,11 @@ impl Plan {
             return;
         }
         let ready = !node.short_of(Milestone::Released);
-        if !node.launched && task.slot().gate.state().is_poisoned() {
-            // It will be skipped, so it needs nothing.
+        if task.slot().gate.state().is_poisoned() {
+            // It will be skipped, so it needs nothing. Once launched, it keeps what it has until it ends.
+            if node.launched {
+                return;
+            }
             let waits = !ready || node.moves > 0;
             self.release_claims(task);
             self.dismiss_moves(task);

@@ -57,6 +57,14 @@ pub fn upper_stack_half() -> Range<usize> {
     base.addr() + size / 2..base.addr() + size
 }
 
+/// How long the calling thread has run. Unlike the clock, this stands still while the process is stopped.
+pub fn time_worked() -> std::time::Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid to write. On failure it stays 0.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// Roughly where the calling thread's stack pointer is.
 #[inline(always)]
 pub fn stack_position() -> usize {

@@ -376,3 +376,12 @@ TEST(random_graphs_keep_their_edges_and_capacities_on_own_and_host_workers) {
 TEST(random_graphs_that_wait_for_more_than_fits_end_in_deadlocks_and_never_hang) {
     try_graphs(Way::Own, Twist::Greedy);
 }
+
+// Seeds that found faults: a bar on a device that nothing lifted, and data tasks made for a skipped task.
+TEST(graphs_that_once_hung_or_moved_data_too_early) {
+    for (int round = 0; round < 10; ++round) {
+        for (const uint64_t seed : {21, 379, 704, 850, 969}) {
+            const Model model(seed, Way::Own, Twist::Greedy);
+        }
+    }
+}

@@ -17,6 +17,7 @@ use crate::executor::plan::planner;
 use crate::executor::sleep::{Interruption, Sleeper};
 use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
 use crate::sys::fork::PerProcess;
+use crate::sys::thread::time_worked;
 use crate::task::{Kind, Phase, Task};
 use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 
@@ -150,11 +151,12 @@ pub fn patrol() -> Seized {
     let sleepers: Vec<_> = state.sleepers.values().filter(|sleeper| !sleeper.is_timed).cloned().collect();
     drop(state);
 
+    let worked = time_worked();
     let (graph, starved) = starvation::graph_behind(suspects, &sleepers);
     let knots = graph.knots();
     let mut state = patrol.state.lock();
     state.searching = false;
-    state.rests_until = Some(Instant::now() + start.elapsed() * PATROL_REST);
+    state.rests_until = Some(Instant::now() + time_worked().saturating_sub(worked) * PATROL_REST);
     let asleep_now: HashMap<_, _> = state
         .sleepers
         .values()

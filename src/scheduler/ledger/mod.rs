@@ -113,6 +113,9 @@ pub struct Ledger {
     claims: Slab<Claim>,
     /// Pools whose waiters may now get their turn.
     dirty: Vec<PoolId>,
+    /// Pools where a claim that fits is kept back. Whatever happens to the first in line, in any of its
+    /// pools, may lift that, so they are looked at every time.
+    barred: Vec<PoolId>,
     /// The owners of claims that have been granted from a queue, or taken back.
     changed: Vec<Task>,
 }
@@ -190,6 +193,9 @@ impl Ledger {
     /// Grants what can be granted, and adds to `stirred` the owners of the claims that have changed.
     #[inline]
     pub fn settle(&mut self, stirred: &mut VecDeque<Task>) {
+        if !self.barred.is_empty() {
+            self.dirty.splice(..0, self.barred.drain(..));
+        }
         while let Some(pool) = self.dirty.pop() {
             self.serve(pool);
         }
@@ -209,7 +215,7 @@ impl Ledger {
                 };
                 let refusal = self.refusal(self.claim(next));
                 if refusal == Some(id) {
-                    return;
+                    return self.note_if_barred(next, id);
                 }
                 self.dequeue(next);
                 if let Some(other) = refusal {
@@ -313,7 +319,17 @@ impl Ledger {
             .extend(pools.filter(|&pool| Some(pool) != except && self.accounts.pool(pool).has_waiters()));
     }
 
+    fn note_if_barred(&mut self, id: ClaimId, pool: PoolId) {
+        let Claim { rank, needs, .. } = self.claim(id);
+        let fits =
+            |need: &Need| need.pool == pool && need.amount <= self.accounts.pool(pool).available(rank.class);
+        if rank.class != Class::Early && needs.iter().any(fits) && !self.barred.contains(&pool) {
+            self.barred.push(pool);
+        }
+    }
+
     fn enqueue(&mut self, id: ClaimId, refused_by: PoolId) {
+        self.note_if_barred(id, refused_by);
         let claim = &mut self.claims[id.0 as usize];
         claim.standing = Standing::Queued(refused_by);
         for need in &claim.needs {
