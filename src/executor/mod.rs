@@ -8,7 +8,6 @@ mod context;
 mod failures;
 mod host;
 mod idle;
-#[allow(dead_code)]
 mod job;
 mod local;
 mod manual;
@@ -36,7 +35,6 @@ use self::failures::Failures;
 pub use self::host::HostWorker;
 use self::host::Hosts;
 use self::idle::Idle;
-#[allow(unused_imports)]
 pub use self::job::{Promise, StreamJob};
 pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
 use self::pool::Pool;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::barrier::Census;
 use super::{Scheduler, complain};
 use crate::error::Status;
+use crate::sys::thread::time_worked;
 use crate::tuning::{PARLA_STANDSTILL, PATROL_REST};
 
 #[derive(Default)]
@@ -56,6 +57,7 @@ impl Scheduler {
             (watch.due, watch.standstill) = (Some(now + PARLA_STANDSTILL), None);
         }
         if watch.due.is_some_and(|due| now >= due) {
+            let worked = time_worked();
             // A running task holds things up only if it waits for a barrier.
             let is_suspect = Census::has_waits() || self.num_running() == 0;
             let standstill = is_suspect.then(|| self.executor.standstill()).flatten();
@@ -63,9 +65,9 @@ impl Scheduler {
                 complain(&format!("no task can run, and the scheduler goes on waiting: {causes}"));
                 watch.standstill = Some(causes);
             }
-            // The search takes a small share of a core. The cap is for a search that was descheduled.
-            let rest = now.elapsed() * PATROL_REST * PATROL_REST;
-            watch.due = Some(Instant::now() + rest.clamp(PARLA_STANDSTILL, PARLA_STANDSTILL * PATROL_REST));
+            // The search takes a small share of a core.
+            let rest = time_worked().saturating_sub(worked) * PATROL_REST * PATROL_REST;
+            watch.due = Some(Instant::now() + rest.max(PARLA_STANDSTILL));
         }
     }
 }
