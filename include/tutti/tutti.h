@@ -203,7 +203,7 @@ typedef struct tutti_task_options {
     // Where the task runs and what it reserves. If no alternative could ever fit, the spawn gives
     // `TUTTI_INVALID_ARGUMENT`.
     const struct tutti_placement *placement;
-    // The arrays that it uses.
+    // The arrays that it uses. Managed ones add edges, and the body finds them by their index here.
     const struct tutti_access *accesses;
     size_t num_accesses;
 } tutti_task_options;
@@ -430,6 +430,28 @@ typedef struct tutti_transfer {
     // Where the array must be.
     struct tutti_device *device;
 } tutti_transfer;
+
+typedef struct tutti_array_options {
+    uint32_t struct_size;
+    // Must be 0.
+    uint32_t flags;
+    // What messages call the array.
+    const char *name;
+} tutti_array_options;
+
+// The bytes that have been copied for a managed array and its slices. Set `struct_size` before passing it.
+typedef struct tutti_array_traffic {
+    uint32_t struct_size;
+    uint32_t reserved;
+    // From the host.
+    uint64_t bytes_to_devices;
+    uint64_t bytes_to_host;
+    uint64_t bytes_between_devices;
+    // Between overlapping slices on one device.
+    uint64_t bytes_within_devices;
+    // Dropped from a device to make room. Those that had changed count in `bytes_to_host` too.
+    uint64_t bytes_evicted;
+} tutti_array_traffic;
 
 typedef struct tutti_memory_options {
     uint32_t struct_size;
@@ -1300,6 +1322,9 @@ tutti_status tutti_array_slice(struct tutti_array *array,
                                struct tutti_array **out);
 
 // Lets go of an array. It lives on while slices or tasks use it.
+//
+// The exception is an array that is still registered. That is released and unregistered first, with no timeout
+// and no report of a writer's failure, so that its memory can be freed when this returns.
 tutti_status tutti_array_destroy(struct tutti_array *array);
 
 // Where the array starts in the whole that it is a slice of, and its size. Either output may be NULL.
@@ -1310,7 +1335,7 @@ tutti_status tutti_array_get_range(const struct tutti_array *array,
 // Changes the size of a declared array.
 tutti_status tutti_array_set_size(struct tutti_array *array, uint64_t size_bytes);
 
-// Sets the pointer that the array's later data tasks get.
+// Sets the pointer that a declared array's later data tasks get.
 tutti_status tutti_array_set_host(struct tutti_array *array, void *host_array);
 
 // Says that a device has a declared array, or with `tracked` 0 that it no longer has. A slice stands for its
@@ -1321,6 +1346,8 @@ tutti_status tutti_array_set_tracked(struct tutti_array *array,
 
 // Whether the array is tracked on a device, and how many unfinished tasks mapped there use it. A slice stands
 // for its whole array. Either output may be NULL.
+//
+// A managed array or slice is tracked where all of its own bytes are valid.
 tutti_status tutti_array_get_presence(const struct tutti_array *array,
                                       const struct tutti_device *device,
                                       int32_t *out_tracked,
@@ -1334,6 +1361,61 @@ tutti_status tutti_task_add_array(tutti_task task,
 
 // Fills in `transfer`.
 tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *transfer);
+
+// Makes a managed array of the host's memory, which holds its first contents and overlaps no other array.
+//
+// Tasks that use a managed array get edges from their access modes, in the order of their spawns, and find its
+// data on their devices. Until it is unregistered or destroyed, the host touches the memory only between
+// `tutti_array_acquire` and `tutti_array_release`.
+tutti_status tutti_array_register(void *address,
+                                  uint64_t size_bytes,
+                                  const struct tutti_array_options *options,
+                                  struct tutti_array **out);
+
+// Makes a managed array in memory of the library's, aligned to 256. A task that reads bytes which have never
+// been written fails.
+tutti_status tutti_array_allocate(uint64_t size_bytes,
+                                  const struct tutti_array_options *options,
+                                  struct tutti_array **out);
+
+// Waits for all users of a registered array, writes its data back, and gives the memory back to the host.
+// The array and its slices can then only be destroyed.
+//
+// If a last writer did not succeed, the array is unregistered all the same, and the status is what a task
+// that read it would end with. After `TUTTI_TIMEOUT` or `TUTTI_DEADLOCK` nothing has changed.
+tutti_status tutti_array_unregister(struct tutti_array *array, uint64_t timeout_ns);
+
+// Waits for the tasks spawned so far that conflict with `mode`, and gives the address of a managed array or
+// slice in host memory. Later tasks that conflict wait for `tutti_array_release`.
+//
+// If a last writer did not succeed, `TUTTI_ACCESS_IN` and `TUTTI_ACCESS_INOUT` give the status that a task
+// would end with, and `TUTTI_ACCESS_OUT` makes the bytes usable again. The timeout does not cover the copy.
+tutti_status tutti_array_acquire(struct tutti_array *array,
+                                 tutti_access_mode mode,
+                                 uint64_t timeout_ns,
+                                 void **out);
+
+// Ends one `tutti_array_acquire` of the same bytes, from any thread.
+tutti_status tutti_array_release(struct tutti_array *array);
+
+// Fills in `traffic`. A slice stands for its whole array.
+tutti_status tutti_array_get_traffic(const struct tutti_array *array, struct tutti_array_traffic *traffic);
+
+// The address of the managed array or slice in the running task's access `index`, on the device in that
+// access's slot. It is good for the task's work there, until the task ends or continues.
+tutti_status tutti_context_get_array(const struct tutti_context *context, size_t index, void **out);
+
+// The same place as memory and an offset in it, for a stream's copies and fills. The memory is lent until the
+// body returns, and may be larger than the slice.
+tutti_status tutti_context_get_array_memory(const struct tutti_context *context,
+                                            size_t index,
+                                            struct tutti_memory **out_memory,
+                                            size_t *out_offset);
+
+// `tutti_context_get_array` for a host worker, which has no context. `TUTTI_INVALID_STATE` unless the task runs.
+tutti_status tutti_task_get_array(tutti_task task,
+                                  size_t index,
+                                  void **out);
 
 // The running task's stream on its device in `slot`, lent until the body returns. With no placement, slot 0 is
 // the CPU. For the rest of the body, the context of the first CUDA device asked for is current.

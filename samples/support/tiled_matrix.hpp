@@ -24,6 +24,10 @@ public:
     /// How many tiles there are along a side.
     [[nodiscard]] size_t tiles() const { return tiles_; }
     [[nodiscard]] size_t tile_size() const { return tile_size_; }
+    [[nodiscard]] size_t tile_bytes() const { return tile_size_ * tile_size_ * sizeof(double); }
+    /// The tiles lie one after another, in the order of their numbers.
+    [[nodiscard]] static size_t tile_number(size_t i, size_t j) { return i * (i + 1) / 2 + j; }
+    [[nodiscard]] size_t tile_count() const { return tile_number(tiles_, 0); }
     [[nodiscard]] double *tile(size_t i, size_t j) { return &values_[index(i * tile_size_, j * tile_size_)]; }
 
     [[nodiscard]] size_t step_count() const { return tiles_ * (tiles_ + 1) * (tiles_ + 2) / 6; }
@@ -46,16 +50,20 @@ public:
     }
 
     /// Does step k on tile (i, j), for k <= j <= i. Step j is that tile's last.
+    void step(size_t i, size_t j, size_t k) { step(i, j, k, tile(i, j), tile(i, k), tile(j, k)); }
+
+    /// The same on tiles (i, j), (i, k) and (j, k), wherever they are. Some of the three may be one tile.
     /// Never inlined, so that every run that is timed uses the same machine code.
-    [[gnu::noinline]] void step(size_t i, size_t j, size_t k) {
+    [[gnu::noinline]] void step(size_t i, size_t j, size_t k, double *ij, const double *ik,
+                                const double *jk) const {
         if (k == j && i == j) {
-            potrf(tile_size_, tile(i, j));
+            potrf(tile_size_, ij);
         } else if (k == j) {
-            trsm(tile_size_, tile(j, k), tile(i, j));
+            trsm(tile_size_, jk, ij);
         } else if (i == j) {
-            syrk(tile_size_, tile(i, k), tile(i, j));
+            syrk(tile_size_, ik, ij);
         } else {
-            gemm(tile_size_, tile(i, k), tile(j, k), tile(i, j));
+            gemm(tile_size_, ik, jk, ij);
         }
     }
 
@@ -92,7 +100,7 @@ private:
 
     [[nodiscard]] size_t index(size_t row, size_t column) const {
         const size_t n = tile_size_, i = row / n, j = column / n;
-        return ((i * (i + 1) / 2 + j) * n + column % n) * n + row % n;
+        return (tile_number(i, j) * n + column % n) * n + row % n;
     }
 
     size_t size_, tile_size_, tiles_;

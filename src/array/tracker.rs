@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Array;
 use crate::device::Device;
-use crate::sync::Lock;
+use crate::sync::{Lock, Ordering::Relaxed};
 use crate::sys::fork::PerProcess;
 
 /// An array's standing on one device.
@@ -26,7 +26,7 @@ static TRACKED_BYTES: PerProcess<Lock<FxHashMap<u64, u128>>> = PerProcess::new()
 
 pub fn tracked_bytes(device: &Device) -> u64 {
     let bytes = TRACKED_BYTES.get().lock().get(&device.serial()).copied();
-    bytes.unwrap_or(0).try_into().unwrap_or(u64::MAX)
+    (bytes.unwrap_or(0) + u128::from(device.room.cached.load(Relaxed))).try_into().unwrap_or(u64::MAX)
 }
 
 fn count_bytes(device: u64, before: Option<u64>, after: Option<u64>) {
@@ -58,6 +58,17 @@ impl Drop for Tracker {
 }
 
 impl Array {
+    /// Whether the device has valid data for all of a managed array, or is said to have a declared one.
+    pub fn is_on(&self, device: &Device) -> bool {
+        match self.managed() {
+            Some(managed) => {
+                self.size() == 0
+                    || super::cache::with(|cache| cache.is_valid_on(managed.copies, self.span(), device))
+            }
+            None => self.presence(device).tracked.is_some(),
+        }
+    }
+
     pub fn presence(&self, device: &Device) -> Presence {
         let all = self.whole.tracker.0.lock();
         all.iter()
@@ -76,7 +87,9 @@ impl Array {
     /// A task that uses the array has been mapped to the device.
     pub fn enter(&self, device: &Device) {
         self.whole.tracker.change(device, |presence| {
-            presence.tracked.get_or_insert(self.size());
+            if !self.is_managed() {
+                presence.tracked.get_or_insert(self.size());
+            }
             presence.active_tasks += 1;
         });
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::heap::{Allocation, Source};
 use super::retire::retire;
-use super::{Architecture, Device, Place};
+use super::{Architecture, Device, Facade, Place};
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, Ordering::*};
 
@@ -20,6 +20,7 @@ pub struct Memory {
     travelled: AtomicBool,
     /// None if the bytes are the host's.
     allocation: Option<Allocation>,
+    pub facade: Facade,
 }
 
 impl Memory {
@@ -72,7 +73,16 @@ impl Memory {
     ) -> Arc<Self> {
         let place = if pinned { Place::Host } else { device.place() };
         let travelled = AtomicBool::new(false);
-        Arc::new(Self { device: device.clone(), place, address, size, pinned, travelled, allocation })
+        Arc::new(Self {
+            device: device.clone(),
+            place,
+            address,
+            size,
+            pinned,
+            travelled,
+            allocation,
+            facade: Facade::default(),
+        })
     }
 
     pub fn device(&self) -> &Arc<Device> {

@@ -92,6 +92,14 @@ impl Capacity {
     }
 }
 
+/// How a device's memory is shared between the copies of managed arrays and what tasks allocate.
+#[derive(Default)]
+pub struct Room {
+    pub cached: AtomicU64,
+    /// Reserved by tasks that have started or are about to.
+    pub promised: AtomicU64,
+}
+
 /// Somewhere that work runs. It belongs to no scheduler.
 pub struct Device {
     serial: u64,
@@ -102,6 +110,7 @@ pub struct Device {
     capacity: Capacity,
     /// The size of all its [`Memory`].
     used: AtomicU64,
+    pub room: Room,
     host: AtomicPtr<c_void>,
     pub facade: Facade,
 }
@@ -161,6 +170,7 @@ impl Device {
             name: CString::new(name).unwrap_or_default(),
             capacity,
             used: AtomicU64::new(0),
+            room: Room::default(),
             host: AtomicPtr::default(),
             facade: Facade::default(),
         })
@@ -198,6 +208,18 @@ impl Device {
             (_, Architecture::Cpu) => Place::Host,
             (_, Architecture::Cuda) => Place::Gpu(self.ordinal),
         }
+    }
+
+    #[inline]
+    pub fn has_own_memory(&self) -> bool {
+        self.place() != Place::Host
+    }
+
+    /// Whether copies of arrays take room that has been promised, or that is not there.
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        self.room.cached.load(SeqCst)
+            > self.capacity.memory_bytes.saturating_sub(self.room.promised.load(SeqCst))
     }
 
     /// The GPU behind the device, or none if that is the CPU. An error if nothing real is behind it.

@@ -64,7 +64,7 @@ pub fn queue_dependency(task: Task, dependency: Task) -> Result<()> {
 impl Executor {
     /// Spawns a task made by [`create`].
     pub fn spawn_task(&self, task: Task) -> Result<()> {
-        let Accepted { kind, edges, seat, .. } = self.arm(task, 0, |_| false)?;
+        let Accepted { kind, edges, seat, .. } = self.arm(task, 0, &[], |_| false)?;
         let mut batch = Batch::new(Local::get(), Some(&seat));
         batch.link(task, kind, &edges);
         if edges.count() > 0 {
@@ -74,16 +74,28 @@ impl Executor {
         Ok(())
     }
 
-    /// [`Executor::accept`] for a planned task made by [`create`].
-    pub fn accept_task(&self, task: Task, divert: impl FnMut(Task) -> bool) -> Result<Accepted> {
-        self.arm(task, Kind::PLANNED, divert)
+    /// [`Executor::accept`] for a planned task made by [`create`], with `more` dependencies than it has queued.
+    pub fn accept_task(
+        &self,
+        task: Task,
+        more: &[u64],
+        divert: impl FnMut(Task) -> bool,
+    ) -> Result<Accepted> {
+        self.arm(task, Kind::PLANNED, more, divert)
     }
 
     /// Spawns a task as far as its gate. `planned` is the flag that the caller saw in its kind, or 0.
     #[inline]
-    fn arm(&self, task: Task, planned: u32, mut divert: impl FnMut(Task) -> bool) -> Result<Accepted> {
+    fn arm(
+        &self,
+        task: Task,
+        planned: u32,
+        more: &[u64],
+        mut divert: impl FnMut(Task) -> bool,
+    ) -> Result<Accepted> {
         let (local, slot) = (Local::get(), task.slot());
         let mut edges = Edges::default();
+        edges.add_unless(more, &mut divert)?;
         // Dependencies are looked up with the lock released, since that may take theirs.
         let (mut queued, mut seen) = (smallvec::SmallVec::<[u64; 8]>::new(), 0);
         let mut record = loop {

@@ -2,6 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 
+use smallvec::SmallVec;
+
 use super::convert::{self, Growable, output};
 use super::device::tutti_device;
 use super::object::{Opaque, borrow};
@@ -14,6 +16,7 @@ use crate::error::{HostPointer, Result, error};
 use crate::scheduler;
 use crate::sync::Arc;
 use crate::task::Task;
+use crate::tuning::MAX_TASK_ARRAYS;
 
 /// Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
 pub struct tutti_array;
@@ -60,6 +63,19 @@ pub struct tutti_access {
 
 pub(super) unsafe fn access(given: &tutti_access) -> Result<Access> {
     Ok(Access { array: unsafe { borrow(given.array) }?.clone(), mode: mode(given.mode)?, slot: given.slot })
+}
+
+pub(super) type Uses<'a> = SmallVec<[(&'a Array, Mode); 8]>;
+
+/// Fills in `uses`, if the accesses are valid for a task with no placement and all their arrays are managed.
+#[inline]
+pub(super) unsafe fn managed_uses(given: &[tutti_access], uses: &mut Uses) -> Option<()> {
+    for access in Some(given).filter(|given| given.len() <= MAX_TASK_ARRAYS)? {
+        let array =
+            unsafe { borrow(access.array) }.ok().filter(|array| array.is_managed() && access.slot == 0)?;
+        uses.push((array, mode(access.mode).ok()?));
+    }
+    Some(())
 }
 
 #[repr(C)]
@@ -115,9 +131,15 @@ pub unsafe extern "C" fn tutti_array_slice(
 }
 
 /// Lets go of an array. It lives on while slices or tasks use it.
+///
+/// The exception is an array that is still registered. That is released and unregistered first, with no timeout
+/// and no report of a writer's failure, so that its memory can be freed when this returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_destroy(array: *mut tutti_array) -> tutti_status {
-    guard(|| unsafe { shared::release(array).map(drop) })
+    guard(|| unsafe {
+        borrow(array)?.clone().before_destruction()?;
+        shared::release(array).map(drop)
+    })
 }
 
 /// Where the array starts in the whole that it is a slice of, and its size. Either output may be NULL.
@@ -138,16 +160,20 @@ pub unsafe extern "C" fn tutti_array_get_range(
 /// Changes the size of a declared array.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_set_size(array: *mut tutti_array, size_bytes: u64) -> tutti_status {
-    guard(|| unsafe { borrow(array).map(|array| array.set_size(size_bytes)) })
+    guard(|| unsafe { borrow(array)?.require_declared("resize").map(|array| array.set_size(size_bytes)) })
 }
 
-/// Sets the pointer that the array's later data tasks get.
+/// Sets the pointer that a declared array's later data tasks get.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_set_host(
     array: *mut tutti_array,
     host_array: *mut c_void,
 ) -> tutti_status {
-    guard(|| unsafe { borrow(array).map(|array| array.set_host(HostPointer::new(host_array))) })
+    guard(|| unsafe {
+        borrow(array)?
+            .require_declared("set the host pointer of")
+            .map(|array| array.set_host(HostPointer::new(host_array)))
+    })
 }
 
 /// Says that a device has a declared array, or with `tracked` 0 that it no longer has. A slice stands for its
@@ -159,13 +185,15 @@ pub unsafe extern "C" fn tutti_array_set_tracked(
     tracked: i32,
 ) -> tutti_status {
     guard(|| unsafe {
-        borrow(array)?.set_tracked(borrow(device)?, tracked != 0);
+        borrow(array)?.require_declared("track")?.set_tracked(borrow(device)?, tracked != 0);
         Ok(())
     })
 }
 
 /// Whether the array is tracked on a device, and how many unfinished tasks mapped there use it. A slice stands
 /// for its whole array. Either output may be NULL.
+///
+/// A managed array or slice is tracked where all of its own bytes are valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_get_presence(
     array: *const tutti_array,
@@ -174,9 +202,9 @@ pub unsafe extern "C" fn tutti_array_get_presence(
     out_num_active_tasks: *mut u64,
 ) -> tutti_status {
     guard(|| unsafe {
-        let presence = borrow(array)?.presence(borrow(device)?);
-        convert::write_optional(out_tracked, presence.tracked.is_some().into());
-        convert::write_optional(out_num_active_tasks, presence.active_tasks);
+        let (array, device) = (borrow(array)?, borrow(device)?);
+        convert::write_optional(out_tracked, array.is_on(device).into());
+        convert::write_optional(out_num_active_tasks, array.presence(device).active_tasks);
         Ok(())
     })
 }

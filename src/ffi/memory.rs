@@ -4,10 +4,10 @@ use std::ffi::c_void;
 
 use super::convert::{self, Growable, output};
 use super::device::tutti_device;
-use super::object::{self, Opaque, borrow};
-use super::shared;
+use super::object::{Opaque, borrow};
+use super::shared::{self, Shared};
 use super::status::{guard, tutti_status};
-use crate::device::Memory;
+use crate::device::{Facade, Memory};
 use crate::error::ensure;
 use crate::sync::Arc;
 
@@ -17,6 +17,14 @@ pub struct tutti_memory;
 impl Opaque for tutti_memory {
     const NAME: &'static str = "memory";
     type Value = Arc<Memory>;
+}
+
+impl Shared for tutti_memory {
+    type Target = Memory;
+
+    fn facade(memory: &Memory) -> &Facade {
+        &memory.facade
+    }
 }
 
 /// Host memory that the device's kernels can use, and that it copies without blocking the caller. It does
@@ -63,7 +71,7 @@ pub unsafe extern "C" fn tutti_memory_create(
             ensure!(address == 0, InvalidArgument, "an address is given without TUTTI_MEMORY_BORROWED");
             Memory::allocate(&device, size, pinned)?
         };
-        out.write(object::publish(memory));
+        out.write(shared::give(memory));
         Ok(())
     })
 }
@@ -71,7 +79,7 @@ pub unsafe extern "C" fn tutti_memory_create(
 /// Frees memory without waiting. Work that is already enqueued can still use it, also by its address.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_memory_destroy(memory: *mut tutti_memory) -> tutti_status {
-    guard(|| unsafe { object::retire(memory).map(drop) })
+    guard(|| unsafe { shared::release(memory).map(drop) })
 }
 
 /// The address for the device's kernels. The host may use it too if the memory is pinned or the CPU's.

@@ -39,6 +39,7 @@ mod device;
 mod placement;
 
 mod array;
+mod managed;
 
 mod flight;
 

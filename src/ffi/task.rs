@@ -51,7 +51,7 @@ pub struct tutti_task_options {
     /// Where the task runs and what it reserves. If no alternative could ever fit, the spawn gives
     /// `TUTTI_INVALID_ARGUMENT`.
     pub placement: *const tutti_placement,
-    /// The arrays that it uses.
+    /// The arrays that it uses. Managed ones add edges, and the body finds them by their index here.
     pub accesses: *const tutti_access,
     pub num_accesses: usize,
 }
@@ -167,6 +167,20 @@ unsafe fn spawn_in_full(
             return executor.spawn(self::body(body), arg, dependencies, Some(&options), accepted);
         }
         let accesses = convert::array(given.accesses, given.num_accesses, "accesses")?;
+        let mut uses = array::Uses::new();
+        if given.placement.is_null()
+            && array::managed_uses(accesses, &mut uses).is_some()
+            && scheduler::spawn_unplaced(
+                executor,
+                (self::body(body), arg),
+                dependencies,
+                &options,
+                &uses,
+                accepted,
+            )?
+        {
+            return Ok(());
+        }
         let accesses = accesses.iter().map(|access| array::access(access)).collect::<Result<_>>()?;
         let request = (placement::snapshot(given.placement)?, accesses);
         scheduler::spawn(executor, (self::body(body), arg), dependencies, &options, request, accepted)

@@ -5,11 +5,12 @@ use std::task::Waker;
 
 use super::ledger::Class;
 use super::node::{Milestone, Stage};
-use super::{flight, lock};
+use super::staging::Staged;
+use super::{Plan, flight, lock};
 use crate::error::{Cause, Result};
 use crate::executor::plan::{Orders, Planner, Starved, carry_out};
 use crate::executor::{HostWorker, Obstacle};
-use crate::sync::Arc;
+use crate::sync::{Arc, MutexGuard};
 use crate::task::{Kind, Task};
 
 pub struct Hooks;
@@ -30,6 +31,18 @@ pub fn presync(worker: &HostWorker) -> Result<()> {
     Ok(())
 }
 
+/// Lets go of a task's arrays, which takes the lock being released for a moment.
+#[inline]
+fn unpinned(mut plan: MutexGuard<'static, Plan>, task: Task) -> MutexGuard<'static, Plan> {
+    let Some(staged) = plan.nodes.get_mut(task).and_then(|node| node.staged.take()) else { return plan };
+    let Staged { staging, excess, .. } = *staged;
+    drop(plan);
+    drop(staging);
+    let mut plan = lock();
+    excess.into_iter().for_each(|claim| plan.ledger.release(claim));
+    plan
+}
+
 impl Planner for Hooks {
     fn edges_fired(&self, task: Task) -> Orders {
         let mut plan = lock();
@@ -46,7 +59,7 @@ impl Planner for Hooks {
     }
 
     fn continuing(&self, task: Task, has_edges: bool) -> Orders {
-        let mut plan = lock();
+        let mut plan = unpinned(lock(), task);
         let flight = plan.nodes.get_mut(task).and_then(|node| node.flight.take());
         if let Some(node) = plan.nodes.get(task) {
             // A data task keeps its device.
@@ -61,6 +74,7 @@ impl Planner for Hooks {
             (node.stage, node.arrival, node.launched) = (stage, arrival, false);
             (node.has_plain_edges, node.yields) = (has_edges, !has_edges);
             node.dependencies.clear();
+            node.request.data.iter_mut().for_each(|data| data.demand = Arc::new(data.demand.continued()));
         }
         let orders = plan.settle_from(task);
         drop(plan);
@@ -69,22 +83,30 @@ impl Planner for Hooks {
     }
 
     fn ended(&self, task: Task, cause: Option<&Arc<Cause>>, close: &mut dyn FnMut()) -> Orders {
-        let mut plan = lock();
+        // After a failure the pins stay until the dependents know, or those would start on what it left.
+        let mut plan = if cause.is_none() { unpinned(lock(), task) } else { lock() };
         plan.dismiss_moves(task);
         plan.unmap(task);
+        let node = &mut plan.nodes[task];
+        let spoiled = node.staged.take();
+        let readers = (node.request.data.is_some() && cause.is_none()).then(|| node.dependents.clone());
         plan.announce(task, Milestone::Ended, cause);
         let leftovers = plan.nodes.remove(task);
         close();
+        readers.iter().flatten().for_each(|edge| plan.fetch_ahead(edge.task, Some(task)));
         let orders = plan.settle();
         drop(plan);
+        spoiled.into_iter().for_each(|staged| staged.staging.fail());
         drop(leftovers);
         orders
     }
 
     fn pause(&self, task: Task, awaited: Option<Task>) -> (bool, Orders) {
-        let plan = &mut *lock();
+        let mut guard = lock();
+        let plan = &mut *guard;
         let working = plan.nodes.get_mut(task).filter(|node| node.stage >= Stage::Started && !node.paused);
         let was_working = working.is_some();
+        let staging = working.as_ref().and_then(|node| Some(node.staged.as_ref()?.staging.clone()));
         if let Some(node) = working {
             node.paused = true;
             node.runtime.take().into_iter().for_each(|claim| plan.ledger.release(claim));
@@ -96,7 +118,10 @@ impl Planner for Hooks {
         if let Some(awaited) = awaited {
             plan.urge(awaited);
         }
-        (was_working, plan.settle())
+        let orders = plan.settle();
+        drop(guard);
+        staging.into_iter().for_each(|staging| staging.block());
+        (was_working, orders)
     }
 
     fn resume(&self, task: Task, waker: Option<&Waker>) -> (bool, Orders) {

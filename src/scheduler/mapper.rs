@@ -3,19 +3,24 @@
 use smallvec::SmallVec;
 
 use super::placement::{Amounts, Candidates, Placement, Requirement};
-use crate::array::Access;
+use crate::array::{Access, Demand};
 use crate::device::Device;
 use crate::sync::Arc;
 
 /// A byte that need not move outweighs any difference in load.
 const LOCALITY_WEIGHT: f64 = 30.0;
 const LOAD_WEIGHT: f64 = 10.0;
+/// What a task writes of managed arrays stays where it is, whatever the load. What it only reads can be on
+/// several devices, and draws it until the load differs by this many units and this share of all load.
+const READ_PULL: (f64, f64) = (8.0, 0.1);
 
 pub type Choice<'a> = SmallVec<[(&'a Arc<Device>, Amounts); 2]>;
 
 pub struct Mapper<'a, Room, Load> {
     pub fleet: &'a [Arc<Device>],
     pub accesses: &'a [Access],
+    pub demand: Option<&'a Demand>,
+    pub total_load: u64,
     /// How many bytes a device could ever give the task.
     pub room: Room,
     /// A device's share of all load, from 0 to 1.
@@ -46,29 +51,37 @@ impl<'a, Room: Fn(&Device) -> u64, Load: Fn(&Device) -> f64> Mapper<'a, Room, Lo
         scored.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, choice)| choice)
     }
 
+    /// The uses of declared arrays.
     fn in_slot(&self, slot: usize) -> impl Iterator<Item = &'a Access> + use<'a, Room, Load> {
-        self.accesses.iter().filter(move |access| access.slot as usize == slot)
+        self.accesses.iter().filter(move |access| access.slot as usize == slot && !access.array.is_managed())
     }
 
     fn score(&self, slot: usize, device: &Device) -> f64 {
         let locality = self.in_slot(slot).map(|Access { array, .. }| {
             array.size() as f64 * if array.presence(device).tracked.is_some() { 1.0 } else { -1.0 }
         });
-        LOCALITY_WEIGHT * locality.sum::<f64>() - LOAD_WEIGHT * (self.load)(device)
+        let managed = self.demand.map_or(0.0, |demand| {
+            let nearness = demand.nearness(slot, device);
+            let pull = (READ_PULL.0 / self.total_load.max(1) as f64).min(1.0) + READ_PULL.1;
+            LOCALITY_WEIGHT * nearness.written + LOAD_WEIGHT * pull * nearness.read
+        });
+        LOCALITY_WEIGHT * locality.sum::<f64>() + managed - LOAD_WEIGHT * (self.load)(device)
     }
 
-    fn fits(&self, device: &Device, amounts: Amounts) -> bool {
-        amounts.memory_bytes <= (self.room)(device) && amounts.vcus <= device.capacity().vcus
+    fn fits(&self, slot: usize, device: &Device, amounts: Amounts) -> bool {
+        let array_bytes = self.demand.map_or(0, |demand| demand.bytes(slot, device));
+        amounts.memory_bytes.saturating_add(array_bytes) <= (self.room)(device)
+            && amounts.vcus <= device.capacity().vcus
     }
 
     /// The first of [`Self::ranked`] for a task with one slot, without making the list.
     fn best(&self, requirement: &'a Requirement) -> Option<(&'a Arc<Device>, Amounts)> {
         let mut count = 0_u32;
-        requirement.visit(self.fleet, |device, amounts| count += u32::from(self.fits(device, amounts)));
+        requirement.visit(self.fleet, |device, amounts| count += u32::from(self.fits(0, device, amounts)));
         let (start, mut index) = ((self.rotation as u32).checked_rem(count)?, 0);
         let mut best = None;
         requirement.visit(self.fleet, |device, amounts| {
-            if self.fits(device, amounts) {
+            if self.fits(0, device, amounts) {
                 // The scan comes to those before its start last.
                 let merit = (if count > 1 { self.score(0, device) } else { 0.0 }, index < start);
                 if best.is_none_or(|(highest, _)| merit >= highest) {
@@ -83,7 +96,7 @@ impl<'a, Room: Fn(&Device) -> u64, Load: Fn(&Device) -> f64> Mapper<'a, Room, Lo
     /// The candidates that are large enough, best first.
     fn ranked(&self, slot: usize, requirement: &'a Requirement) -> Candidates<'a> {
         let mut candidates = requirement.candidates(self.fleet);
-        candidates.retain(|(device, amounts)| self.fits(device, *amounts));
+        candidates.retain(|(device, amounts)| self.fits(slot, device, *amounts));
         if let count @ 2.. = candidates.len() {
             candidates.rotate_left(self.rotation % count);
             let mut scored: SmallVec<[_; 8]> = candidates

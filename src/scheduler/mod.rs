@@ -1,7 +1,7 @@
 //! The planner: placement, reservation, data movement and run-ahead.
 //!
-//! A task with a placement or an array is *planned*. It has a node here besides its slot, and passes through
-//! the phases in `phases`. Plain tasks never come here.
+//! A task with a placement, or with an array that may have to move, is *planned*. It has a node here besides
+//! its slot, and passes through the phases in `phases`. Plain tasks never come here.
 //!
 //! Devices belong to no scheduler and edges may cross schedulers, so there is one planner in a process, behind
 //! one lock. It has no thread: whoever spawns, starts or ends a task moves on all that this lets move.
@@ -13,10 +13,12 @@ mod ledger;
 mod mapper;
 mod moves;
 mod node;
+mod ordering;
 mod phases;
 mod placement;
 mod query;
 mod spawn;
+mod staging;
 mod starvation;
 
 use std::collections::VecDeque;
@@ -28,9 +30,11 @@ pub use self::hooks::presync;
 use self::ledger::Ledger;
 pub use self::moves::transfer;
 use self::node::{Fleet, Nodes};
+pub use self::ordering::spawn_unplaced;
 pub use self::placement::{Amounts, Placement, Requirement, Synchronization};
 pub use self::query::{Readiness, State, counters, device, devices, readiness, state, usage};
 pub use self::spawn::{add_array, add_device, fleet, set_placement, shut_down, spawn, spawn_task};
+pub use self::staging::{address, location};
 use crate::device::Pool;
 use crate::executor::plan::Orders;
 use crate::sync::{Arc, Lock, MutexGuard};

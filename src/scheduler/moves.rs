@@ -1,4 +1,4 @@
-//! Data tasks. Each brings one array to the device of the task that uses it, as early as that is safe.
+//! Data tasks. Each brings one declared array to the device of the task that uses it, as early as that is safe.
 
 use smallvec::SmallVec;
 
@@ -39,7 +39,8 @@ impl Plan {
         let count = self.nodes[owner].request.accesses.len();
         let ancestors = if count > 0 { self.nodes[owner].dependencies.clone() } else { return };
         for at in 0..count {
-            let access = self.nodes[owner].request.accesses[at].clone();
+            let access = &self.nodes[owner].request.accesses[at];
+            let access = if access.array.is_managed() { continue } else { access.clone() };
             let after = self.last_conflicts(&ancestors, &access);
             if let Err(refusal) = self.spawn_move(owner, access, after) {
                 owner.slot().poison(&owner.failure_from(&refusal));

@@ -10,7 +10,8 @@ use super::flight::Flight;
 use super::ledger::{AccountId, ClaimId, Class, Rank};
 use super::moves::Transfer;
 use super::placement::{Amounts, Placement, Synchronization};
-use crate::array::Access;
+use super::staging::{Data, Staged};
+use crate::array::{Access, Demand};
 use crate::device::Device;
 use crate::sync::Arc;
 use crate::task::Task;
@@ -56,6 +57,8 @@ pub struct Edge {
 pub struct Site {
     pub device: Arc<Device>,
     pub amounts: Amounts,
+    /// What its managed arrays take there.
+    pub array_bytes: u64,
     /// What the task adds to the device's load.
     pub load: u64,
     /// Set by the mapping.
@@ -64,7 +67,7 @@ pub struct Site {
 
 impl Site {
     pub fn new(device: Arc<Device>, amounts: Amounts) -> Self {
-        Self { device, amounts, load: 1, account: AccountId::default() }
+        Self { device, amounts, array_bytes: 0, load: 1, account: AccountId::default() }
     }
 }
 
@@ -74,8 +77,16 @@ pub struct Request {
     pub placement: Option<Arc<Placement>>,
     pub accesses: Vec<Access>,
     pub fleet: Option<Fleet>,
+    /// Set by the spawn, if any of its arrays is managed.
+    pub data: Option<Box<Data>>,
     /// Set for a data task.
     pub transfer: Option<Box<Transfer>>,
+}
+
+impl Request {
+    pub fn demand(&self) -> Option<&Demand> {
+        self.data.as_ref().map(|data| &*data.demand)
+    }
 }
 
 /// What a dependency's progress touches comes first, in one cache line.
@@ -107,6 +118,8 @@ pub struct Node {
     pub presynced: bool,
     /// Its body has returned, and the planner has yet to say that it may end.
     pub lingers: bool,
+    /// Its devices count its own bytes as promised.
+    pub has_promise: bool,
 
     /// By milestone, how many of its dependencies have yet to reach it.
     pub short_of: [u32; 5],
@@ -122,6 +135,7 @@ pub struct Node {
     /// Compute units and copy engines.
     pub runtime: Option<ClaimId>,
     pub flight: Option<Box<Flight>>,
+    pub staged: Option<Box<Staged>>,
     pub resumer: Option<Waker>,
 }
 

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | map | is mapped | its devices |
 //! | reserve memory | has reserved | its memory, and its data tasks |
-//! | launch | has ended or run ahead, data tasks too | a place in the executor's queues |
+//! | launch | has ended or run ahead, data tasks too | its managed arrays, then a place in the executor's queues |
 //! | reserve runtime resources | (a worker takes the task) | compute units and copy engines |
 //!
 //! Compute units come last so that no task holds them while it waits for a worker. One that cannot have them
@@ -53,12 +53,15 @@ impl Plan {
             let sites = self.choose(&self.nodes[task].request, whole_memory);
             self.map(task, sites.expect("the spawn found a place for the task"));
         }
-        if self.nodes[task].short_of(Milestone::Reserved) || !self.reserve_memory(task, ready) {
+        let node = &self.nodes[task];
+        if node.staged.is_none() && (node.short_of(Milestone::Reserved) || !self.reserve_memory(task, ready))
+        {
             return;
         }
         if self.nodes[task].stage == Stage::Mapped {
             self.nodes[task].stage = Stage::Reserved;
             self.spawn_moves(task);
+            self.fetch_ahead(task, None);
             self.announce(task, Milestone::Reserved, None);
         }
         let node = &mut self.nodes[task];
@@ -68,9 +71,10 @@ impl Plan {
             node.urgent && claim.rank.class != Class::Urgent && !claim.is_held()
         };
         node.runtime.take_if(outdated).into_iter().for_each(|claim| self.ledger.release(claim));
-        if ready && node.moves > 0 {
+        let may_start = node.runtime.is_none_or(|claim| self.ledger.claim(claim).is_held());
+        if ready && (node.moves > 0 || !self.has_arrays(task)) {
             trace::hindered(task.raw(), Hindrance::Data);
-        } else if ready && node.runtime.is_none_or(|claim| self.ledger.claim(claim).is_held()) {
+        } else if ready && may_start {
             self.launch(task);
         }
     }
@@ -86,6 +90,8 @@ impl Plan {
         let mapper = Mapper {
             fleet: request.fleet(),
             accesses: &request.accesses,
+            demand: request.demand(),
+            total_load: self.total_load,
             room,
             load,
             rotation: self.mappings,
@@ -103,6 +109,13 @@ impl Plan {
             let site = &mut sites[access.slot as usize];
             site.load += 1;
             access.array.enter(&site.device);
+        }
+        if let Some(demand) = node.request.demand() {
+            demand.expect_on(|slot| &sites[slot as usize].device);
+            sites
+                .iter_mut()
+                .enumerate()
+                .for_each(|(slot, site)| site.array_bytes = demand.bytes(slot, &site.device));
         }
         for site in &mut sites {
             site.account = self.ledger.accounts.open(&site.device);
@@ -129,6 +142,7 @@ impl Plan {
     }
 
     pub(super) fn release_claims(&mut self, task: Task) {
+        self.release_room(task);
         let node = &mut self.nodes[task];
         self.paused_holders -= usize::from(std::mem::take(&mut node.paused) && node.memory.is_some());
         node.resumer.take().into_iter().for_each(std::task::Waker::wake);
@@ -154,7 +168,8 @@ impl Plan {
         let claim = match node.memory {
             Some(claim) => claim,
             None => {
-                let needs = node.needs(|site| [(Resource::Memory, site.amounts.memory_bytes)]);
+                let needs =
+                    node.needs(|site| [(Resource::Memory, site.amounts.memory_bytes + site.array_bytes)]);
                 if needs.is_empty() {
                     return true;
                 }
@@ -193,10 +208,13 @@ impl Plan {
         // It has new data tasks if it was moved to other devices while it stood in a queue.
         let has_data = node.stage == Stage::Reserved && node.moves == 0;
         let class = if node.urgent { Class::Urgent } else { Class::Ready };
-        let started = has_memory && has_data && self.reserve_runtime(task, class);
+        let mut started = has_memory && has_data && self.reserve_runtime(task, class);
+        if started {
+            self.nodes[task].memory.iter().for_each(|&claim| self.ledger.make_firm(claim));
+            started = self.has_room(task);
+        }
         let (node, slot) = (&mut self.nodes[task], task.slot());
         if started {
-            node.memory.iter().for_each(|&claim| self.ledger.make_firm(claim));
             node.stage = Stage::Started;
             if node.short_of(Milestone::Ended) {
                 slot.set_kind(slot.kind().with(Kind::LINGERS));

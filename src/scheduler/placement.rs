@@ -131,7 +131,7 @@ impl Placement {
         &self,
         fleet: &[Arc<Device>],
         slots: usize,
-        bytes_in: &dyn Fn(usize) -> u64,
+        bytes_in: &dyn Fn(usize, &Device) -> u64,
     ) -> String {
         let explain = |requirements: &Vec<Requirement>| {
             if requirements.len() < slots {
@@ -145,7 +145,7 @@ impl Placement {
                 let candidates = requirement.candidates(fleet);
                 let shortfalls: Vec<_> = candidates
                     .iter()
-                    .filter_map(|&(device, amounts)| shortfall(device, amounts, bytes_in(slot)))
+                    .filter_map(|&(device, amounts)| shortfall(device, amounts, bytes_in(slot, device)))
                     .collect();
                 match requirement {
                     Requirement::Any { architecture, .. } if candidates.is_empty() => {

@@ -60,7 +60,9 @@ impl Plan {
             Stage::Reserved if node.memory.is_some_and(|claim| !self.ledger.claim(claim).is_held()) => {
                 State::Mapped
             }
-            Stage::Reserved if node.short_of(Milestone::Released) || node.moves > 0 => State::Reserved,
+            Stage::Reserved if node.short_of(Milestone::Released) || node.moves > 0 || node.is_staging() => {
+                State::Reserved
+            }
             Stage::Reserved => State::Ready,
             Stage::Started if !node.paused || task.phase() != Some(Phase::Parked) => State::Running,
             Stage::Started | Stage::Returned => State::RunAhead,
@@ -86,7 +88,7 @@ pub fn readiness(task: Task) -> Readiness {
         Readiness::Mappable
     } else if node.short_of(Milestone::Released) || node.stage < Stage::Reserved {
         Readiness::Reservable
-    } else if node.moves > 0 {
+    } else if node.moves > 0 || node.is_staging() {
         Readiness::ComputeRunnable
     } else {
         Readiness::Runnable

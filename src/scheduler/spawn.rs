@@ -8,8 +8,10 @@ use smallvec::SmallVec;
 use super::hooks::Hooks;
 use super::mapper::slots_named;
 use super::node::{Fleet, Milestone, Node, Request, Stage};
+use super::ordering::Turn;
 use super::phases::{Sites, whole_memory};
 use super::placement::{Amounts, Placement, Requirement};
+use super::staging::Data;
 use super::{Plan, lock};
 use crate::array::Access;
 use crate::device::Device;
@@ -42,7 +44,8 @@ impl Request {
     /// Why no devices could ever do for the request.
     #[cold]
     fn misfit(&self, task: &str) -> Error {
-        let why = self.placement().explain_misfit(self.fleet(), slots_named(&self.accesses), &|_| 0);
+        let bytes = |slot, device: &Device| self.demand().map_or(0, |demand| demand.bytes(slot, device));
+        let why = self.placement().explain_misfit(self.fleet(), slots_named(&self.accesses), &bytes);
         error!(InvalidArgument, "{task} can never run: {why}")
     }
 }
@@ -93,6 +96,7 @@ pub fn add_array(task: Task, access: &Access) -> Result<()> {
     added.ok_or_else(|| error!(InvalidArgument, "{task} is at the limit of {MAX_TASK_ARRAYS} arrays"))
 }
 
+type Inferred = SmallVec<[u64; 8]>;
 type Dependencies = SmallVec<[Task; 8]>;
 
 /// Spawns a planned task in one call. `accepted` gets its handle before the task can run.
@@ -116,13 +120,20 @@ pub fn spawn(
         accesses.len()
     );
     plan::install(&Hooks);
-    let mut request = Request { placement, accesses, ..Request::default() };
+    let (turn, data) = Turn::take(&accesses)?.unzip();
+    let all = turn
+        .as_ref()
+        .map(|turn| Inferred::from_iter(dependencies.iter().chain(turn.dependencies()).copied()));
+    let dependencies = all.as_deref().unwrap_or(dependencies);
+    let mut request = Request { placement, accesses, data, ..Request::default() };
     let mut plan = lock();
     request.fleet = plan.fleets.get(&executor.id()).cloned();
     let sites = plan.choose(&request, whole_memory).ok_or_else(|| request.misfit(&label()))?;
     let mut planned = Dependencies::new();
     let spawned =
         executor.accept(body, arg, dependencies, options, |task| plan.divert(task, &mut planned))?;
+    turn.into_iter()
+        .for_each(|turn| turn.enter(spawned.task, &request.accesses, request.placement.is_some()));
     plan.nodes.insert(spawned.task).request = request;
     accepted(spawned.task);
     admit(plan, spawned, &planned, sites);
@@ -135,20 +146,47 @@ pub fn spawn_task(executor: &Executor, task: Task) -> Result<()> {
         return executor.spawn_task(task);
     }
     let mut plan = lock();
+    let is_managed = |node: &&Node| node.request.accesses.iter().any(|access| access.array.is_managed());
+    let accesses = plan.nodes.get(task).filter(|node| node.stage == Stage::Created).filter(is_managed);
+    let accesses = accesses.map(|node| node.request.accesses.clone());
+    let (mut turn, mut data) = (None, None);
+    if let Some(accesses) = &accesses {
+        drop(plan);
+        (turn, data) = Turn::take(accesses)?.unzip();
+        plan = lock();
+    }
+    spawn_in_turn(executor, task, plan, (turn, data), accesses.as_ref().map(Vec::len))
+}
+
+/// `count` is how many accesses the task had when it took its turn.
+fn spawn_in_turn(
+    executor: &Executor,
+    task: Task,
+    mut plan: MutexGuard<'static, Plan>,
+    (turn, data): (Option<Turn>, Option<Box<Data>>),
+    count: Option<usize>,
+) -> Result<()> {
     let fleet = plan.fleets.get(&executor.id()).cloned();
     let Some(Node { request, dependents, .. }) =
         plan.nodes.get_mut(task).filter(|node| node.stage == Stage::Created)
     else {
-        drop(plan);
+        drop((plan, turn));
         // It has been spawned or has ended, and this says which.
         return executor.spawn_task(task);
     };
     let is_awaited = !dependents.is_empty();
-    request.fleet = fleet;
+    ensure!(
+        count.is_none_or(|count| count == request.accesses.len()),
+        InvalidState,
+        "cannot spawn {task} while another thread is adding arrays to it"
+    );
+    (request.fleet, request.data) = (fleet, data);
     let request = &plan.nodes[task].request;
     let sites = plan.choose(request, whole_memory).ok_or_else(|| request.misfit(&task.to_string()))?;
     let mut planned = Dependencies::new();
-    let spawned = executor.accept_task(task, |task| plan.divert(task, &mut planned))?;
+    let inferred = turn.as_ref().map_or(&[][..], Turn::dependencies);
+    let spawned = executor.accept_task(task, inferred, |task| plan.divert(task, &mut planned))?;
+    turn.into_iter().for_each(|turn| turn.enter(task, &request.accesses, request.placement.is_some()));
     let waits = spawned.has_edges() || !planned.is_empty();
     admit(plan, spawned, &planned, sites);
     match (waits, is_awaited) {

@@ -2,10 +2,33 @@
 #pragma once
 
 #include <tutti/cpp/device.hpp>
+#include <tutti/cpp/wait.hpp>
+
+#include <type_traits>
 
 namespace tutti {
 
 class Array;
+
+/// The elements of a managed array while the host has it. The destructor releases it, so keep the array
+/// longer.
+template <class T> class Acquired : public Owner<Handle<tutti_array *>, tutti_array_release> {
+public:
+    [[nodiscard]] T *data() const noexcept { return data_; }
+    [[nodiscard]] size_t size() const noexcept { return size_; }
+    [[nodiscard]] T *begin() const noexcept { return data_; }
+    [[nodiscard]] T *end() const noexcept { return data_ + size_; }
+    T &operator[](size_t index) const noexcept { return data_[index]; }
+
+private:
+    friend class ArrayRef;
+
+    Acquired(tutti_array *array, void *data, uint64_t bytes) noexcept
+        : Owner(adopt, array), data_(static_cast<T *>(data)), size_(bytes / sizeof(T)) {}
+
+    T *data_;
+    size_t size_;
+};
 
 /// A copyable view of an array or a slice.
 class ArrayRef : public Handle<tutti_array *> {
@@ -27,12 +50,31 @@ public:
         return detail::output<uint64_t>(tutti_array_get_range, raw(), nullptr);
     }
 
+    /// Waits for the tasks that use a managed array, and holds later ones back while the result lasts.
+    /// `acquire<const T>()` reads, and `acquire<T>()` reads and writes.
+    template <class T>
+    [[nodiscard]] Acquired<T> acquire(tutti_access_mode mode = std::is_const_v<T> ? TUTTI_ACCESS_IN
+                                                                                  : TUTTI_ACCESS_INOUT,
+                                      Timeout timeout = forever) const {
+        const uint64_t bytes = size();
+        return {raw(), detail::output<void *>(tutti_array_acquire, raw(), mode, timeout.raw()), bytes};
+    }
+
+    /// Gives registered memory back with its final contents, and throws if a writer of those has failed.
+    void unregister(Timeout timeout = forever) const { check(tutti_array_unregister(raw(), timeout.raw())); }
+
+    /// What has been copied for the whole of a managed array.
+    [[nodiscard]] tutti_array_traffic traffic() const {
+        return detail::described<tutti_array_traffic>(tutti_array_get_traffic, raw());
+    }
+
+    /// For a declared array.
     void set_size(uint64_t bytes) const { check(tutti_array_set_size(raw(), bytes)); }
 
     /// For an array whose data tasks go to host workers.
     void set_host(void *host_array) const { check(tutti_array_set_host(raw(), host_array)); }
 
-    // In the rest, a slice stands for its whole array.
+    // In the rest, a slice of a declared array stands for the whole.
 
     void set_tracked(DeviceRef device, bool tracked = true) const {
         check(tutti_array_set_tracked(raw(), device.raw(), tracked ? 1 : 0));

@@ -28,10 +28,23 @@ struct Transfer {
     }
 };
 
-/// Holds an array or a slice, which lives on while slices or tasks use it.
+/// Holds an array or a slice, which lives on while slices or tasks use it. The destructor of an array that is
+/// still registered waits for its tasks and writes its data back.
 class Array : public Owner<ArrayRef, tutti_array_destroy> {
 public:
     using Owner::Owner;
+
+    /// A managed array in the caller's memory, which has its first contents.
+    static Array register_memory(CString name, void *address, uint64_t bytes) {
+        const tutti_array_options options = named(name);
+        return {adopt, detail::output<tutti_array *>(tutti_array_register, address, bytes, &options)};
+    }
+
+    /// A managed array that must be written before it is read.
+    static Array allocate(CString name, uint64_t bytes) {
+        const tutti_array_options options = named(name);
+        return {adopt, detail::output<tutti_array *>(tutti_array_allocate, bytes, &options)};
+    }
 
     /// An array whose data the host keeps. Its data tasks call `mover(const Transfer &)`, maybe several at
     /// once, which throws to fail. `mover` is not copied, and must last until they have ended.
@@ -53,6 +66,12 @@ public:
     }
 
 private:
+    static tutti_array_options named(CString name) noexcept {
+        auto options = detail::sized<tutti_array_options>();
+        options.name = name.get();
+        return options;
+    }
+
     template <class Mover> static int32_t call_mover(void *mover, tutti_context *context) noexcept {
         try {
             const Task task(detail::output<tutti_task>(tutti_context_get_task, context));

@@ -29,6 +29,18 @@ public:
         return StreamRef(detail::output<tutti_stream *>(tutti_context_get_stream, raw(), slot));
     }
 
+    /// The managed array of the task's access `index`, on the device that uses it.
+    template <class T = void> [[nodiscard]] T *array(size_t index) const {
+        return static_cast<T *>(detail::output<void *>(tutti_context_get_array, raw(), index));
+    }
+
+    /// The same for a stream's copies and fills, until the body returns.
+    [[nodiscard]] Location location(size_t index) const {
+        Location location{MemoryRef()};
+        check(tutti_context_get_array_memory(raw(), index, &location.memory, &location.offset));
+        return location;
+    }
+
     /// How many times the task has been continued: 0 in the first call of its body.
     [[nodiscard]] uint32_t instance() const {
         return detail::output<uint32_t>(tutti_context_get_instance, raw());

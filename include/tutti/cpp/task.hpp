@@ -57,6 +57,9 @@ struct TaskOptions {
     return options;
 }
 
+/// Options with just arrays, for a task on the CPU: `scheduler.spawn(body, {}, with({in(a), out(b)}))`.
+[[nodiscard]] inline TaskOptions with(std::vector<Access> accesses) { return on({}, std::move(accesses)); }
+
 /// A copyable handle, safe to use however long ago its task ended.
 class Task : public Waitable<tutti_task, tutti_task_wait> {
 public:
@@ -90,6 +93,11 @@ public:
     /// By slot. A task has them from its mapping until it ends or continues.
     [[nodiscard]] std::vector<DeviceRef> devices() const {
         return detail::listed<DeviceRef>(tutti_task_get_devices, raw());
+    }
+
+    /// `Context::array`, for the host worker that runs the task.
+    template <class T = void> [[nodiscard]] T *array(size_t index) const {
+        return static_cast<T *>(detail::output<void *>(tutti_task_get_array, raw(), index));
     }
 
     [[nodiscard]] std::string name() const {

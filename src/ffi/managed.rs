@@ -1,0 +1,196 @@
+//! The calls of `tutti_array` that are for managed arrays.
+
+use std::ffi::{c_char, c_void};
+use std::ptr::with_exposed_provenance_mut as pointer;
+
+use super::array::{self, tutti_access_mode, tutti_array};
+use super::context::{self, tutti_context};
+use super::convert::{self, Growable, output};
+use super::memory::tutti_memory;
+use super::object::borrow;
+use super::shared;
+use super::status::{guard, tutti_status};
+use super::task::tutti_task;
+use crate::array::Array;
+use crate::executor::Deadline;
+use crate::scheduler;
+use crate::task::Task;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_array_options {
+    pub struct_size: u32,
+    /// Must be 0.
+    pub flags: u32,
+    /// What messages call the array.
+    pub name: *const c_char,
+}
+
+// SAFETY: integers and a pointer that may be NULL, with no padding.
+unsafe impl Growable for tutti_array_options {
+    const NAME: &'static str = "tutti_array_options";
+}
+
+unsafe fn name<'a>(options: *const tutti_array_options) -> crate::error::Result<&'a [u8]> {
+    unsafe {
+        let given = convert::options(options)?;
+        convert::flags(given.flags, 0, tutti_array_options::NAME)?;
+        convert::name(given.name)
+    }
+}
+
+/// Makes a managed array of the host's memory, which holds its first contents and overlaps no other array.
+///
+/// Tasks that use a managed array get edges from their access modes, in the order of their spawns, and find its
+/// data on their devices. Until it is unregistered or destroyed, the host touches the memory only between
+/// `tutti_array_acquire` and `tutti_array_release`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_register(
+    address: *mut c_void,
+    size_bytes: u64,
+    options: *const tutti_array_options,
+    out: *mut *mut tutti_array,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (name, out) = (name(options)?, output(out, "out")?);
+        out.write(shared::give(Array::register(name, address.expose_provenance(), size_bytes)?));
+        Ok(())
+    })
+}
+
+/// Makes a managed array in memory of the library's, aligned to 256. A task that reads bytes which have never
+/// been written fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_allocate(
+    size_bytes: u64,
+    options: *const tutti_array_options,
+    out: *mut *mut tutti_array,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (name, out) = (name(options)?, output(out, "out")?);
+        out.write(shared::give(Array::allocate(name, size_bytes)?));
+        Ok(())
+    })
+}
+
+/// Waits for all users of a registered array, writes its data back, and gives the memory back to the host.
+/// The array and its slices can then only be destroyed.
+///
+/// If a last writer did not succeed, the array is unregistered all the same, and the status is what a task
+/// that read it would end with. After `TUTTI_TIMEOUT` or `TUTTI_DEADLOCK` nothing has changed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_unregister(array: *mut tutti_array, timeout_ns: u64) -> tutti_status {
+    guard(|| unsafe { borrow(array)?.clone().unregister(Deadline::from_timeout(timeout_ns))? })
+}
+
+/// Waits for the tasks spawned so far that conflict with `mode`, and gives the address of a managed array or
+/// slice in host memory. Later tasks that conflict wait for `tutti_array_release`.
+///
+/// If a last writer did not succeed, `TUTTI_ACCESS_IN` and `TUTTI_ACCESS_INOUT` give the status that a task
+/// would end with, and `TUTTI_ACCESS_OUT` makes the bytes usable again. The timeout does not cover the copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_acquire(
+    array: *mut tutti_array,
+    mode: tutti_access_mode,
+    timeout_ns: u64,
+    out: *mut *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (array, mode, out) = (borrow(array)?.clone(), array::mode(mode)?, output(out, "out")?);
+        out.write(pointer(array.acquire(mode, Deadline::from_timeout(timeout_ns))?));
+        Ok(())
+    })
+}
+
+/// Ends one `tutti_array_acquire` of the same bytes, from any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_release(array: *mut tutti_array) -> tutti_status {
+    guard(|| unsafe { borrow(array)?.clone().release() })
+}
+
+/// The bytes that have been copied for a managed array and its slices. Set `struct_size` before passing it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_array_traffic {
+    pub struct_size: u32,
+    pub reserved: u32,
+    /// From the host.
+    pub bytes_to_devices: u64,
+    pub bytes_to_host: u64,
+    pub bytes_between_devices: u64,
+    /// Between overlapping slices on one device.
+    pub bytes_within_devices: u64,
+    /// Dropped from a device to make room. Those that had changed count in `bytes_to_host` too.
+    pub bytes_evicted: u64,
+}
+
+// SAFETY: integers, with no padding.
+unsafe impl Growable for tutti_array_traffic {
+    const NAME: &'static str = "tutti_array_traffic";
+}
+
+/// Fills in `traffic`. A slice stands for its whole array.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_array_get_traffic(
+    array: *const tutti_array,
+    traffic: *mut tutti_array_traffic,
+) -> tutti_status {
+    guard(|| unsafe {
+        let counted = borrow(array)?.traffic()?;
+        let value = tutti_array_traffic {
+            struct_size: 0,
+            reserved: 0,
+            bytes_to_devices: counted.to_devices,
+            bytes_to_host: counted.to_host,
+            bytes_between_devices: counted.between_devices,
+            bytes_within_devices: counted.within_devices,
+            bytes_evicted: counted.evicted,
+        };
+        convert::write_growable(traffic, value)
+    })
+}
+
+/// The address of the managed array or slice in the running task's access `index`, on the device in that
+/// access's slot. It is good for the task's work there, until the task ends or continues.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_context_get_array(
+    context: *const tutti_context,
+    index: usize,
+    out: *mut *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(pointer(scheduler::location(context::shared(context)?, index)?.address()));
+        Ok(())
+    })
+}
+
+/// The same place as memory and an offset in it, for a stream's copies and fills. The memory is lent until the
+/// body returns, and may be larger than the slice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_context_get_array_memory(
+    context: *const tutti_context,
+    index: usize,
+    out_memory: *mut *mut tutti_memory,
+    out_offset: *mut usize,
+) -> tutti_status {
+    guard(|| unsafe {
+        let (out_memory, out_offset) = (output(out_memory, "out_memory")?, output(out_offset, "out_offset")?);
+        let location = scheduler::location(context::shared(context)?, index)?;
+        out_memory.write(shared::lend(&*location.memory));
+        out_offset.write(location.offset);
+        Ok(())
+    })
+}
+
+/// `tutti_context_get_array` for a host worker, which has no context. `TUTTI_INVALID_STATE` unless the task runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_task_get_array(
+    task: tutti_task,
+    index: usize,
+    out: *mut *mut c_void,
+) -> tutti_status {
+    guard(|| unsafe {
+        output(out, "out")?.write(pointer(scheduler::address(Task::checked(task)?, index)?));
+        Ok(())
+    })
+}
