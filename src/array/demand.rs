@@ -60,6 +60,7 @@ impl Demand {
                 Some(last)
                     if Arc::ptr_eq(&last.array, array) && last.slot == *slot && last.span.overlaps(span) =>
                 {
+                    last.span.start -= last.span.start % span.alignment();
                     last.span.end = last.span.end.max(span.end);
                 }
                 _ => demand.needs.push(Need { array: array.clone(), span, slot: *slot }),

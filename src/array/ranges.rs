@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use slab::Slab;
 
+/// That of the widest type that a GPU loads.
+const MAX_SLICE_ALIGNMENT: u64 = 16;
+
 /// Bytes of a whole array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -14,6 +17,11 @@ pub struct Span {
 impl Span {
     pub fn len(self) -> u64 {
         self.end - self.start
+    }
+
+    /// The alignment that its start has within the array, and that its address on a device keeps.
+    pub fn alignment(self) -> u64 {
+        1 << (self.start | MAX_SLICE_ALIGNMENT).trailing_zeros()
     }
 
     pub fn overlaps(self, other: Self) -> bool {

@@ -83,6 +83,16 @@ DEVICE_TEST(a_slice_works_inside_a_copy_of_the_whole) {
     CHECK_EQ(tiled.whole.traffic().bytes_within_devices, 0);
 }
 
+DEVICE_TEST(a_slice_keeps_its_alignment_inside_one_that_has_none) {
+    const Pair pair(8);
+    const Tiled tiled(1);
+    const tutti::Array odd = tiled.whole.slice(1, 100), even = tiled.whole.slice(16, 16);
+    const Body check = [](Context context) { CHECK_EQ(reinterpret_cast<uintptr_t>(context.array(0)) % 16, 0); };
+    pair.spawn(pair.on[0], {inout(odd)}).wait();
+    pair.spawn(pair.on[0], {in(even)}, check).wait();
+    pair.spawn(pair.on[1], {in(even), in(odd)}, check).wait();
+}
+
 DEVICE_TEST(tasks_follow_their_data_and_fresh_data_spreads) {
     const Pair pair(1000);
     const Tiled tiled(8);

@@ -99,8 +99,9 @@ public:
 
 private:
     Use pick(uint32_t slots) {
+        // Uses that overlap can take three more words, for their alignment.
         const bool tiles = random_.below(2) == 0;
-        const size_t words = tiles ? TILE * (1 + random_.below(2)) : 1 + random_.below(MOST_WORDS);
+        const size_t words = tiles ? TILE * (1 + random_.below(2)) : 1 + random_.below(MOST_WORDS - 3);
         const size_t start = random_.below(ARRAY_WORDS - words + 1);
         return {random_.below(ARRAYS), tiles ? start - start % TILE : start, static_cast<uint32_t>(words),
                 static_cast<tutti_access_mode>(random_.below(4) % 3),

@@ -307,7 +307,9 @@ impl Cache {
         let mut parts = copies.bytes.view(need.span).map(|(_, bytes)| &bytes.valid);
         let mut holders = parts.next()?.clone();
         holders.retain(|id| {
-            self.buffer(*id).is_some_and(|buffer| buffer.span.contains(need.span)) && self.is_on(*id, device)
+            self.buffer(*id).is_some_and(|buffer| {
+                buffer.span.contains(need.span) && buffer.span.alignment() >= need.span.alignment()
+            }) && self.is_on(*id, device)
         });
         parts.for_each(|valid| holders.retain(|id| valid.contains(id)));
         let best = holders.into_iter().min_by_key(|&id| self.buffers[id as usize].span.len());
