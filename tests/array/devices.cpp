@@ -87,7 +87,9 @@ DEVICE_TEST(a_slice_keeps_its_alignment_inside_one_that_has_none) {
     const Pair pair(8);
     const Tiled tiled(1);
     const tutti::Array odd = tiled.whole.slice(1, 100), even = tiled.whole.slice(16, 16);
-    const Body check = [](Context context) { CHECK_EQ(reinterpret_cast<uintptr_t>(context.array(0)) % 16, 0); };
+    const Body check = [](Context context) {
+        CHECK_EQ(reinterpret_cast<uintptr_t>(context.array(0)) % 16, 0);
+    };
     pair.spawn(pair.on[0], {inout(odd)}).wait();
     pair.spawn(pair.on[0], {in(even)}, check).wait();
     pair.spawn(pair.on[1], {in(even), in(odd)}, check).wait();

@@ -85,10 +85,13 @@ public:
         mixed_.set_synchronization(TUTTI_SYNCHRONIZATION_NON_BLOCKING);
     }
 
-    void run(size_t steps) {
+    void run(size_t steps, bool upsets) {
         for (size_t i = 0; i < steps; ++i) {
             // The first tasks are plain ones.
             random_.below(16) == 0 ? visit() : spawn(i < steps / 8 ? 0 : random_.below(8));
+            if (upsets && random_.below(24) == 0) {
+                upset();
+            }
         }
         for (size_t array = 0; array < ARRAYS; ++array) {
             arrays_[array].whole.unregister();
@@ -110,6 +113,19 @@ private:
 
     [[nodiscard]] tutti::Array slice(const Use &use) const {
         return arrays_[use.array].whole.slice(use.start * WORD, use.words * WORD);
+    }
+
+    /// Cancels recent tasks wherever they have got to. The host then restores all the data.
+    void upset() {
+        for (size_t i = 0; i < 4 && !tasks_.empty(); ++i) {
+            tasks_[tasks_.size() - 1 - random_.below(std::min<size_t>(tasks_.size(), 12))].cancel();
+        }
+        for (size_t array = 0; array < ARRAYS; ++array) {
+            const auto words = arrays_[array].whole.acquire<uint32_t>(TUTTI_ACCESS_OUT);
+            std::copy(model_[array].begin(), model_[array].end(), words.begin());
+        }
+        const tutti_status status = drain(pair_.scheduler.raw());
+        CHECK(status == TUTTI_OK || status == TUTTI_CANCELLED);
     }
 
     void visit() {
@@ -152,11 +168,12 @@ private:
             const tutti::OwnedTask task;
             pair_.scheduler.spawn_task(task, body, {}, tutti::on(where, accesses));
         } else {
-            pair_.spawn(where, accesses, body);
+            tasks_.push_back(pair_.spawn(where, accesses, body));
         }
     }
 
     Random random_;
+    std::vector<Task> tasks_;
     std::vector<Words> model_;
     std::vector<Tiled> arrays_;
     tutti::Device simulated_ = tutti::Device::simulated("third", 3 * TILE_BYTES);
@@ -164,15 +181,19 @@ private:
     Pair pair_;
 };
 
-DEVICE_TEST(random_tasks_on_tight_devices_equal_a_serial_run) {
+/// `TUTTI_TEST_SEEDS` asks for more trials than the default.
+void run_trials(bool upsets) {
     const char *more = std::getenv("TUTTI_TEST_SEEDS");
-    const uint64_t usual = conformance::is_cuda() ? 6 : 60;
+    const uint64_t usual = conformance::is_cuda() ? 4 : 40;
     for (uint64_t seed = 0, end = more != nullptr ? std::strtoull(more, nullptr, 10) : usual; seed < end;
          ++seed) {
         std::printf("seed %llu\n", static_cast<unsigned long long>(seed));
-        Trial(seed).run(240);
+        Trial(seed).run(240, upsets);
     }
 }
+
+DEVICE_TEST(random_tasks_on_tight_devices_equal_a_serial_run) { run_trials(false); }
+DEVICE_TEST(random_cancellations_leave_nothing_behind_that_spoils_later_tasks) { run_trials(true); }
 
 } // namespace
 } // namespace arrays
