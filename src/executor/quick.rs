@@ -5,9 +5,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use super::Executor;
 use super::batch::Batch;
 use super::local::Local;
+use super::{Executor, observe};
 use crate::error::Cause;
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
@@ -24,11 +24,17 @@ pub struct Call<'a> {
 }
 
 impl Executor {
-    /// False, with nothing changed, if the task needs the full spawn or would be refused.
+    /// False, with nothing changed, if the task needs the full spawn or would be refused, or if
+    /// tracing is on and `TRACES` is not. Two copies keep all but that test out of the usual one.
     #[inline(always)]
-    pub fn spawn_quickly(&self, call: Call, dependencies: &[u64], accepted: impl FnOnce(Task)) -> bool {
+    pub fn spawn_quickly<const TRACES: bool>(
+        &self,
+        call: Call,
+        dependencies: &[u64],
+        accepted: impl FnOnce(Task),
+    ) -> bool {
         let local = Local::get();
-        if dependencies.len() > INLINE_EDGES || self.hosted || crate::trace::is_on() {
+        if dependencies.len() > INLINE_EDGES || self.hosted || !TRACES && crate::trace::is_on() {
             return false;
         }
         let (mut unfinished, mut count) = ([Task::from_raw(0); INLINE_EDGES], 0);
@@ -59,7 +65,8 @@ impl Executor {
         if call.drop.is_some() {
             slot.set_drop(call.drop);
         }
-        slot.set_kind(Kind::new(self.id, if call.drop.is_some() { Kind::DROPS } else { 0 }));
+        let kind = Kind::new(self.id, if call.drop.is_some() { Kind::DROPS } else { 0 });
+        slot.set_kind(if TRACES { observe::spawned(task, kind, false, &[], dependencies) } else { kind });
         slot.gate.start(task.generation(), Phase::Waiting, count as u32);
         slot.links.open();
         accepted(task);

@@ -110,7 +110,7 @@ pub unsafe extern "C" fn tutti_spawn(
         let dependencies = convert::array(dependencies, num_dependencies, "dependencies")?;
         let accepted = |task: Task| convert::write_optional(out, task.raw());
         if let Some(call) = bare_call(body, arg, options)
-            && executor.spawn_quickly(call, dependencies, accepted)
+            && executor.spawn_quickly::<false>(call, dependencies, accepted)
         {
             return Ok(());
         }
@@ -158,6 +158,12 @@ unsafe fn spawn_in_full(
 ) -> Result<()> {
     unsafe {
         let accepted = |task: Task| convert::write_optional(out, task.raw());
+        if crate::trace::is_on()
+            && let Some(call) = bare_call(body, arg, options)
+            && executor.spawn_quickly::<true>(call, dependencies, accepted)
+        {
+            return Ok(());
+        }
         if options.is_null() {
             return executor.spawn(self::body(body), arg, dependencies, None, accepted);
         }
