@@ -30,7 +30,9 @@ TEST(program_of_a_random_graph) {
     const tutti::Space space("t");
     std::vector<tutti::Task> tasks;
     uint64_t seed = 8;
-    const auto below = [&](size_t bound) { return ((seed = seed * 6364136223846793005U + 1) >> 33) % bound; };
+    const auto below = [&](size_t bound) {
+        return ((seed = seed * 6364136223846793005U + 1) >> 33U) % bound;
+    };
     for (size_t task = 0; task < 400; ++task) {
         std::vector<tutti::Task> after;
         for (size_t edges = task == 0 ? 0 : below(8); edges > 0; --edges) {
@@ -123,7 +125,7 @@ TEST(program_with_copies) {
     use_stream(tutti::Device::cpu(), tutti::Kernel({"idle"}, [](const tutti::Block &) {}));
     const tutti::Scheduler scheduler(2);
     const tutti::CopyEngine engine(scheduler);
-    std::vector<char> from(8 << 20), to(from.size());
+    std::vector<char> from(8U << 20U), to(from.size());
     engine.copy(to.data(), from.data(), 100).wait();
     engine.copy(to.data(), from.data(), from.size()).wait();
 }

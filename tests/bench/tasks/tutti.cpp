@@ -95,10 +95,13 @@ public:
         require(tutti_placement_add_alternative(placement_, &any, 1));
     }
 
-    void trace_tasks() override { require(tutti_trace_start(nullptr)); }
+    void trace_tasks() override {
+        require(tutti_trace_start(nullptr));
+        traced_ = true;
+    }
 
     void prepare(bench::Job &job) override {
-        if (tutti_trace_is_active()) {
+        if (traced_) {
             require(tutti_trace_stop(nullptr));
             trace_tasks();
         }
@@ -148,6 +151,7 @@ public:
 private:
     tutti_scheduler *scheduler_ = nullptr;
     tutti_placement *placement_ = nullptr;
+    bool traced_ = false;
     std::vector<tutti_task> handles_;
     std::vector<tutti_task> needs_;
     std::vector<Waiter> waiters_;
