@@ -1,7 +1,8 @@
 tutti_add_tests(trace SOURCES calls.cpp programs.cpp
   LIBRARIES Tutti::parla tutti_double_control ENVIRONMENT ${tutti_double_environment})
 # Most of the time goes into the C++ layer's headers, so they are read once.
-set_target_properties(test_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(test_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 
 set(environment ${tutti_double_environment} "PROGRAMS=$<TARGET_FILE:test_trace>" PYTHONDONTWRITEBYTECODE=1)
 if(TUTTI_BUILD_SAMPLES)
