@@ -41,7 +41,7 @@ pub fn spawn_unplaced(
         arg_bytes: options.arg_bytes,
         drop: options.drop,
     });
-    if !call.is_some_and(|call| executor.spawn_quickly(call, &found.dependencies, &mut enter)) {
+    if !call.is_some_and(|call| executor.spawn_quickly::<false>(call, &found.dependencies, &mut enter)) {
         executor.spawn(body, arg, &found.dependencies, Some(options), enter)?;
     }
     Ok(true)
