@@ -122,6 +122,7 @@ impl Executor {
         let ranked = if record.priority == 0 { 0 } else { Kind::RANKED };
         let kind = self.kind(slot.body().is_some(), !record.host.is_null()).with(kept | ranked | planned);
         let kind = observe::spawned(task, kind, false, &record.name, &record.queued);
+        crate::trace::depends(task.raw(), more);
         slot.set_kind(kind);
         record.queued = Vec::new();
         if let Some(cause) = &edges.poison {
