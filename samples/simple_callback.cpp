@@ -1,7 +1,6 @@
 // Workloads that go from the CPU to a device and back, with no thread waiting for the device.
 //
-// A task prepares each one and enqueues its device work. The stream's callback spawns the task that checks
-// it.
+// A task prepares each one and enqueues its device work. The stream's callback spawns a task to check it.
 #include "support/flags.hpp"
 
 #include <tutti/tutti.hpp>

@@ -17,6 +17,14 @@ template <class Items> class Protected {
 public:
     Protected() = default;
     explicit Protected(const std::string & /*name*/, Items items = {}) : items_(std::move(items)) {}
+    /// It starts empty.
+    Protected(const std::string & /*name*/, size_t /*expected_size*/) {}
+
+    Protected &operator=(Protected &&other) noexcept {
+        Items taken = std::move(other.locked()->items_);
+        locked()->items_ = std::move(taken);
+        return *this;
+    }
 
     void lock() { mutex_.lock(); }
     void unlock() { mutex_.unlock(); }
@@ -70,6 +78,8 @@ public:
     void clear() { locked()->clear_unsafe(); }
     void reserve(size_t size) { locked()->reserve_unsafe(size); }
     void resize(size_t size) { locked()->resize_unsafe(size); }
+    /// The lock does not cover the use of the result.
+    Items &get_vector() { return items_; }
     Items get_vector_copy() const { return locked()->get_vector_copy_unsafe(); }
     Item back_and_pop() { return locked()->back_and_pop_unsafe(); }
     Item front_and_pop() { return locked()->front_and_pop_unsafe(); }

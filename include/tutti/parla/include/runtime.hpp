@@ -23,14 +23,35 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
 #include <exception>
 #include <fstream>
+#include <iostream>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <queue>
+#include <stack>
 #include <string>
 #include <thread>
 #include <unordered_map>
 #include <utility>
+#include <vector>
+
+#include <sys/time.h>
+#include <unistd.h>
 
 using namespace std::chrono_literals;
+using namespace std::string_view_literals;
+
+// Parla's own headers open these two. That can make a host's names ambiguous, so the host has to ask for it.
+#ifdef TUTTI_PARLA_OPEN_STD
+using namespace std;
+using namespace std::chrono;
+#endif
 
 using WorkerQueue = ProtectedQueue<InnerWorker *>;
 using WorkerList = ProtectedVector<InnerWorker *>;
