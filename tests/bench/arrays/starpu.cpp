@@ -50,7 +50,7 @@ public:
     }
 
     void detach() override {
-        for (const starpu_data_handle_t handle : handles_) {
+        for (starpu_data_handle_t handle : handles_) {
             starpu_data_unregister(handle);
         }
     }
