@@ -657,7 +657,7 @@ typedef struct tutti_builder {
 } tutti_builder;
 
 // Enqueues the work to trace. It returns what a builder does.
-typedef tutti_status (*tutti_trace_fn)(void *arg, struct tutti_stream *stream);
+typedef tutti_status (*tutti_enqueue_fn)(void *arg, struct tutti_stream *stream);
 
 // Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is the standard error.
 typedef struct tutti_trace_options {
@@ -1822,7 +1822,7 @@ tutti_status tutti_command_buffer_while(struct tutti_command_buffer *buffer,
 tutti_status tutti_command_buffer_trace(struct tutti_command_buffer *buffer,
                                         uint64_t scope,
                                         struct tutti_stream *stream,
-                                        tutti_trace_fn function,
+                                        tutti_enqueue_fn function,
                                         void *arg);
 
 // Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The

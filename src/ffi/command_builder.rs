@@ -30,7 +30,7 @@ pub struct tutti_builder {
 }
 
 /// Enqueues the work to trace. It returns what a builder does.
-pub type tutti_trace_fn =
+pub type tutti_enqueue_fn =
     Option<unsafe extern "C" fn(arg: *mut c_void, stream: *mut tutti_stream) -> tutti_status>;
 
 /// Calls the host, and turns the status that it returns back into an error.
@@ -161,7 +161,7 @@ pub unsafe extern "C" fn tutti_command_buffer_trace(
     buffer: *mut tutti_command_buffer,
     scope: u64,
     stream: *mut tutti_stream,
-    function: tutti_trace_fn,
+    function: tutti_enqueue_fn,
     arg: *mut c_void,
 ) -> tutti_status {
     guard(|| unsafe {
