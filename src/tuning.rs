@@ -271,5 +271,13 @@ pub const SHARED_STRAND: Duration = Duration::from_nanos(300);
 /// cache miss, and a pause delays the help.
 pub const WATCH_PAUSES: [Duration; 2] = [Duration::from_nanos(500), Duration::from_micros(8)];
 
+/// How long a watcher looks on before it takes a layer from a runner that is alone, or leaves the next ones to
+/// it. Taking one interrupts every running thread of the process, which costs about as much.
+pub const LANE_PATIENCE: Duration = Duration::from_micros(4);
+
+/// For how many replays, that one included, layers go through the queue after a watcher has found one slow.
+/// The next replay is likely to be like it, and then spreads at once.
+pub const SHARED_REPLAYS: u8 = 2;
+
 /// How long one job watches a replay before its worker looks for other tasks.
 pub const WATCH_SHIFT: Duration = Duration::from_micros(100);

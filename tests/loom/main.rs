@@ -2,6 +2,7 @@
 //!
 //! The modules under test are the library's own source files. Only `sync` differs.
 
+mod lane;
 mod queues;
 mod sleep;
 mod slots;
@@ -17,6 +18,8 @@ mod real {
     pub mod gate;
     #[path = "executor/idle.rs"]
     pub mod idle;
+    #[path = "command/cpu/lane.rs"]
+    pub mod lane;
     #[path = "task/links.rs"]
     pub mod links;
     #[path = "device/cpu/pieces.rs"]

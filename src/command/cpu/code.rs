@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
+use super::lane::{Lane, Place};
 use crate::command::HostFunction;
 use crate::command::condition::Rule;
 use crate::command::program::Program;
@@ -32,6 +33,26 @@ pub enum Step {
     Jump(Label),
     /// Ends the strand, which arrives at each gate in this range of [`Code::tables`].
     Arrive(Range<u32>),
+    /// One of [`Code::layers`]. The lane's holder makes its calls and goes on behind it. Others end here.
+    Layer(u32),
+}
+
+/// A fork into strands of one call each, which all arrive at a gate that waits for nothing else.
+pub struct Layer {
+    pub step: Label,
+    pub calls: Range<u32>,
+    /// Where the gates of those strands start in [`Code::tables`].
+    pub gates: u32,
+    pub join: u32,
+}
+
+/// Where a strand has ended.
+pub enum Ending<'a> {
+    Gates(&'a [u32]),
+    /// Before a layer, for want of the lane.
+    Layer(u32),
+    /// Before a call whose claim has failed.
+    Recalled(Place),
 }
 
 /// A kernel of one block.
@@ -58,6 +79,7 @@ pub struct Code {
     /// Lists of labels and of gates.
     pub tables: Vec<u32>,
     pub gates: Vec<Gate>,
+    pub layers: Vec<Layer>,
     /// The graph's edges order their use.
     pub choices: Vec<AtomicU32>,
     /// All the pointers lead into it.
@@ -70,9 +92,32 @@ unsafe impl Send for Code {}
 unsafe impl Sync for Code {}
 
 impl Code {
-    /// Runs a strand, and returns the gates that it arrives at. Once `stop` is set, no branch is taken.
+    /// The strand that makes only this call.
+    pub fn strand(&self, place: Place) -> Label {
+        let layer = &self.layers[place.layer as usize];
+        self.gates[self.tables[(layer.gates + (place.call - layer.calls.start)) as usize] as usize].start
+    }
+
+    #[inline(always)]
+    fn call(&self, call: &Call) -> Result<(), Fault> {
+        // SAFETY: the program keeps the launch and what it names, and they have been checked.
+        unsafe {
+            match (call.entry)(&call.block, self.arguments.as_ptr().add(call.arguments)) {
+                0 => Ok(()),
+                code => Err((*call.launch).failure(code)),
+            }
+        }
+    }
+
+    /// Runs a strand. Once `stop` is set, no branch is taken.
     #[inline]
-    pub fn run(&self, start: Label, executor: &Arc<Executor>, stop: &AtomicBool) -> Result<&[u32], Fault> {
+    pub fn run(
+        &self,
+        start: Label,
+        executor: &Arc<Executor>,
+        stop: &AtomicBool,
+        lane: Option<&Lane>,
+    ) -> Result<Ending<'_>, Fault> {
         let mut next = start as usize;
         loop {
             let step = &self.steps[next];
@@ -82,25 +127,33 @@ impl Code {
                 match *step {
                     Step::Calls(ref calls) => {
                         for call in &self.calls[calls.start as usize..calls.end as usize] {
-                            let code = (call.entry)(&call.block, self.arguments.as_ptr().add(call.arguments));
-                            if code != 0 {
-                                return Err((*call.launch).failure(code));
-                            }
+                            self.call(call)?;
                         }
+                    }
+                    Step::Layer(layer) => {
+                        let Some(lane) = lane else { return Ok(Ending::Layer(layer)) };
+                        let Layer { calls, join, .. } = &self.layers[layer as usize];
+                        for call in calls.clone() {
+                            if !lane.claim(Place { layer, call }) {
+                                return Ok(Ending::Recalled(Place { layer, call }));
+                            }
+                            self.call(&self.calls[call as usize])?;
+                        }
+                        next = self.gates[*join as usize].start as usize;
                     }
                     Step::Work(operation) => (*operation).run(executor)?,
                     Step::Host(function) => (*function).call()?,
                     Step::Test { rule, address, choice } => {
                         self.choices[choice as usize].store(rule.choose(address), Relaxed);
                     }
-                    Step::Switch { .. } if stop.load(Relaxed) => return Ok(&[]),
+                    Step::Switch { .. } if stop.load(Relaxed) => return Ok(Ending::Gates(&[])),
                     Step::Switch { choice, table } => {
                         next = self.tables[(table + self.choices[choice as usize].load(Relaxed)) as usize]
                             as usize;
                     }
                     Step::Jump(label) => next = label as usize,
                     Step::Arrive(ref gates) => {
-                        return Ok(&self.tables[gates.start as usize..gates.end as usize]);
+                        return Ok(Ending::Gates(&self.tables[gates.start as usize..gates.end as usize]));
                     }
                 }
             }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Call, Code, Gate, Label, Step};
+use super::code::{Call, Code, Gate, Label, Layer, Step};
 use crate::command::condition::{Conditional, Rule};
 use crate::command::program::{Action, Program, Traced};
 use crate::device::{Operation, Work};
@@ -18,13 +18,43 @@ pub fn link(program: &Arc<Program>) -> Code {
         arguments: Vec::new(),
         tables: Vec::new(),
         gates: Vec::new(),
+        layers: Vec::new(),
         choices: Vec::new(),
         _program: program.clone(),
     };
     let mut linker = Linker { code, last_label: 0 };
     linker.program(program);
     linker.code.steps.push(Step::Arrive(0..0));
-    linker.code
+    let mut code = linker.code;
+    for step in 0..code.steps.len() {
+        if let Some(layer) = layer_at(&code, step) {
+            code.steps[step] = Step::Layer(code.layers.len() as u32);
+            code.layers.push(layer);
+        }
+    }
+    code
+}
+
+/// The layer that this step forks into, if it does.
+fn layer_at(code: &Code, step: usize) -> Option<Layer> {
+    let Step::Arrive(fork) = &code.steps[step] else { return None };
+    // The only call of a gate's strand, and the only gate that it arrives at.
+    let member = |&gate: &u32| {
+        let Gate { start, arrivals } = code.gates[gate as usize];
+        match &code.steps[start as usize..] {
+            [Step::Calls(calls), Step::Arrive(next), ..]
+                if (arrivals, calls.len(), next.len()) == (1, 1, 1) =>
+            {
+                Some((calls.start, code.tables[next.start as usize]))
+            }
+            _ => None,
+        }
+    };
+    let (gates, width) = (&code.tables[fork.start as usize..fork.end as usize], fork.end - fork.start);
+    let (first, join) = gates.first().filter(|_| width > 1).and_then(member)?;
+    let is_layer = code.gates[join as usize].arrivals == width
+        && (first..).zip(gates).all(|(call, gate)| member(gate) == Some((call, join)));
+    is_layer.then_some(Layer { step: step as Label, calls: first..first + width, gates: fork.start, join })
 }
 
 /// A program's edges, forwards, with a vertex before all its nodes and one after them.

@@ -4,6 +4,7 @@
 //! Only where the graph forks or joins does a thread touch anything that is shared.
 
 mod code;
+mod lane;
 mod link;
 mod machine;
 
