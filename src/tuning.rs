@@ -73,6 +73,17 @@ pub const PATROL_REST: u32 = 20;
 /// The longest pause between two looks for a condition that nothing signals.
 pub const RECHECK_PERIOD: Duration = Duration::from_millis(50);
 
+/// A busy worker polls between tasks at most this often, and after a round rests this many times as long as it took.
+pub const POLL_PERIOD: Duration = Duration::from_micros(20);
+pub const POLL_REST: u32 = 20;
+
+/// How long an idle worker polls before it starts to offer its core to other threads between rounds.
+pub const POLL_SPIN: Duration = Duration::from_micros(20);
+
+/// How long a scheduler that is being destroyed only polls, before it asks the polls to give up. A message that
+/// is on its way should arrive in this time.
+pub const POLL_GRACE: Duration = Duration::from_millis(500);
+
 /// How many launch callbacks may be on one stack. Further launches wait for one of them to return.
 pub const LAUNCH_DEPTH: u32 = 4;
 

@@ -232,6 +232,14 @@ typedef struct tutti_counters {
     uint64_t failed;
 } tutti_counters;
 
+// Asks, without blocking, whether some work elsewhere is over. `TUTTI_TIMEOUT` means not yet. After any other
+// answer it is not called again, so it may free `arg`. `TUTTI_CANCELLED` cancels the task, and any other error
+// fails it, both with the message in `tutti_last_error`. It is called on any thread, one call at a time.
+//
+// `give_up` is 1 when the scheduler is being destroyed and has had nothing else to do for a while. Stop the
+// work then, if it can be stopped: the scheduler waits for the answer regardless.
+typedef tutti_status (*tutti_poll_fn)(void *arg, int32_t give_up);
+
 // How a task ended. Set `struct_size` before passing it.
 typedef struct tutti_failure {
     uint32_t struct_size;
@@ -1022,6 +1030,25 @@ tutti_status tutti_context_set_failure_payload(struct tutti_context *context,
                                                uint64_t tag,
                                                void *payload,
                                                tutti_drop_fn drop);
+
+// Starts a task that stands for work under way elsewhere, and ends as `poll(arg, give_up)` answers. The first
+// call is made at once; then the workers call it between tasks, and one that is idle calls it all the time.
+//
+// The task counts as running, so it cannot be cancelled. `name` and `out` may be NULL.
+tutti_status tutti_spawn_poll(struct tutti_scheduler *scheduler,
+                              tutti_poll_fn poll,
+                              void *arg,
+                              const char *name,
+                              tutti_task *out);
+
+// When the body has returned, whatever it returns, the task is polled as in `tutti_spawn_poll` before it ends
+// or continues. Meanwhile it keeps its `arg`, memory and arrays, but no thread and no VCUs. A body may call
+// this many times; the task then waits for all the answers.
+tutti_status tutti_context_poll(struct tutti_context *context, tutti_poll_fn poll, void *arg);
+
+// For poll functions, and layers over this API: makes `message` the calling thread's `tutti_last_error`, and
+// returns `status`. If that is not one of the error statuses, gives `TUTTI_INVALID_ARGUMENT` instead.
+tutti_status tutti_set_last_error(tutti_status status, const char *message);
 
 // Describes how a task ended. If it succeeded, all is 0 and the message is empty. Once its scheduler's
 // failures have been cleared only `status` is left. `TUTTI_INVALID_STATE` if it has not ended.

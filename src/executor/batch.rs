@@ -123,9 +123,10 @@ impl<'a> Batch<'a> {
     fn conclude_recorded(&mut self, task: Task, failure: Option<Arc<Cause>>) {
         let slot = task.slot();
         let Some(mut record) = slot.existing_record() else { return self.end(task, failure) };
-        if let Some(edges) = record.continuation.take() {
+        if record.continuation.is_some() || !record.probes.is_empty() {
+            let continuation = record.continuation.take().map(|edges| *edges);
             drop(record);
-            return self.proceed(task, failure, Some(*edges));
+            return self.proceed(task, failure, continuation);
         }
         let cause = match (record.poison.clone(), &failure, &record.outside) {
             (Some(poison), ..) => Some(poison),

@@ -150,7 +150,9 @@ impl Batch<'_> {
         let slot = task.slot();
         slot.set_kind(slot.kind().without(Kind::LINGERS));
         failure.iter().for_each(|cause| slot.poison(cause));
-        let awaits_host = slot.existing_record().is_some_and(|record| !matches!(record.outside, Outside::No));
+        let awaits_host = slot
+            .existing_record()
+            .is_some_and(|record| !matches!(record.outside, Outside::No) || !record.probes.is_empty());
         let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
         if let Some(edges) = continuation {
             slot.record().continuation = Some(Box::new(edges));
@@ -163,6 +165,9 @@ impl Batch<'_> {
         let slot = task.slot();
         if slot.kind().has(Kind::LINGERS) {
             return self.linger(task, failure, continuation, None);
+        }
+        if slot.kind().has(Kind::RECORDED) && !slot.record().probes.is_empty() {
+            return self.poll(task, failure, continuation);
         }
         match continuation {
             Some(edges) if failure.is_none() && !slot.gate.state().is_poisoned() => {

@@ -136,6 +136,11 @@ impl Idle {
         self.counts().awake() > self.target
     }
 
+    pub fn num_busy(&self) -> u32 {
+        let counts = self.counts();
+        counts.awake() - counts.searching()
+    }
+
     pub fn all_asleep(&self) -> bool {
         self.counts().awake() == 0
     }

@@ -13,6 +13,7 @@ mod local;
 mod manual;
 mod observe;
 pub mod plan;
+mod poll;
 mod pool;
 mod queue;
 mod quick;
@@ -37,6 +38,7 @@ use self::host::Hosts;
 use self::idle::Idle;
 pub use self::job::{Promise, StreamJob};
 pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
+use self::poll::Polls;
 use self::pool::Pool;
 use self::queue::{Lanes, Orphans, Ranked};
 pub use self::quick::Call;
@@ -74,6 +76,7 @@ pub struct Executor {
     idle: Idle,
     activity: CachePadded<Activity>,
     pool: Pool,
+    polls: Polls,
     hosts: CachePadded<Hosts>,
     failures: Failures,
 }
@@ -112,6 +115,7 @@ impl Executor {
             idle: Idle::new(workers),
             activity: CachePadded::default(),
             pool,
+            polls: Polls::default(),
             hosts: CachePadded::default(),
             failures: Failures::default(),
         });

@@ -16,6 +16,7 @@ use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 impl Executor {
     pub fn shut_down(&self) -> Result<()> {
         self.refuse_from_inside("destroy")?;
+        self.polls.close();
         let mut pause = Duration::from_micros(200);
         loop {
             self.let_go(true)?;

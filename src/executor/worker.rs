@@ -73,7 +73,10 @@ impl Worker<'_> {
                 offered = executor.orphans.pop();
                 if offered.is_some() { continue } else { break }
             };
-            let next = batch.run_and_finish(task, state);
+            let mut next = batch.run_and_finish(task, state);
+            if executor.polls.any() {
+                next = executor.poll_between_tasks(&seat, next);
+            }
             until_fairness -= 1;
             let mut other = None;
             if until_fairness == 0 || executor.ranked.reaches(1) || executor.idle.has_surplus() {

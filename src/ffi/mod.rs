@@ -22,6 +22,8 @@ mod progress;
 
 mod context;
 
+mod poll;
+
 mod failure;
 
 mod barrier;

@@ -25,6 +25,6 @@ pub use gate::{Arrival, Phase, State};
 pub use handle::Task;
 pub use links::Seen;
 pub use outcome::severity;
-pub use record::{Outside, Record};
+pub use record::{Outside, Probe, Record};
 pub use slab::{SlotCache, expect_bytes, unfinished};
 pub use slot::{Body, DropFn, INLINE_ARG_BYTES, INLINE_EDGES, Kind, Slot};

@@ -1,10 +1,10 @@
 //! The part of a task that plain tasks never touch.
 
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use super::Edges;
 use super::outcome::History;
-use crate::error::{Cause, HostPointer};
+use crate::error::{Cause, HostPointer, Result};
 use crate::sync::Arc;
 
 /// Whether a task ends only when the host says so.
@@ -19,6 +19,9 @@ pub enum Outside {
     Completed(Option<Arc<Cause>>),
 }
 
+/// Asks whether some work elsewhere is over. With `true` it is asked to give that work up.
+pub type Probe = Box<dyn FnMut(bool) -> Poll<Result<()>> + Send>;
+
 #[derive(Default)]
 pub struct Record {
     pub name: Vec<u8>,
@@ -31,6 +34,8 @@ pub struct Record {
     pub outside: Outside,
     /// What a task that lingers after its body is then to wait for, before it runs again.
     pub continuation: Option<Box<Edges>>,
+    /// What the running body has asked to have polled.
+    pub probes: Vec<Probe>,
     /// The first cause to reach the task.
     pub poison: Option<Arc<Cause>>,
     pub waiters: Vec<Waker>,
