@@ -12,6 +12,11 @@ if(PROJECT_IS_TOP_LEVEL)
   if(BUILD_TESTING OR TUTTI_BUILD_SAMPLES)
     include(cmake/Programs.cmake)
   endif()
+endif()
+
+include(cmake/Mpi.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
   if(BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)

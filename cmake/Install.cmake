@@ -8,7 +8,7 @@ set(tutti_package_dir "${PROJECT_BINARY_DIR}/package")
 
 configure_package_config_file(cmake/TuttiConfig.cmake.in "${tutti_package_dir}/TuttiConfig.cmake"
   INSTALL_DESTINATION "${tutti_config_dir}"
-  PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
+  PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_DATADIR)
 write_basic_package_version_file("${tutti_package_dir}/TuttiConfigVersion.cmake"
   COMPATIBILITY SameMajorVersion)
 

@@ -1,26 +1,26 @@
 add_custom_target(samples)
 add_custom_target(demo)
 
-# tutti_add_sample(<source> [LIBRARIES <target>...] [TEST_ARGS <argument>...])
+# tutti_add_sample(<source> [LIBRARIES <target>...] [LAUNCHER <word>...] [TEST_ARGS <argument>...])
 #
 # Builds a program named after its source. The target demo runs it with no arguments. The ctest sample.<name>
 # runs it with TEST_ARGS, and passes if it exits with 0.
 function(tutti_add_sample source)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;TEST_ARGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;LAUNCHER;TEST_ARGS")
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE Tutti::tutti Threads::Threads m ${arg_LIBRARIES})
   add_dependencies(samples ${name})
 
   # Samples print timings, so they run one at a time, once all are built. simple_callback leads.
-  add_custom_target(run_${name} COMMAND ${name} COMMENT "Running ${name}" USES_TERMINAL)
+  add_custom_target(run_${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${name}> COMMENT "Running ${name}" USES_TERMINAL)
   add_dependencies(run_${name} samples)
   if(NOT name STREQUAL simple_callback)
     add_dependencies(run_${name} run_simple_callback)
   endif()
   add_dependencies(demo run_${name})
 
-  add_test(NAME sample.${name} COMMAND ${name} ${arg_TEST_ARGS})
+  add_test(NAME sample.${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${name}> ${arg_TEST_ARGS})
   set_tests_properties(sample.${name} PROPERTIES LABELS sample TIMEOUT 60)
 endfunction()
 
@@ -37,3 +37,8 @@ tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
 include(Nvcc.cmake)
 tutti_add_sample(parla_host.cpp LIBRARIES Tutti::parla)
 tutti_add_sample(parallel_compile.cpp)
+
+if(TARGET Tutti::mpi)
+  tutti_add_sample(heat_mpi.cpp LIBRARIES Tutti::mpi
+    LAUNCHER "${PROJECT_SOURCE_DIR}/tests/mpi/launch.sh" "${MPIEXEC_EXECUTABLE}" 2)
+endif()

@@ -7,8 +7,9 @@ c_header=$prefix/$includedir/tutti/tutti.h
 shared=$prefix/$libdir/libtutti.so
 strict=(-Wall -Wextra -pedantic -Werror -I"$prefix/$includedir")
 
+# Those that need an MPI are left to tests/mpi.
 public_headers() {
-    find "$prefix/$includedir" -type f \( -name '*.h' -o -name '*.hpp' \) | sort
+    find "$prefix/$includedir" -type f ! -name 'mpi.h*' \( -name '*.h' -o -name '*.hpp' \) | sort
 }
 
 each_header_compiles_alone() {

@@ -1,0 +1,331 @@
+// Tutti::mpi on real ranks. Each case starts itself again through mpiexec.
+#include "support/harness.hpp"
+
+#include <tutti/mpi.hpp>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+using namespace tutti;
+
+namespace {
+
+/// Above the size that an MPI sends without waiting for the receiver.
+constexpr int large = 1 << 20;
+
+bool is_a_rank() { return std::getenv("TUTTI_TEST_IS_RANK") != nullptr; }
+
+/// Returns only in the ranks.
+void launch(const char *name, const char *ranks) {
+    if (!is_a_rank()) {
+        setenv("TUTTI_TEST_IS_RANK", "1", 1);
+        CHECK(execl(LAUNCH, LAUNCH, MPIEXEC, ranks, realpath("/proc/self/exe", nullptr), name, nullptr) == 0);
+    }
+}
+
+int initialize(int level = MPI_THREAD_MULTIPLE) {
+    int rank = 0;
+    MPI_Init_thread(nullptr, nullptr, level, &level);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+tutti_status outcome(Task task) { return tutti_task_wait(task.raw(), TUTTI_FOREVER); }
+
+} // namespace
+
+/// A case on two ranks, each with one worker.
+#define PAIR(name)                                                                     \
+    static void pair_##name(Scheduler &scheduler, const Mpi &mpi, int rank, int peer); \
+    TEST(name) {                                                                       \
+        launch(#name, "2");                                                            \
+        const int rank = initialize();                                                 \
+        {                                                                              \
+            Scheduler scheduler(1);                                                    \
+            pair_##name(scheduler, Mpi(scheduler), rank, 1 - rank);                    \
+        }                                                                              \
+        MPI_Finalize();                                                                \
+    }                                                                                  \
+    static void pair_##name([[maybe_unused]] Scheduler &scheduler, const Mpi &mpi,     \
+                            [[maybe_unused]] int rank, [[maybe_unused]] int peer)
+
+PAIR(a_thousand_receives_in_the_opposite_order_to_their_sends_need_one_worker) {
+    constexpr int count = 1000;
+    std::vector<int> sent(count);
+    std::vector<int> received(count, -1);
+    std::iota(sent.begin(), sent.end(), rank * count);
+    int checked = 0;
+    for (int tag = count - 1; tag >= 0; --tag) {
+        const auto check_it = [&, tag] {
+            CHECK_EQ(received[tag], peer * count + tag);
+            ++checked;
+        };
+        scheduler.spawn(check_it, mpi.receive(&received[tag], 1, MPI_INT, peer, tag));
+    }
+    // Every receive is posted, and holds no worker, before the first send.
+    while (scheduler.counters().running < count) {
+        usleep(1000);
+    }
+    scheduler.spawn([] {}).wait();
+    MPI_Barrier(MPI_COMM_WORLD);
+    Task last = scheduler.spawn(nullptr);
+    for (int tag = 0; tag < count; ++tag) {
+        last = mpi.send(&sent[tag], 1, MPI_INT, peer, tag, last);
+    }
+    scheduler.wait();
+    CHECK_EQ(checked, count);
+    CHECK_EQ(scheduler.num_active_tasks(), 1);
+}
+
+PAIR(any_request_becomes_a_task) {
+    int mine = rank + 1;
+    int sum = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    mpi.watch(request).wait();
+    MPI_Iallreduce(&mine, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    scheduler.spawn([&] { CHECK_EQ(sum, 3); }, mpi.watch(request)).wait();
+
+    int received = 0;
+    MPI_Request persistent = MPI_REQUEST_NULL;
+    MPI_Recv_init(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &persistent);
+    for (int round = 0; round < 3; ++round) {
+        MPI_Status status;
+        MPI_Start(&persistent);
+        const Task task = mpi.watch(persistent, "again", &status);
+        MPI_Send(&round, 1, MPI_INT, peer, 10 + round, MPI_COMM_WORLD);
+        task.wait();
+        CHECK(received == round && status.MPI_SOURCE == peer && status.MPI_TAG == 10 + round);
+    }
+    MPI_Request_free(&persistent);
+}
+
+PAIR(a_body_continues_after_the_requests_that_it_attaches) {
+    const std::vector<int> sent(large, rank);
+    std::vector<int> received(large, -1);
+    scheduler.spawn([&](Context context) {
+        if (context.instance() == 1) {
+            CHECK_EQ(std::count(received.begin(), received.end(), peer), large);
+            return;
+        }
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Isend(sent.data(), large, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+        mpi.attach(context, request);
+        MPI_Irecv(received.data(), large, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+        mpi.attach(context, request, MPI_STATUS_IGNORE);
+        context.continue_after();
+    });
+    scheduler.wait();
+}
+
+PAIR(an_mpi_error_fails_the_task) {
+    int numbers[4] = {};
+    int one = 0;
+    const Task astray = mpi.send(numbers, 1, MPI_INT, 99, 0);
+    CHECK_STATUS(outcome(astray), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "send to rank 99, tag 0");
+    CHECK_CONTAINS(tutti_last_error(), "nvalid rank");
+
+    const Task truncated = mpi.receive(&one, 1, MPI_INT, peer, 0);
+    mpi.send(numbers, 4, MPI_INT, peer, 0).wait();
+    CHECK_STATUS(outcome(scheduler.spawn(nullptr, truncated)), TUTTI_DEPENDENCY_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "truncated");
+
+    mpi.send(&rank, 1, MPI_INT, peer, 1).wait();
+    mpi.receive(&one, 1, MPI_INT, peer, 1).wait();
+    CHECK_EQ(one, peer);
+}
+
+PAIR(a_send_whose_dependency_fails_sends_nothing) {
+    const int numbers[2] = {1, 2};
+    int received = 0;
+    const Task failed = scheduler.spawn([] { throw TaskError(1, "no"); });
+    CHECK_STATUS(outcome(mpi.send(&numbers[0], 1, MPI_INT, peer, 0, failed)), TUTTI_DEPENDENCY_FAILED);
+    mpi.send(&numbers[1], 1, MPI_INT, peer, 0).wait();
+    mpi.receive(&received, 1, MPI_INT, peer, 0).wait();
+    CHECK_EQ(received, 2);
+}
+
+PAIR(destroying_the_scheduler_cancels_pending_receives) {
+    int numbers[2] = {-1, -1};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&numbers[0], 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &request);
+    const Task watched = mpi.watch(request);
+    const Task posted = mpi.receive(&numbers[1], 1, MPI_INT, peer, 0);
+    const Task dependent = scheduler.spawn([] { CHECK(false); }, posted);
+    scheduler.destroy();
+    for (const Task task : {watched, posted, dependent}) {
+        CHECK_STATUS(outcome(task), TUTTI_CANCELLED);
+    }
+
+    // MPI has forgotten them, so a later message goes to a later receive.
+    MPI_Barrier(MPI_COMM_WORLD);
+    int received = -1;
+    MPI_Sendrecv(&rank, 1, MPI_INT, peer, 0, &received, 1, MPI_INT, peer, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    CHECK(received == peer && numbers[0] == -1 && numbers[1] == -1);
+}
+
+PAIR(destroying_the_scheduler_finishes_sends_and_collectives) {
+    std::vector<int> numbers(large, rank);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0) {
+        const Task sent = mpi.send(numbers.data(), large, MPI_INT, peer, 0);
+        MPI_Ibarrier(MPI_COMM_WORLD, &request);
+        const Task met = mpi.watch(request);
+        scheduler.destroy();
+        CHECK_OK(outcome(sent));
+        CHECK_OK(outcome(met));
+    } else {
+        // Long enough for the other rank to be asked to give up.
+        sleep(1);
+        mpi.receive(numbers.data(), large, MPI_INT, peer, 0).wait();
+        CHECK_EQ(std::count(numbers.begin(), numbers.end(), 0), large);
+        MPI_Ibarrier(MPI_COMM_WORLD, &request);
+        mpi.watch(request).wait();
+    }
+}
+
+PAIR(bad_input_is_refused) {
+    tutti_mpi *other = nullptr;
+    CHECK_STATUS(tutti_mpi_create(nullptr, MPI_COMM_WORLD, &other), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_NULL, &other), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_WORLD, nullptr), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_destroy(nullptr), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_watch(nullptr, MPI_REQUEST_NULL, nullptr, nullptr, nullptr),
+                 TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_attach(mpi.raw(), nullptr, MPI_REQUEST_NULL, nullptr), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_mpi_send_array(mpi.raw(), nullptr, peer, 0, nullptr, 0, nullptr, nullptr),
+                 TUTTI_INVALID_ARGUMENT);
+    const auto send = [&](int count, const tutti_task_options &options) {
+        return tutti_mpi_send(mpi.raw(), &rank, count, MPI_INT, peer, 0, nullptr, 0, &options, nullptr);
+    };
+    tutti_task_options options = TaskOptions{}.raw();
+    CHECK_STATUS(send(-1, options), TUTTI_INVALID_ARGUMENT);
+    CHECK_CONTAINS(tutti_last_error(), "`count` is -1");
+    options.flags = TUTTI_TASK_DEFERRED;
+    CHECK_STATUS(send(1, options), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(send(1, tutti_task_options{}), TUTTI_INVALID_ARGUMENT);
+    CHECK_EQ(scheduler.num_active_tasks(), 1);
+}
+
+TEST(mpi_must_be_running_with_the_highest_thread_level) {
+    launch("mpi_must_be_running_with_the_highest_thread_level", "1");
+    const Scheduler scheduler(1);
+    tutti_mpi *mpi = nullptr;
+    CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_WORLD, &mpi), TUTTI_INVALID_STATE);
+    CHECK_CONTAINS(tutti_last_error(), "MPI_Init_thread");
+    initialize(MPI_THREAD_FUNNELED);
+    CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_WORLD, &mpi), TUTTI_UNSUPPORTED);
+    CHECK_CONTAINS(tutti_last_error(), "MPI gives MPI_THREAD_FUNNELED");
+    MPI_Finalize();
+    CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_WORLD, &mpi), TUTTI_INVALID_STATE);
+}
+
+TEST(a_send_after_finalize_fails) {
+    launch("a_send_after_finalize_fails", "1");
+    const int rank = initialize();
+    const Scheduler scheduler(1);
+    const Mpi mpi(scheduler);
+    MPI_Finalize();
+    CHECK_STATUS(outcome(mpi.send(&rank, 1, MPI_INT, 0, 0)), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "before MPI_Finalize");
+}
+
+TEST(the_hosts_own_errors_stay_fatal) {
+    if (const pid_t child = is_a_rank() ? 0 : fork(); child != 0) {
+        int status = 0;
+        CHECK_EQ(waitpid(child, &status, 0), child);
+        // The harness fails with 1, and MPI with the class of the error.
+        CHECK(WIFEXITED(status) && WEXITSTATUS(status) > 1);
+        return;
+    }
+    launch("the_hosts_own_errors_stay_fatal", "2");
+    const int rank = initialize();
+    const Scheduler scheduler(1);
+    const Mpi mpi(scheduler);
+    if (rank == 0) {
+        MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+
+// Managed arrays
+
+PAIR(messages_of_arrays_are_ordered_by_access_modes_on_any_device) {
+    const Device device = Device::simulated();
+    const Placement placement = Placement::on(device);
+    const Array array = Array::allocate("ball", large * sizeof(int));
+    const auto add_one = [](Context context) {
+        std::for_each(context.array<int>(0), context.array<int>(0) + large, [](int &cell) { ++cell; });
+    };
+    constexpr int passes = 9;
+    if (rank == 0) {
+        scheduler.spawn([](Context context) { std::fill_n(context.array<int>(0), large, 0); }, {},
+                        on(placement, {out(array)}));
+    }
+    for (int pass = 0; pass < passes; ++pass) {
+        if (pass % 2 == rank) {
+            scheduler.spawn(add_one, {},
+                            pass % 3 == 0 ? with({inout(array)}) : on(placement, {inout(array)}));
+            mpi.send(array, peer, 0);
+            // It must not reach the message.
+            scheduler.spawn(add_one, {}, with({inout(array)}));
+        } else {
+            mpi.receive(array, peer, 0);
+        }
+    }
+    const auto cells = array.acquire<const int>();
+    CHECK_EQ(std::count(cells.begin(), cells.end(), rank == 0 ? passes + 1 : passes), large);
+    scheduler.wait();
+}
+
+PAIR(slices_are_exchanged_in_place) {
+    int cells[3] = {rank, -1, -2};
+    const Array array = Array::register_memory("cells", cells, sizeof cells);
+    const Array edge = array.slice(0, sizeof(int));
+    const Array halo = array.slice(sizeof(int), sizeof(int));
+    const Array border = array.slice(2 * sizeof(int), sizeof(int));
+    MPI_Status status;
+    mpi.receive(halo, MPI_ANY_SOURCE, MPI_ANY_TAG, {}, {}, &status);
+    mpi.receive(border, MPI_PROC_NULL, 0);
+    mpi.send(edge, peer, 5);
+    array.unregister();
+    CHECK(cells[0] == rank && cells[1] == peer && cells[2] == -2 && status.MPI_TAG == 5);
+}
+
+PAIR(a_message_that_does_not_fill_its_array_fails_the_receive_and_the_readers) {
+    const Array array = Array::allocate("wide", 16);
+    mpi.send(&rank, sizeof rank, MPI_BYTE, peer, 0);
+    mpi.receive(array, peer, 0);
+    CHECK_STATUS(outcome(scheduler.spawn([] {}, {}, with({in(array)}))), TUTTI_DEPENDENCY_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "the message has 4 bytes, but the array has 16");
+    CHECK_STATUS(tutti_scheduler_wait(scheduler.raw(), TUTTI_FOREVER), TUTTI_TASK_FAILED);
+}
+
+PAIR(an_array_may_have_more_bytes_than_a_count_can_say) {
+    // One small file, mapped again and again, saves the memory.
+    constexpr size_t piece = size_t{4} << 20;
+    constexpr size_t whole = size_t{2} << 30;
+    constexpr size_t size = whole + 3;
+    const int file = memfd_create("piece", 0);
+    CHECK_EQ(ftruncate(file, piece), 0);
+    constexpr int use = PROT_READ | PROT_WRITE;
+    void *start = mmap(nullptr, size, use, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(start != MAP_FAILED);
+    char *bytes = static_cast<char *>(start);
+    for (size_t offset = 0; offset < whole; offset += piece) {
+        CHECK(mmap(bytes + offset, piece, use, MAP_SHARED | MAP_FIXED, file, 0) != MAP_FAILED);
+    }
+    bytes[0] = bytes[size - 1] = rank == 0 ? 'x' : '?';
+    const Array array = Array::register_memory("huge", bytes, size);
+    (rank == 0 ? mpi.send(array, peer, 0) : mpi.receive(array, peer, 0)).wait();
+    array.unregister();
+    CHECK(bytes[0] == 'x' && bytes[size - 1] == 'x');
+}

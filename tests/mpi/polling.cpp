@@ -1,0 +1,245 @@
+// Tasks that are polled, with flags in the place of another library's requests.
+#include "support/harness.hpp"
+
+#include <tutti/cpp/poll.hpp>
+
+#include <atomic>
+#include <ctime>
+#include <random>
+
+#include <unistd.h>
+
+using namespace tutti;
+
+namespace {
+
+/// Work elsewhere, which is over when the test says so.
+struct Work {
+    std::atomic<bool> over{false};
+    std::atomic<int> polls{0};
+
+    auto probe() {
+        return [this](bool) {
+            ++polls;
+            return over.load();
+        };
+    }
+
+    void await_more_polls() const {
+        for (const int before = polls; polls < before + 3;) {
+            usleep(100);
+        }
+    }
+};
+
+tutti_status outcome(Task task) { return tutti_task_wait(task.raw(), TUTTI_FOREVER); }
+
+} // namespace
+
+TEST(dependents_start_after_the_answer) {
+    Work work;
+    const Scheduler scheduler(1);
+    const Task polled = spawn_poll(scheduler, work.probe(), "letter");
+    const Task after = scheduler.spawn([&] { CHECK(work.over); }, polled);
+    work.await_more_polls();
+    CHECK_STATUS(tutti_task_wait(after.raw(), 0), TUTTI_TIMEOUT);
+    CHECK_CONTAINS(tutti_last_error(), "letter");
+    CHECK(!polled.cancel());
+    work.over = true;
+    scheduler.wait();
+}
+
+TEST(polling_stops_when_nothing_is_pending) {
+    const Scheduler scheduler(2);
+    for (int round = 0; round < 2; ++round) {
+        Work work;
+        spawn_poll(scheduler, work.probe());
+        work.await_more_polls();
+        work.over = true;
+        scheduler.wait();
+        CHECK_EQ(scheduler.num_active_tasks(), 1);
+    }
+    const std::clock_t before = std::clock();
+    usleep(300'000);
+    CHECK(std::clock() - before < CLOCKS_PER_SEC / 100);
+}
+
+TEST(an_error_fails_the_task_and_skips_its_dependents) {
+    const Scheduler scheduler(1);
+    const Task polled = spawn_poll(scheduler, [calls = 0](bool) mutable {
+        return ++calls < 5 ? false : throw std::runtime_error("the line is down");
+    });
+    CHECK_STATUS(outcome(scheduler.spawn(nullptr, polled)), TUTTI_DEPENDENCY_FAILED);
+    CHECK_STATUS(outcome(polled), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "the line is down");
+
+    tutti_task silent = 0;
+    CHECK_OK(
+        tutti_spawn_poll(scheduler.raw(), [](void *, int32_t) { return -7; }, nullptr, nullptr, &silent));
+    CHECK_STATUS(outcome(Task(silent)), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "returned -7");
+}
+
+TEST(a_body_that_fails_still_waits_for_all_its_polls) {
+    Work first;
+    Work second;
+    first.over = true;
+    const Scheduler scheduler(1);
+    const Task task = scheduler.spawn([&](Context context) {
+        poll(context, first.probe());
+        poll(context, second.probe());
+        throw TaskError(3, "too late");
+    });
+    second.await_more_polls();
+    CHECK_EQ(first.polls, 1);
+    CHECK_STATUS(tutti_task_wait(task.raw(), 0), TUTTI_TIMEOUT);
+    second.over = true;
+    CHECK_STATUS(outcome(task), TUTTI_TASK_FAILED);
+    CHECK_EQ(task.failure().code, 3);
+}
+
+TEST(a_placed_task_gives_back_its_vcus_and_holds_back_dependents_that_run_ahead) {
+    Work work;
+    const Device device = Device::simulated();
+    const Placement whole = Placement::on(device, 64, 1000);
+    const Scheduler scheduler(1);
+    const auto body = [&](Context context) {
+        CHECK(context.stream());
+        poll(context, work.probe());
+    };
+    const Task polled = scheduler.spawn(body, {}, on(whole));
+    scheduler.spawn([&] { CHECK(work.over); }, polled, on(whole));
+    work.await_more_polls();
+    CHECK(usage(device).memory_bytes >= 64);
+    scheduler.spawn([&] { work.over = true; }, {}, on(whole));
+    scheduler.wait();
+}
+
+TEST(polling_lets_tasks_of_any_priority_run) {
+    Work work;
+    const Scheduler scheduler(1);
+    spawn_poll(scheduler, work.probe());
+    work.await_more_polls();
+    scheduler.spawn([&] { work.over = true; }, {}, {"", INT32_MIN});
+    scheduler.wait();
+}
+
+TEST(a_worker_that_is_never_idle_polls_between_tasks) {
+    Work work;
+    const Scheduler scheduler(1);
+    const Task polled = spawn_poll(scheduler, work.probe());
+    const auto hog = [&](Context context) {
+        work.over = true;
+        if (!polled.wait_for(std::chrono::seconds(0))) {
+            context.continue_after();
+        }
+    };
+    scheduler.spawn(hog, {}, {"", INT32_MAX});
+    scheduler.wait();
+}
+
+TEST(a_scheduler_with_only_host_workers_polls_too) {
+    Work work;
+    const Scheduler scheduler(SchedulerOptions{1, TUTTI_SCHEDULER_HOST_WORKERS_ONLY});
+    spawn_poll(scheduler, work.probe());
+    work.await_more_polls();
+    work.over = true;
+    scheduler.wait();
+}
+
+TEST(destroy_asks_polls_to_give_up_only_when_nothing_else_can_run) {
+    std::atomic<bool> slow_one_ended{false};
+    Scheduler scheduler(2);
+    const Task polled = spawn_poll(scheduler, [&](bool give_up) {
+        CHECK(!give_up || slow_one_ended);
+        return give_up ? throw Error(TUTTI_CANCELLED, "nobody came") : false;
+    });
+    const Task waiter = scheduler.spawn([polled] { CHECK_STATUS(outcome(polled), TUTTI_CANCELLED); });
+    const OwnedTask never;
+    const Task stuck = scheduler.spawn(nullptr, never);
+    scheduler.spawn([&] {
+        usleep(700'000);
+        slow_one_ended = true;
+    });
+    scheduler.destroy();
+    CHECK_OK(outcome(waiter));
+    CHECK_STATUS(outcome(stuck), TUTTI_CANCELLED);
+}
+
+TEST(bad_input_is_refused) {
+    const tutti_poll_fn unreached = [](void *, int32_t) -> tutti_status { std::abort(); };
+    const Scheduler scheduler(1);
+    CHECK_STATUS(tutti_spawn_poll(nullptr, unreached, nullptr, nullptr, nullptr), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_spawn_poll(scheduler.raw(), nullptr, nullptr, nullptr, nullptr),
+                 TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_context_poll(nullptr, unreached, nullptr), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_set_last_error(TUTTI_OK, "fine"), TUTTI_INVALID_ARGUMENT);
+    CHECK_STATUS(tutti_set_last_error(TUTTI_TIMEOUT, nullptr), TUTTI_INVALID_ARGUMENT);
+    for (tutti_status status = 1; tutti_status_name(status)[0] == 'T'; ++status) {
+        CHECK_STATUS(tutti_set_last_error(status, "as given"), status);
+        CHECK_EQ(tutti_last_error(), "as given");
+    }
+    scheduler.decrease_num_active_tasks();
+    CHECK_STATUS(tutti_spawn_poll(scheduler.raw(), unreached, nullptr, nullptr, nullptr),
+                 TUTTI_INVALID_STATE);
+}
+
+// Each task may be placed or deferred, polls some number of times, and may then fail or run once more.
+TEST(random_graphs_end_as_a_serial_model_says) {
+    struct Node {
+        std::vector<size_t> after;
+        int polls_left = 0;
+        bool fails = false;
+        bool continues = false;
+        std::atomic<bool> answered{false};
+        tutti_status expected = TUTTI_OK;
+    };
+    const Placement placement = Placement::any(TUTTI_ARCHITECTURE_CPU, 1, 400);
+    for (unsigned seed = 1; seed <= 60; ++seed) {
+        std::minstd_rand random(seed);
+        std::vector<Node> nodes(150);
+        std::vector<Task> tasks;
+        const Scheduler scheduler(1 + seed % 3);
+        for (Node &node : nodes) {
+            node.polls_left = static_cast<int>(random() % 6);
+            node.fails = random() % 40 == 0;
+            node.continues = random() % 4 == 0;
+            node.expected = node.fails ? TUTTI_TASK_FAILED : TUTTI_OK;
+            std::vector<Task> dependencies;
+            for (size_t count = tasks.empty() ? 0 : random() % 3; count > 0; --count) {
+                node.after.push_back(random() % tasks.size());
+                dependencies.push_back(tasks[node.after.back()]);
+                if (nodes[node.after.back()].expected != TUTTI_OK) {
+                    node.expected = TUTTI_DEPENDENCY_FAILED;
+                }
+            }
+            const auto body = [&node, &nodes](Context context) {
+                CHECK_EQ(node.answered, context.instance() == 1);
+                if (node.answered) {
+                    return;
+                }
+                for (const size_t index : node.after) {
+                    CHECK(nodes[index].answered);
+                }
+                poll(context, [&node](bool) {
+                    node.answered = node.polls_left-- == 0;
+                    return node.answered && node.fails ? throw std::runtime_error("no")
+                                                       : node.answered.load();
+                });
+                if (node.continues) {
+                    context.continue_after();
+                }
+            };
+            TaskOptions options = random() % 3 == 0 ? on(placement) : TaskOptions{};
+            options.deferred = random() % 5 == 0;
+            tasks.push_back(scheduler.spawn(body, dependencies, options));
+            if (options.deferred) {
+                tutti_task_complete(tasks.back().raw(), 0, nullptr);
+            }
+        }
+        for (size_t index = 0; index < nodes.size(); ++index) {
+            CHECK_STATUS(outcome(tasks[index]), nodes[index].expected);
+            CHECK(nodes[index].expected == TUTTI_DEPENDENCY_FAILED || nodes[index].polls_left == -1);
+        }
+    }
+}
