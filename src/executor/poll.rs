@@ -15,7 +15,7 @@ use super::batch::Batch;
 use super::local::{Local, Role};
 use super::plan::planner;
 use super::queue::Seat;
-use super::{Context, Executor};
+use super::{Context, Executor, observe};
 use crate::error::{Cause, Error, Result, Status};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::Relaxed};
 use crate::sys::thread::PerThread;
@@ -128,8 +128,10 @@ impl Executor {
     /// Starts a task that runs until `probe` has answered. `accepted` gets its handle before the first call.
     pub fn spawn_poll(&self, name: &str, probe: Probe, accepted: impl FnOnce(Task)) -> Result<()> {
         let task = std::mem::ManuallyDrop::new(self.promise(name)?).task();
+        let slot = task.slot();
+        slot.set_kind(observe::spawned(task, slot.kind(), false, name.as_bytes(), &[]));
         accepted(task);
-        task.slot().record().probes.push(probe);
+        slot.record().probes.push(probe);
         let local = Local::get();
         let mut batch = Batch::new(local, local.worker());
         batch.poll(task, None, None);
