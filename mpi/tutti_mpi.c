@@ -68,7 +68,11 @@ static int catch_errors_of(MPI_Comm comm) {
     }
     const int is_fatal = handler == MPI_ERRORS_ARE_FATAL;
     MPI_Errhandler_free(&handler);
-    if (is_fatal && (error = MPI_Comm_create_errhandler(handle_error, &handler)) == MPI_SUCCESS) {
+    if (!is_fatal) {
+        return MPI_SUCCESS;
+    }
+    error = MPI_Comm_create_errhandler(handle_error, &handler);
+    if (error == MPI_SUCCESS) {
         error = MPI_Comm_set_errhandler(comm, handler);
         MPI_Errhandler_free(&handler);
     }
@@ -182,7 +186,7 @@ typedef struct Message {
 
 // A type of `size` bytes, for when that is more than a count can say.
 static int create_large_type(int64_t size, MPI_Datatype *out) {
-    const int64_t chunk = 1 << 30;
+    const int64_t chunk = 1U << 30U;
     int lengths[2] = {(int)(size / chunk), (int)(size % chunk)};
     MPI_Aint offsets[2] = {0, (MPI_Aint)(size - size % chunk)};
     MPI_Datatype types[2] = {MPI_DATATYPE_NULL, MPI_BYTE};

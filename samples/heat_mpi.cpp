@@ -9,8 +9,8 @@
 int main(int argc, char **argv) {
     sample::Flags flags(argc, argv,
                         "Solves the heat equation on a square plate, and checks it against a serial run.");
-    const auto size = static_cast<int>(flags.number("size", 1024, 1, 1 << 15, "cells along a side"));
-    const auto steps = static_cast<int>(flags.number("steps", 100, 0, 1 << 30, "time steps"));
+    const auto size = static_cast<int>(flags.number("size", 1024, 1, 32768, "cells along a side"));
+    const auto steps = static_cast<int>(flags.number("steps", 100, 0, 1'000'000'000, "time steps"));
     const auto workers =
         static_cast<uint32_t>(flags.number("workers", 1, 0, 4096, "for each rank; 0 means all cores"));
     flags.finish();

@@ -17,7 +17,7 @@ using namespace tutti;
 namespace {
 
 /// Above the size that an MPI sends without waiting for the receiver.
-constexpr int large = 1 << 20;
+constexpr int large = 1U << 20U;
 
 bool is_a_rank() { return std::getenv("TUTTI_TEST_IS_RANK") != nullptr; }
 
@@ -311,8 +311,8 @@ PAIR(a_message_that_does_not_fill_its_array_fails_the_receive_and_the_readers) {
 
 PAIR(an_array_may_have_more_bytes_than_a_count_can_say) {
     // One small file, mapped again and again, saves the memory.
-    constexpr size_t piece = size_t{4} << 20;
-    constexpr size_t whole = size_t{2} << 30;
+    constexpr size_t piece = size_t{4} << 20U;
+    constexpr size_t whole = size_t{2} << 30U;
     constexpr size_t size = whole + 3;
     const int file = memfd_create("piece", 0);
     CHECK_EQ(ftruncate(file, piece), 0);

@@ -32,5 +32,5 @@ def rows(runner: Runner) -> list[Row]:
         # A step this short shows the cost of the tasks themselves.
         heat(256, 1000, None),
         heat(1024, 100, 1),
-        heat(4096, 20, 1),
+        heat(4096, 10, 1),
     ]
