@@ -110,6 +110,8 @@ pub(super) struct Cache {
     woken: Vec<Waker>,
     /// The source of tickets and stamps.
     clock: u64,
+    /// How many buffers have been freed.
+    frees: u64,
 }
 
 /// Calls `change` under the lock. If it ends a pin or a shipment, the caller holds no lock of the planner.

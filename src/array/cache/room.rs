@@ -22,12 +22,13 @@ impl Drop for Freed {
         let Some(buffer) = self.0.take() else { return };
         let (device, size) = (buffer.memory.device().clone(), buffer.span.len());
         drop(buffer);
-        give_back(&device, size);
+        give_back(&device, size, 1);
     }
 }
 
-fn give_back(device: &Device, size: u64) {
+fn give_back(device: &Device, size: u64, frees: u64) {
     with(|cache| {
+        cache.frees += frees;
         device.room.cached.fetch_sub(size, SeqCst);
         cache.passed(device.serial(), 1);
     });
@@ -52,7 +53,7 @@ pub(super) fn allocate(
 ) -> Result<Option<BufferId>> {
     let (array, span) = (need.array.copies, need.span);
     let memory = Memory::allocate(device, span.len() as usize, false);
-    let memory = memory.inspect_err(|_| give_back(device, span.len()))?;
+    let memory = memory.inspect_err(|_| give_back(device, span.len(), 0))?;
     let buffer =
         Buffer { array, span, memory, executor: executor.clone(), pins: 1, stamp: 0, is_suspect: false };
     let inserted = with(|cache| {

@@ -39,6 +39,8 @@ struct Progress {
     mishap: Option<Mishap>,
     /// The slot of a device that refused an allocation for which the cache saw room, and the refusal.
     squeezed: Option<(usize, Error)>,
+    /// How many buffers the cache had freed before the last allocation.
+    frees: u64,
     /// The task waits for others, so its pins may outlast anybody's patience.
     is_blocked: bool,
     /// The task has not succeeded.
@@ -206,6 +208,7 @@ impl Staging {
             let need = &self.demand.needs[at];
             let device = &self.devices[need.slot as usize];
             return if cache.take_room(device, need.span.len()) {
+                progress.frees = cache.frees;
                 Step::Allocate(at)
             } else {
                 make_room(cache, device)
@@ -221,7 +224,8 @@ impl Staging {
 
     /// Something that the cache does not count has taken a device's memory.
     fn relieve(&self, cache: &mut Cache, progress: &mut Progress) -> Option<Step> {
-        let (slot, why) = progress.squeezed.take()?;
+        // A refusal proves nothing if room has been made since.
+        let (slot, why) = progress.squeezed.take().filter(|_| progress.frees == cache.frees)?;
         let device = &self.devices[slot];
         if let Some(eviction) = cache.evict(device) {
             return Some(Step::Evict(eviction));

@@ -18,6 +18,7 @@ mod account;
 mod holders;
 mod pool;
 mod queue;
+mod treap;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;

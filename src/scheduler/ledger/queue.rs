@@ -1,114 +1,79 @@
-//! A queue in order of rank that finds its first entry of at most a given amount in logarithmic time.
+//! Claims in order of rank, each with an amount.
 //!
-//! It is a treap in which each node knows the least amount beneath it.
+//! Most claims ask for what the one before did, come in order and leave from the front. Those form a *run*, at
+//! a constant cost each. The rest go into a treap.
 
+use std::collections::VecDeque;
+
+use super::treap::Treap;
 use super::{ClaimId, Rank};
 
-struct Node {
-    rank: Rank,
-    claim: ClaimId,
-    amount: u64,
-    least: u64,
-    weight: u64,
-    children: [Tree; 2],
+#[derive(Default)]
+pub struct Queue {
+    /// In order of rank. Neither end is a gap.
+    run: VecDeque<(Rank, Option<ClaimId>)>,
+    gaps: usize,
+    run_amount: u64,
+    rest: Treap,
 }
 
-type Tree = Option<Box<Node>>;
-
-#[derive(Default)]
-pub struct Queue(Tree);
-
 impl Queue {
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.run.is_empty() && self.rest.is_empty()
     }
 
     pub fn insert(&mut self, rank: Rank, claim: ClaimId, amount: u64) {
-        let mut weight = rank.arrival;
-        for odd in [0xbf58_476d_1ce4_e5b9_u64, 0x94d0_49bb_1331_11eb] {
-            weight = (weight ^ weight >> 29).wrapping_mul(odd);
+        if self.run.back().is_none_or(|&(last, _)| last < rank && amount == self.run_amount) {
+            self.run_amount = amount;
+            self.run.push_back((rank, Some(claim)));
+        } else {
+            self.rest.insert(rank, claim, amount);
         }
-        insert(
-            &mut self.0,
-            Box::new(Node { rank, claim, amount, least: amount, weight, children: [None, None] }),
-        );
     }
 
     pub fn remove(&mut self, rank: Rank) {
-        remove(&mut self.0, rank);
+        let place = match self.run.front() {
+            Some(&(first, _)) if first == rank => Some(0),
+            _ => self.run.binary_search_by_key(&rank, |&(rank, _)| rank).ok(),
+        };
+        if place.and_then(|place| self.run[place].1.take()).is_none() {
+            return self.rest.remove(rank);
+        }
+        self.gaps += 1;
+        while let Some((_, None)) = self.run.front() {
+            self.run.pop_front();
+            self.gaps -= 1;
+        }
+        if self.run.back().is_some_and(|(_, claim)| claim.is_none()) || 2 * self.gaps > self.run.len() {
+            self.close_gaps();
+        }
+    }
+
+    #[cold]
+    fn close_gaps(&mut self) {
+        while let Some((_, None)) = self.run.back() {
+            self.run.pop_back();
+            self.gaps -= 1;
+        }
+        if 2 * self.gaps > self.run.len() {
+            self.run.retain(|(_, claim)| claim.is_some());
+            self.gaps = 0;
+        }
     }
 
     /// The first entry whose amount is at most `limit`.
+    #[inline]
     pub fn first_within(&self, limit: u64) -> Option<ClaimId> {
-        let reaches = |node: &&Node| node.least <= limit;
-        let mut node = self.0.as_deref().filter(reaches)?;
-        loop {
-            node = match node.children[0].as_deref().filter(reaches) {
-                Some(left) => left,
-                None if node.amount <= limit => return Some(node.claim),
-                None => node.children[1].as_deref()?,
-            };
+        let of_run = self.run.front().filter(|_| self.run_amount <= limit);
+        match (of_run, self.rest.first_within(limit)) {
+            (Some(&(rank, claim)), other) if other.is_none_or(|(other, _)| rank < other) => claim,
+            (_, other) => other.map(|(_, claim)| claim),
         }
     }
 
+    #[inline]
     pub fn first(&self) -> Option<ClaimId> {
         self.first_within(u64::MAX)
     }
-}
-
-impl Node {
-    fn refresh(&mut self) {
-        self.least = self.children.iter().flatten().fold(self.amount, |least, child| least.min(child.least));
-    }
-}
-
-fn insert(tree: &mut Tree, mut new: Box<Node>) {
-    match tree {
-        Some(node) if node.weight >= new.weight => {
-            node.least = node.least.min(new.amount);
-            insert(&mut node.children[usize::from(node.rank < new.rank)], new);
-        }
-        _ => {
-            new.children = split(tree.take(), new.rank);
-            new.refresh();
-            *tree = Some(new);
-        }
-    }
-}
-
-fn remove(tree: &mut Tree, rank: Rank) {
-    let Some(node) = tree else { return };
-    if node.rank == rank {
-        *tree = join(std::mem::take(&mut node.children));
-    } else {
-        remove(&mut node.children[usize::from(node.rank < rank)], rank);
-        node.refresh();
-    }
-}
-
-/// The entries before `rank`, and the rest.
-fn split(tree: Tree, rank: Rank) -> [Tree; 2] {
-    let Some(mut node) = tree else { return [None, None] };
-    let inner = usize::from(node.rank < rank);
-    let mut halves = split(node.children[inner].take(), rank);
-    node.children[inner] = halves[1 - inner].take();
-    node.refresh();
-    halves[1 - inner] = Some(node);
-    halves
-}
-
-fn join(halves: [Tree; 2]) -> Tree {
-    let mut top = match halves {
-        [None, only] | [only, None] => return only,
-        [Some(mut left), Some(right)] if left.weight >= right.weight => {
-            left.children[1] = join([left.children[1].take(), Some(right)]);
-            left
-        }
-        [left, Some(mut right)] => {
-            right.children[0] = join([left, right.children[0].take()]);
-            right
-        }
-    };
-    top.refresh();
-    Some(top)
 }
