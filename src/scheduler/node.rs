@@ -14,7 +14,9 @@ use super::staging::{Data, Staged};
 use crate::array::{Access, Demand};
 use crate::device::Device;
 use crate::sync::Arc;
+use crate::sys::memory::prefetch;
 use crate::task::Task;
+use crate::tuning::SUCCESSOR_PREFETCH;
 
 /// A scheduler's devices.
 pub type Fleet = Arc<[Arc<Device>]>;
@@ -160,6 +162,7 @@ impl Nodes {
         if index >= self.0.len() {
             self.0.resize_with(index + 1, || None);
         }
+        self.prefetch(index + 2);
         let node = self.0[index].get_or_insert_default();
         **node = Node { task: task.raw(), ..Node::default() };
         node
@@ -168,9 +171,19 @@ impl Nodes {
     /// Ends the node of `task`, and returns what must be dropped with no lock held.
     #[must_use]
     pub fn remove(&mut self, task: Task) -> impl Sized + use<> {
+        self.prefetch(task.index() as usize + 2 * SUCCESSOR_PREFETCH);
         let node = &mut self[task];
         (node.task, node.dependencies) = Default::default();
         (node.flight.take(), std::mem::take(&mut node.request))
+    }
+
+    /// Tasks mostly come, and go, in the order of their slots.
+    #[inline]
+    fn prefetch(&self, index: usize) {
+        if let Some(Some(node)) = self.0.get(index) {
+            let start = std::ptr::from_ref::<Node>(node).cast::<u8>();
+            (0..size_of::<Node>()).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
+        }
     }
 
     /// This reads the whole table.
