@@ -50,7 +50,7 @@ int default_workers_under(const char *cpu_max) {
 extern "C" int open64(const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
+    const mode_t mode = (static_cast<unsigned>(flags) & unsigned{O_CREAT}) != 0 ? va_arg(rest, mode_t) : 0;
     va_end(rest);
     const bool replaced = membership != nullptr && std::strcmp(path, "/proc/self/cgroup") == 0;
     return static_cast<int>(syscall(SYS_openat, AT_FDCWD, replaced ? membership : path, flags, mode));
