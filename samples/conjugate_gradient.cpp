@@ -83,9 +83,9 @@ struct Kernels {
 };
 
 Kernels compile(tutti::SchedulerRef scheduler, const tutti::CompileOptions &options) {
-    std::vector<tutti::Group> groups;
+    std::vector<tutti::KernelGroup> groups;
     for (const char *kernel : {"apply", "dot", "decide", "turn", "measure", "step"}) {
-        groups.push_back(tutti::Group::from_source(std::string(kernel) + ".cu", source, kernel));
+        groups.push_back(tutti::KernelGroup::from_source(std::string(kernel) + ".cu", source, kernel));
         groups.back().defines = {"THREADS=" + std::to_string(threads)};
     }
     const tutti::Compilation batch =

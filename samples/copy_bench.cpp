@@ -28,7 +28,7 @@ struct Summary {
 };
 
 struct Result {
-    tutti::numa::Placement thread, source, destination;
+    tutti::numa::Location thread, source, destination;
     Summary submit, completion, combined;
     double gb_per_s;
     std::string error;
@@ -115,8 +115,8 @@ template <class Start> Result measure(const tutti::CopyEngine &engine, const Job
         throw std::runtime_error("the destination differs from the source");
     }
 
-    result.source = source.placement();
-    result.destination = destination.placement();
+    result.source = source.location();
+    result.destination = destination.location();
     result.submit = summarise(submit);
     result.completion = summarise(completion);
     result.combined = summarise(combined);
@@ -187,7 +187,7 @@ void print_json(const tutti::CopyEngine &engine, const std::vector<Job> &jobs,
     const tutti_copy_engine_statistics statistics = engine.statistics();
     std::printf(
         R"({"path": "%s", "hardware_bytes": %ju, "fallback_bytes": %ju, "verified": true, "threads": [)",
-        engine.properties().path == tutti::CopyPath::hardware ? "hardware" : "software",
+        engine.properties().path == TUTTI_COPY_PATH_HARDWARE ? "hardware" : "software",
         uintmax_t{statistics.hardware_bytes}, uintmax_t{statistics.fallback_bytes});
     for (size_t i = 0; i < jobs.size(); ++i) {
         const Job &job = jobs[i];
@@ -247,10 +247,12 @@ int main(int argc, char **argv) try {
     tutti::CopyEngineOptions options;
     const std::string path =
         flags.choice("path", {"automatic", "software", "hardware"}, "what moves the bytes");
-    options.path = path == "software"   ? tutti::CopyPath::software
-                   : path == "hardware" ? tutti::CopyPath::hardware
-                                        : tutti::CopyPath::automatic;
-    options.allow_hardware = flags.toggle("allow-hardware", "let the automatic path use DSA");
+    options.path = path == "software"   ? TUTTI_COPY_PATH_SOFTWARE
+                   : path == "hardware" ? TUTTI_COPY_PATH_HARDWARE
+                                        : TUTTI_COPY_PATH_AUTOMATIC;
+    if (flags.toggle("allow-hardware", "let the automatic path use DSA")) {
+        options.flags |= TUTTI_COPY_ENGINE_ALLOW_HARDWARE;
+    }
     read(flags, "offload-size", options.offload_size, 0, INT64_MAX,
          "smaller submissions run inline; 0 suits the path");
     read(flags, "workers", scheduler_options.num_workers, 0, 4096, "0 is one for each CPU");

@@ -28,16 +28,16 @@ __global__ void broken(float *z) {
 
 constexpr size_t count = 100'000;
 
-std::vector<tutti::Group> make_groups() {
-    auto sum = tutti::Group::from_source("sum.cu", sum_source);
+std::vector<tutti::KernelGroup> make_groups() {
+    auto sum = tutti::KernelGroup::from_source("sum.cu", sum_source);
     sum.defines = {"THREADS=256"};
     sum.geometry = tutti::Geometry::covering(count, 256);
     return {
-        tutti::Group::elementwise("fill", "float *x, float *y", "x = index % 4; y = 1"),
-        tutti::Group::elementwise("square", "float a, const float *x, const float *y, float *z",
-                                  "t = a * x + y; z = t * t"),
+        tutti::KernelGroup::elementwise("fill", "float *x, float *y", "x = index % 4; y = 1"),
+        tutti::KernelGroup::elementwise("square", "float a, const float *x, const float *y, float *z",
+                                        "t = a * x + y; z = t * t"),
         sum,
-        tutti::Group::from_source("broken.cu", broken_source),
+        tutti::KernelGroup::from_source("broken.cu", broken_source),
     };
 }
 
@@ -80,8 +80,8 @@ int main(int argc, char **argv) try {
 
     std::printf("Compiled %zu groups in %.0f ms\n", groups.size(), time.count());
     for (size_t index = 0; index < groups.size(); ++index) {
-        const tutti_group_result result = compiled.result(index);
-        const bool cached = (result.flags & uint32_t{TUTTI_GROUP_RESULT_CACHED}) != 0;
+        const tutti_kernel_group_result result = compiled.result(index);
+        const bool cached = (result.flags & uint32_t{TUTTI_KERNEL_GROUP_RESULT_CACHED}) != 0;
         std::printf("  %-10s %s%s\n", groups[index].name.c_str(), tutti_status_name(result.status),
                     cached ? " (cached)" : "");
     }

@@ -67,7 +67,7 @@ void run(const std::vector<tutti::Device> &devices, tutti::InstructionRef increm
 tutti::Instruction compile(const tutti::CompileOptions &options) {
     const tutti::Scheduler scheduler;
     const tutti::Compiler compiler(scheduler, {TUTTI_COMPILER_NO_CACHE});
-    return compiler.build(tutti::Group::from_source("increment.cu", increment_source), options);
+    return compiler.build(tutti::KernelGroup::from_source("increment.cu", increment_source), options);
 }
 
 /// The devices to use, and the kernel for them.

@@ -5,7 +5,12 @@ use std::path::PathBuf;
 /// Checks, or with `TUTTI_WRITE_HEADER` set rewrites, one header.
 fn check(source: &str, config: &str, header: &str) {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("cargo runs the test"));
-    let config = cbindgen::Config::from_file(root.join(config)).expect("the configuration is valid");
+    let mut config = cbindgen::Config::from_file(root.join(config)).expect("the configuration is valid");
+    config.after_includes = config.after_includes.map(|text| {
+        text.replace("@MAJOR@", env!("CARGO_PKG_VERSION_MAJOR"))
+            .replace("@MINOR@", env!("CARGO_PKG_VERSION_MINOR"))
+            .replace("@PATCH@", env!("CARGO_PKG_VERSION_PATCH"))
+    });
     let bindings = cbindgen::Builder::new().with_config(config).with_src(root.join(source)).generate();
     let mut generated = Vec::new();
     bindings.expect("the source parses").write(&mut generated);

@@ -19,9 +19,13 @@
 #ifndef TUTTI_TUTTI_H
 #define TUTTI_TUTTI_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+// The version of this header. `tutti_version` gives that of the library that is loaded.
+#define TUTTI_VERSION_MAJOR 0
+#define TUTTI_VERSION_MINOR 1
+#define TUTTI_VERSION_PATCH 0
 
 // A timeout that never expires.
 #define TUTTI_FOREVER UINT64_MAX
@@ -67,7 +71,7 @@
 #define TUTTI_STREAM_BORROWED 1
 
 // The code for all targets came from the disk cache.
-#define TUTTI_GROUP_RESULT_CACHED 1
+#define TUTTI_KERNEL_GROUP_RESULT_CACHED 1
 
 // Neither read nor write the disk cache.
 #define TUTTI_COMPILER_NO_CACHE 1
@@ -208,18 +212,18 @@ typedef struct tutti_task_options {
     size_t num_accesses;
 } tutti_task_options;
 
-// How far a task has come: one of `TUTTI_STATE_*`.
+// How far a task has come: one of `TUTTI_TASK_STATE_*`.
 typedef int32_t tutti_task_state;
 
-// The phase that a task's dependencies let it enter: one of `TUTTI_READINESS_*`. A task with no placement and
+// The phase that a task's dependencies let it enter: one of `TUTTI_TASK_READINESS_*`. A task with no placement and
 // no array passes all phases at once, and as a dependency reaches them all by ending.
-typedef int32_t tutti_readiness;
+typedef int32_t tutti_task_readiness;
 
 // How many of a scheduler's tasks are in each state, the library's own too. Set `struct_size` before passing it.
-typedef struct tutti_counters {
+typedef struct tutti_scheduler_counters {
     uint32_t struct_size;
     // Host workers that wait for a task.
-    uint32_t idle_host_workers;
+    uint32_t num_idle_host_workers;
     uint64_t spawned;
     uint64_t mapped;
     uint64_t reserved;
@@ -230,7 +234,7 @@ typedef struct tutti_counters {
     uint64_t completed;
     // Those of `completed` that did not succeed.
     uint64_t failed;
-} tutti_counters;
+} tutti_scheduler_counters;
 
 // Asks, without blocking, whether some work elsewhere is over. `TUTTI_TIMEOUT` means not yet. After any other
 // answer it is not called again, so it may free `arg`. `TUTTI_CANCELLED` cancels the task, and any other error
@@ -288,7 +292,7 @@ typedef struct tutti_copy_engine_properties {
 // What became of the work that was meant for DSA. Set `struct_size` before passing it.
 typedef struct tutti_copy_engine_statistics {
     uint32_t struct_size;
-    uint32_t reserved;
+    uint32_t padding;
     // Written by the device.
     uint64_t hardware_bytes;
     // Written by the CPU in its place.
@@ -315,7 +319,7 @@ typedef struct tutti_copy_entry {
 } tutti_copy_entry;
 
 // What took effect of a request to place memory or a thread. Set `struct_size` before passing it.
-typedef struct tutti_numa_placement {
+typedef struct tutti_numa_location {
     uint32_t struct_size;
     // The node of all the pages, or of all the thread's CPUs. -1 if they are on several, or it is unknown.
     int32_t node;
@@ -323,9 +327,9 @@ typedef struct tutti_numa_placement {
     int32_t cpu;
     // How many CPUs the thread may run on. 0 for memory.
     uint32_t num_cpus;
-    // NULL if the request was met, else why not. It lasts until the thread's next placement.
+    // NULL if the request was met, else why not. It lasts until the thread's next such request.
     const char *shortfall;
-} tutti_numa_placement;
+} tutti_numa_location;
 
 // The kind of code that a device runs.
 typedef int32_t tutti_architecture;
@@ -450,7 +454,7 @@ typedef struct tutti_array_options {
 // The bytes that have been copied for a managed array and its slices. Set `struct_size` before passing it.
 typedef struct tutti_array_traffic {
     uint32_t struct_size;
-    uint32_t reserved;
+    uint32_t padding;
     // From the host.
     uint64_t bytes_to_devices;
     uint64_t bytes_to_host;
@@ -506,7 +510,7 @@ typedef struct tutti_kernel_options {
     // 0 means that `image` is a string.
     size_t image_size;
     // A `CUfunction` in the primary context of `device`. The host keeps it until its launches are over.
-    size_t native;
+    void *native;
     // If not NULL, each launch's arguments are checked against these sizes. From CUDA 12.4 the driver's own
     // are used on a GPU.
     const size_t *parameter_sizes;
@@ -518,17 +522,25 @@ typedef struct tutti_event_options {
     // Any of `TUTTI_EVENT_*`.
     uint32_t flags;
     // For `TUTTI_EVENT_BORROWED`: a `CUevent` or `cudaEvent_t` of the device.
-    size_t native;
+    void *native;
 } tutti_event_options;
 
 typedef struct tutti_stream_options {
     uint32_t struct_size;
     // Any of `TUTTI_STREAM_*`.
     uint32_t flags;
-    // For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or 0 for
+    // For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or NULL for
     // its default stream.
-    size_t native;
+    void *native;
 } tutti_stream_options;
+
+// The shape of a launch. No dimension may be 0.
+typedef struct tutti_geometry {
+    struct tutti_dim3 grid;
+    struct tutti_dim3 block;
+    // Dynamic shared memory for each block.
+    size_t shared_bytes;
+} tutti_geometry;
 
 // One argument of a launch, which is copied at the call. With a size of `TUTTI_ARGUMENT_MEMORY`, `value` is
 // a `tutti_memory *`: the kernel gets its address, and the launch checks that the device can reach it.
@@ -541,22 +553,14 @@ typedef struct tutti_argument {
 // Returning anything but 0 fails the stream.
 typedef int32_t (*tutti_stream_fn)(void *arg, tutti_status status);
 
-// The shape of a launch. A y or z of 0 means 1.
-typedef struct tutti_geometry {
-    struct tutti_dim3 grid;
-    struct tutti_dim3 block;
-    // Dynamic shared memory for each block.
-    size_t shared_bytes;
-} tutti_geometry;
-
 // What became of one group. The strings are never NULL, and last as long as the compilation. Those of a
 // stage or target that was not reached are empty.
-typedef struct tutti_group_result {
+typedef struct tutti_kernel_group_result {
     uint32_t struct_size;
-    // Any of `TUTTI_GROUP_RESULT_*`.
+    // Any of `TUTTI_KERNEL_GROUP_RESULT_*`.
     uint32_t flags;
     tutti_status status;
-    uint32_t reserved;
+    uint32_t padding;
     // Why the status is not `TUTTI_OK`.
     const char *message;
     // All that the compilers said about this group, warnings included.
@@ -572,7 +576,7 @@ typedef struct tutti_group_result {
     // NULL for an architecture such as "compute_80".
     const void *cubin;
     size_t cubin_size;
-} tutti_group_result;
+} tutti_kernel_group_result;
 
 typedef struct tutti_compiler_options {
     uint32_t struct_size;
@@ -591,7 +595,7 @@ typedef struct tutti_compiler_options {
 } tutti_compiler_options;
 
 // What becomes one kernel. Give either `parameters` and `statements`, or `source` and any fields after it.
-typedef struct tutti_group {
+typedef struct tutti_kernel_group {
     uint32_t struct_size;
     // None yet.
     uint32_t flags;
@@ -615,17 +619,17 @@ typedef struct tutti_group {
     size_t num_arguments;
     // All zero means that each run gives it.
     struct tutti_geometry geometry;
-} tutti_group;
+} tutti_kernel_group;
 
 // A step of a compilation.
-typedef int32_t tutti_stage;
+typedef int32_t tutti_compile_stage;
 
 typedef struct tutti_compile_options {
     uint32_t struct_size;
     // Any of `TUTTI_TARGET_*`. 0 means the CPU and the GPUs that are here, as far as they have compilers.
     uint32_t targets;
     // The last stage to run. 0 means all.
-    tutti_stage last_stage;
+    tutti_compile_stage last_stage;
     // None yet.
     uint32_t flags;
     // Such as "sm_90" for a cubin and PTX, or "compute_80" for PTX alone. It needs no GPU. NULL means those
@@ -639,14 +643,17 @@ typedef struct tutti_compile_options {
     size_t num_cuda_options;
 } tutti_compile_options;
 
-typedef uint32_t tutti_command_buffer_mode;
+typedef int32_t tutti_command_buffer_mode;
 
 typedef struct tutti_command_buffer_options {
     uint32_t struct_size;
     tutti_command_buffer_mode mode;
 } tutti_command_buffer_options;
 
-typedef uint32_t tutti_command_buffer_state;
+typedef int32_t tutti_command_buffer_state;
+
+// A line of commands within a buffer, which barriers order: any number.
+typedef uint64_t tutti_execution_scope;
 
 // A command that runs on the host. Returning anything but 0 fails the stream.
 typedef int32_t (*tutti_host_fn)(void *arg);
@@ -664,7 +671,7 @@ typedef struct tutti_builder {
     void *arg;
 } tutti_builder;
 
-// Enqueues the work to trace. It returns what a builder does.
+// Enqueues the work to capture. It returns what a builder does.
 typedef tutti_status (*tutti_enqueue_fn)(void *arg, struct tutti_stream *stream);
 
 // Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is the standard error.
@@ -686,12 +693,12 @@ typedef struct tutti_trace_options {
 typedef struct tutti_trace_summary {
     uint32_t struct_size;
     // 0.
-    uint32_t reserved;
+    uint32_t padding;
     // Data tasks are among them, and the library's own jobs are not.
-    uint64_t tasks;
-    uint64_t edges;
+    uint64_t num_tasks;
+    uint64_t num_edges;
     // If not 0, the other fields cover only the time until the trace was full.
-    uint64_t dropped_events;
+    uint64_t num_dropped_events;
     uint64_t elapsed_ns;
     // The time in bodies, less that in their waits.
     uint64_t work_ns;
@@ -745,44 +752,44 @@ typedef struct tutti_trace_summary {
 #define TUTTI_COMPILE_FAILED 13
 
 // Not spawned yet.
-#define TUTTI_STATE_CREATED 0
+#define TUTTI_TASK_STATE_CREATED 0
 
 // Waiting for its dependencies.
-#define TUTTI_STATE_SPAWNED 1
+#define TUTTI_TASK_STATE_SPAWNED 1
 
 // Its devices are chosen.
-#define TUTTI_STATE_MAPPED 2
+#define TUTTI_TASK_STATE_MAPPED 2
 
 // Its memory is reserved. Until it starts, that can be taken back for a task that needs it sooner.
-#define TUTTI_STATE_RESERVED 3
+#define TUTTI_TASK_STATE_RESERVED 3
 
 // Waiting only for a worker, VCUs or a copy engine.
-#define TUTTI_STATE_READY 4
+#define TUTTI_TASK_STATE_READY 4
 
 // A worker has it.
-#define TUTTI_STATE_RUNNING 5
+#define TUTTI_TASK_STATE_RUNNING 5
 
 // Its body has returned, but work that it started elsewhere goes on.
-#define TUTTI_STATE_RUNAHEAD 6
+#define TUTTI_TASK_STATE_RUNAHEAD 6
 
 // It has ended, with any outcome.
-#define TUTTI_STATE_COMPLETED 7
+#define TUTTI_TASK_STATE_COMPLETED 7
 
-#define TUTTI_READINESS_INITIAL 0
+#define TUTTI_TASK_READINESS_INITIAL 0
 
 // They have all been spawned.
-#define TUTTI_READINESS_SPAWNABLE 1
+#define TUTTI_TASK_READINESS_SPAWNABLE 1
 
 // They have all been mapped.
-#define TUTTI_READINESS_MAPPABLE 2
+#define TUTTI_TASK_READINESS_MAPPABLE 2
 
 // They have all reserved their memory.
-#define TUTTI_READINESS_RESERVABLE 3
+#define TUTTI_TASK_READINESS_RESERVABLE 3
 
 // Only its data tasks are missing.
-#define TUTTI_READINESS_COMPUTE_RUNNABLE 4
+#define TUTTI_TASK_READINESS_COMPUTE_RUNNABLE 4
 
-#define TUTTI_READINESS_RUNNABLE 5
+#define TUTTI_TASK_READINESS_RUNNABLE 5
 
 // Software, unless `TUTTI_COPY_ENGINE_ALLOW_HARDWARE` is set and a work queue can be used.
 #define TUTTI_COPY_PATH_AUTOMATIC 0
@@ -825,28 +832,28 @@ typedef struct tutti_trace_summary {
 #define TUTTI_ACCESS_INOUT 2
 
 // Makes CUDA C++ of element-wise statements.
-#define TUTTI_STAGE_LOWER 1
+#define TUTTI_COMPILE_STAGE_LOWER 1
 
 // Compiles for each target, and loads the code.
-#define TUTTI_STAGE_GENERATE 2
+#define TUTTI_COMPILE_STAGE_GENERATE 2
 
 // Joins the code to its dimensions and argument names.
-#define TUTTI_STAGE_BUILD_INSTRUCTION 3
+#define TUTTI_COMPILE_STAGE_BUILD_INSTRUCTION 3
 
 // The buffer can be submitted and updated.
-#define TUTTI_COMMAND_BUFFER_PRIMARY 0
+#define TUTTI_COMMAND_BUFFER_MODE_PRIMARY 0
 
 // The buffer runs only inside another.
-#define TUTTI_COMMAND_BUFFER_NESTED 1
+#define TUTTI_COMMAND_BUFFER_MODE_NESTED 1
 
 // Its first version is being recorded.
-#define TUTTI_COMMAND_BUFFER_CREATING 0
+#define TUTTI_COMMAND_BUFFER_STATE_CREATING 0
 
 // A new version is being recorded.
-#define TUTTI_COMMAND_BUFFER_UPDATING 1
+#define TUTTI_COMMAND_BUFFER_STATE_UPDATING 1
 
 // It takes no commands, and can be submitted.
-#define TUTTI_COMMAND_BUFFER_FINALIZED 2
+#define TUTTI_COMMAND_BUFFER_STATE_FINALIZED 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -991,12 +998,12 @@ tutti_status tutti_task_set_closure(tutti_task task,
 tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
 
 // How far the task's dependencies have come.
-tutti_status tutti_task_get_readiness(tutti_task task, tutti_readiness *out);
+tutti_status tutti_task_get_readiness(tutti_task task, tutti_task_readiness *out);
 
-// Fills in `counters`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
+// Fills in `out`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
 // the most tasks that the process has had alive at once.
 tutti_status tutti_scheduler_get_counters(const struct tutti_scheduler *scheduler,
-                                          struct tutti_counters *counters);
+                                          struct tutti_scheduler_counters *out);
 
 // The task that is running.
 tutti_status tutti_context_get_task(const struct tutti_context *context, tutti_task *out);
@@ -1160,11 +1167,11 @@ tutti_status tutti_copy_engine_destroy(struct tutti_copy_engine *engine);
 
 // Says which path and limits are in effect.
 tutti_status tutti_copy_engine_get_properties(const struct tutti_copy_engine *engine,
-                                              struct tutti_copy_engine_properties *properties);
+                                              struct tutti_copy_engine_properties *out);
 
 // Says what the hardware has done so far. All is 0 on the software path.
 tutti_status tutti_copy_engine_get_statistics(const struct tutti_copy_engine *engine,
-                                              struct tutti_copy_engine_statistics *statistics);
+                                              struct tutti_copy_engine_statistics *out);
 
 // Copies `size` bytes between ranges that do not overlap, once all `dependencies` have succeeded.
 //
@@ -1219,11 +1226,11 @@ tutti_status tutti_numa_get_node_of(const void *address, int32_t *out);
 // Allocates `size` bytes on a node: zeroed, aligned to a page, and with every page present.
 //
 // If the node is full or has no memory, or the kernel refuses, the memory is elsewhere and the call still
-// succeeds. `placement`, which may be NULL, says where it is.
+// succeeds. `out_location`, which may be NULL, says where it is.
 tutti_status tutti_numa_allocate(int32_t node,
                                  size_t size,
                                  void **out,
-                                 struct tutti_numa_placement *placement);
+                                 struct tutti_numa_location *out_location);
 
 // Frees memory from `tutti_numa_allocate`, at once: no copy may still be using it. NULL is ignored.
 tutti_status tutti_numa_free(void *memory);
@@ -1231,14 +1238,14 @@ tutti_status tutti_numa_free(void *memory);
 // Pins the calling thread to a CPU. Threads and schedulers that it creates afterwards inherit that.
 //
 // A thread never gets a CPU that it did not have before it was first pinned: it gets a near one instead,
-// and the call still succeeds. `placement`, which may be NULL, says which.
-tutti_status tutti_numa_pin_to_cpu(int32_t cpu, struct tutti_numa_placement *placement);
+// and the call still succeeds. `out_location`, which may be NULL, says which.
+tutti_status tutti_numa_pin_to_cpu(int32_t cpu, struct tutti_numa_location *out_location);
 
 // Likewise pins the calling thread to its CPUs on a node, or on the nearest node where it has any.
-tutti_status tutti_numa_pin_to_node(int32_t node, struct tutti_numa_placement *placement);
+tutti_status tutti_numa_pin_to_node(int32_t node, struct tutti_numa_location *out_location);
 
-// Gives the calling thread back the CPUs that it had before it was first pinned. `placement` may be NULL.
-tutti_status tutti_numa_unpin(struct tutti_numa_placement *placement);
+// Gives the calling thread back the CPUs that it had before it was first pinned. `out_location` may be NULL.
+tutti_status tutti_numa_unpin(struct tutti_numa_location *out_location);
 
 // How many real devices of an architecture there are: 1 for the CPU, and 0 for CUDA without a driver.
 tutti_status tutti_device_get_count(tutti_architecture architecture, uint32_t *out);
@@ -1257,9 +1264,9 @@ tutti_status tutti_device_create(const struct tutti_device_options *options, str
 // Lets go of a device. It lives on while anything uses it.
 tutti_status tutti_device_destroy(struct tutti_device *device);
 
-// Fills in `properties`, whose `struct_size` must be set.
+// Fills in `out`, whose `struct_size` must be set.
 tutti_status tutti_device_get_properties(const struct tutti_device *device,
-                                         struct tutti_device_properties *properties);
+                                         struct tutti_device_properties *out);
 
 // Sets a pointer that the library keeps for the host.
 tutti_status tutti_device_set_host(struct tutti_device *device, void *host_device);
@@ -1267,9 +1274,8 @@ tutti_status tutti_device_set_host(struct tutti_device *device, void *host_devic
 // The pointer that `tutti_device_set_host` set, or NULL.
 tutti_status tutti_device_get_host(const struct tutti_device *device, void **out);
 
-// Fills in `hardware`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
-tutti_status tutti_device_get_hardware(const struct tutti_device *device,
-                                       struct tutti_device_hardware *hardware);
+// Fills in `out`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
+tutti_status tutti_device_get_hardware(const struct tutti_device *device, struct tutti_device_hardware *out);
 
 // How many of the device's `memory_bytes` are allocated through the library.
 tutti_status tutti_device_get_memory_used(const struct tutti_device *device, uint64_t *out);
@@ -1333,8 +1339,8 @@ tutti_status tutti_scheduler_get_devices(const struct tutti_scheduler *scheduler
                                          size_t capacity,
                                          size_t *out_count);
 
-// Fills in `usage`.
-tutti_status tutti_device_get_usage(const struct tutti_device *device, struct tutti_device_usage *usage);
+// Fills in `out`.
+tutti_status tutti_device_get_usage(const struct tutti_device *device, struct tutti_device_usage *out);
 
 // Declares an array whose data the host keeps and moves. It adds no edges and takes no device memory.
 //
@@ -1386,8 +1392,8 @@ tutti_status tutti_task_add_array(tutti_task task,
                                   tutti_access_mode mode,
                                   uint32_t slot);
 
-// Fills in `transfer`.
-tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *transfer);
+// Fills in `out`.
+tutti_status tutti_task_get_transfer(tutti_task task, struct tutti_transfer *out);
 
 // Makes a managed array of the host's memory, which holds its first contents and overlaps no other array.
 //
@@ -1425,8 +1431,8 @@ tutti_status tutti_array_acquire(struct tutti_array *array,
 // Ends one `tutti_array_acquire` of the same bytes, from any thread.
 tutti_status tutti_array_release(struct tutti_array *array);
 
-// Fills in `traffic`. A slice stands for its whole array.
-tutti_status tutti_array_get_traffic(const struct tutti_array *array, struct tutti_array_traffic *traffic);
+// Fills in `out`. A slice stands for its whole array.
+tutti_status tutti_array_get_traffic(const struct tutti_array *array, struct tutti_array_traffic *out);
 
 // The address of the managed array or slice in the running task's access `index`, on the device in that
 // access's slot. It is good for the task's work there, until the task ends or continues.
@@ -1511,7 +1517,7 @@ tutti_status tutti_event_get_elapsed(const struct tutti_event *start,
 // The `CUevent`, which is also a `cudaEvent_t`. It lasts as long as the event, and the host may record it.
 //
 // `TUTTI_UNSUPPORTED` for other devices.
-tutti_status tutti_event_get_native(struct tutti_event *event, size_t *out);
+tutti_status tutti_event_get_native(struct tutti_event *event, void **out);
 
 // Creates a stream. Its callbacks, and all the work of a CPU or simulated device, run on the scheduler's
 // own workers, and waiting for the scheduler or destroying it covers them.
@@ -1531,14 +1537,12 @@ tutti_status tutti_stream_get_device(const struct tutti_stream *stream, struct t
 // Work behind a callback, or behind a wait for the CPU, reaches the driver late, and this call waits until
 // it has. So call it again after adding a callback. It gives the stream's error if the driver would not
 // skip the host's work for it, and `TUTTI_UNSUPPORTED` for other devices.
-tutti_status tutti_stream_get_native(struct tutti_stream *stream, size_t *out);
+tutti_status tutti_stream_get_native(struct tutti_stream *stream, void **out);
 
-// Enqueues a kernel on a grid of blocks, each with `shared_bytes` of dynamic shared memory.
+// Enqueues a kernel on a grid of blocks.
 tutti_status tutti_stream_launch(struct tutti_stream *stream,
                                  const struct tutti_kernel *kernel,
-                                 struct tutti_dim3 grid,
-                                 struct tutti_dim3 block,
-                                 size_t shared_bytes,
+                                 const struct tutti_geometry *geometry,
                                  const struct tutti_argument *arguments,
                                  size_t num_arguments);
 
@@ -1567,14 +1571,14 @@ tutti_status tutti_stream_copy_to_host(struct tutti_stream *stream,
                                        size_t source_offset,
                                        size_t size);
 
-// Enqueues setting `count` elements of the device's memory to `value`. An element has 1, 2 or 4 bytes, and
-// `offset`, which is in bytes, is a multiple of that.
+// Enqueues filling `size` bytes of the device's memory with an integer of `pattern_size` bytes, 1, 2 or 4: the
+// low ones of `pattern`. `offset` and `size` are multiples of that.
 tutti_status tutti_stream_fill(struct tutti_stream *stream,
                                struct tutti_memory *destination,
                                size_t offset,
-                               uint32_t value,
-                               size_t element_size,
-                               size_t count);
+                               uint64_t pattern,
+                               uint32_t pattern_size,
+                               size_t size);
 
 // Has one of the scheduler's workers call `callback` exactly once, when the work so far is over, even if it
 // failed. Later work waits for it to return. It may call the library and CUDA.
@@ -1661,10 +1665,10 @@ tutti_status tutti_compilation_wait(struct tutti_compilation *compilation, uint6
 // A task to depend on. It ends once all groups have, and succeeds even if some of them failed.
 tutti_status tutti_compilation_get_task(const struct tutti_compilation *compilation, tutti_task *out);
 
-// Fills in `result`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
+// Fills in `out`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
 tutti_status tutti_compilation_get_result(const struct tutti_compilation *compilation,
                                           size_t index,
-                                          struct tutti_group_result *result);
+                                          struct tutti_kernel_group_result *out);
 
 // A group's instruction, which the caller destroys. If the group failed, this gives its status and message.
 tutti_status tutti_compilation_get_instruction(const struct tutti_compilation *compilation,
@@ -1685,7 +1689,7 @@ tutti_status tutti_compiler_destroy(struct tutti_compiler *compiler);
 
 // Starts one task for each group, and returns at once. A group that fails does not stop the others.
 tutti_status tutti_compiler_compile(struct tutti_compiler *compiler,
-                                    const struct tutti_group *groups,
+                                    const struct tutti_kernel_group *groups,
                                     size_t num_groups,
                                     const struct tutti_compile_options *options,
                                     struct tutti_compilation **out);
@@ -1708,54 +1712,52 @@ tutti_status tutti_command_buffer_get_state(const struct tutti_command_buffer *b
                                             tutti_command_buffer_state *out);
 
 // Makes the scope's later commands wait for its earlier ones.
-tutti_status tutti_command_buffer_barrier(struct tutti_command_buffer *buffer, uint64_t scope);
+tutti_status tutti_command_buffer_barrier(struct tutti_command_buffer *buffer, tutti_execution_scope scope);
 
 // Makes the later commands of all these scopes wait for the earlier ones of them all.
 tutti_status tutti_command_buffer_barrier_among(struct tutti_command_buffer *buffer,
-                                                const uint64_t *scopes,
+                                                const tutti_execution_scope *scopes,
                                                 size_t num_scopes);
 
 // Puts a barrier in each of two scopes, and makes the later commands of `to` wait for the earlier ones of
 // `from` as well. Those of `from` do not wait for `to`.
 tutti_status tutti_command_buffer_barrier_from_to(struct tutti_command_buffer *buffer,
-                                                  uint64_t from,
-                                                  uint64_t to);
+                                                  tutti_execution_scope from,
+                                                  tutti_execution_scope to);
 
 // Records what `tutti_stream_launch` enqueues.
 tutti_status tutti_command_buffer_launch(struct tutti_command_buffer *buffer,
-                                         uint64_t scope,
+                                         tutti_execution_scope scope,
                                          const struct tutti_kernel *kernel,
-                                         struct tutti_dim3 grid,
-                                         struct tutti_dim3 block,
-                                         size_t shared_bytes,
+                                         const struct tutti_geometry *geometry,
                                          const struct tutti_argument *arguments,
                                          size_t num_arguments);
 
 // Records what `tutti_instruction_run` enqueues, with the values that `arguments` has now. It counts as a
 // launch.
 tutti_status tutti_command_buffer_add_instruction(struct tutti_command_buffer *buffer,
-                                                  uint64_t scope,
+                                                  tutti_execution_scope scope,
                                                   const struct tutti_instruction *instruction,
                                                   const struct tutti_scope *arguments,
                                                   const struct tutti_geometry *geometry);
 
 // Records a copy between ranges that do not overlap. Each is the device's own, or pinned.
 tutti_status tutti_command_buffer_copy(struct tutti_command_buffer *buffer,
-                                       uint64_t scope,
+                                       tutti_execution_scope scope,
                                        struct tutti_memory *destination,
                                        size_t destination_offset,
                                        const struct tutti_memory *source,
                                        size_t source_offset,
                                        size_t size);
 
-// Records what `tutti_stream_fill` enqueues: a memset with elements of 1, 2 or 4 bytes.
+// Records what `tutti_stream_fill` enqueues.
 tutti_status tutti_command_buffer_fill(struct tutti_command_buffer *buffer,
-                                       uint64_t scope,
+                                       tutti_execution_scope scope,
                                        struct tutti_memory *destination,
                                        size_t offset,
-                                       uint32_t value,
-                                       size_t element_size,
-                                       size_t count);
+                                       uint64_t pattern,
+                                       uint32_t pattern_size,
+                                       size_t size);
 
 // Records a call of `function` on one of the workers of the stream's scheduler. It may call the library and
 // CUDA, but must not wait for its own stream or for another run of the buffer. `drop`, if not NULL, is called
@@ -1763,7 +1765,7 @@ tutti_status tutti_command_buffer_fill(struct tutti_command_buffer *buffer,
 //
 // On a GPU the replay is no longer one launch: it stops at each host function until all its work so far is over.
 tutti_status tutti_command_buffer_add_host_function(struct tutti_command_buffer *buffer,
-                                                    uint64_t scope,
+                                                    tutti_execution_scope scope,
                                                     tutti_host_fn function,
                                                     void *arg,
                                                     tutti_drop_fn drop);
@@ -1771,7 +1773,7 @@ tutti_status tutti_command_buffer_add_host_function(struct tutti_command_buffer 
 // Records, as one command, all that `nested` holds now. It may be of either mode, and need not be finalized.
 // What happens to it later makes no difference.
 tutti_status tutti_command_buffer_add_nested(struct tutti_command_buffer *buffer,
-                                             uint64_t scope,
+                                             tutti_execution_scope scope,
                                              const struct tutti_command_buffer *nested);
 
 // Ends the recording or the update, and prepares the buffer to run.
@@ -1800,7 +1802,7 @@ tutti_status tutti_command_buffer_submit(struct tutti_command_buffer *buffer, st
 // after the scope's earlier commands. Its later commands wait for that first read, but not for the bodies
 // unless a barrier follows.
 tutti_status tutti_command_buffer_if(struct tutti_command_buffer *buffer,
-                                     uint64_t scope,
+                                     tutti_execution_scope scope,
                                      const struct tutti_memory *predicate,
                                      size_t offset,
                                      struct tutti_builder then_branch);
@@ -1808,7 +1810,7 @@ tutti_status tutti_command_buffer_if(struct tutti_command_buffer *buffer,
 // Records two branches. The first runs if the byte at `offset` in `predicate` is not 0, and otherwise the
 // second.
 tutti_status tutti_command_buffer_if_else(struct tutti_command_buffer *buffer,
-                                          uint64_t scope,
+                                          tutti_execution_scope scope,
                                           const struct tutti_memory *predicate,
                                           size_t offset,
                                           struct tutti_builder then_branch,
@@ -1817,7 +1819,7 @@ tutti_status tutti_command_buffer_if_else(struct tutti_command_buffer *buffer,
 // Records branches, of which the `int32_t` at `offset` in `index` chooses one. An index that is out of range,
 // on either side, chooses the last.
 tutti_status tutti_command_buffer_case(struct tutti_command_buffer *buffer,
-                                       uint64_t scope,
+                                       tutti_execution_scope scope,
                                        const struct tutti_memory *index,
                                        size_t offset,
                                        const struct tutti_builder *branches,
@@ -1826,7 +1828,7 @@ tutti_status tutti_command_buffer_case(struct tutti_command_buffer *buffer,
 // Records a loop that runs `body` `iterations` times, or never if that is not positive. It counts in the
 // `int32_t` at `offset` in `counter`, which the body sees go from 1 to `iterations`, and which ends one higher.
 tutti_status tutti_command_buffer_for(struct tutti_command_buffer *buffer,
-                                      uint64_t scope,
+                                      tutti_execution_scope scope,
                                       int32_t iterations,
                                       struct tutti_memory *counter,
                                       size_t offset,
@@ -1835,7 +1837,7 @@ tutti_status tutti_command_buffer_for(struct tutti_command_buffer *buffer,
 // Records a loop that runs `condition` and then, for as long as the byte at `offset` in `predicate` is not 0,
 // `body` and `condition` again.
 tutti_status tutti_command_buffer_while(struct tutti_command_buffer *buffer,
-                                        uint64_t scope,
+                                        tutti_execution_scope scope,
                                         const struct tutti_memory *predicate,
                                         size_t offset,
                                         struct tutti_builder condition,
@@ -1843,14 +1845,14 @@ tutti_status tutti_command_buffer_while(struct tutti_command_buffer *buffer,
 
 // Calls `function`, and records as one command the launches, copies and fills that `stream` is given
 // meanwhile, in their order. None of them runs now, and the stream refuses waits, events, callbacks and
-// command buffers. In an update, a trace may hold different work.
+// command buffers. In an update, a capture may hold different work.
 //
 // On a GPU this takes the stream's native handle, and what the host launches on that is recorded too.
-tutti_status tutti_command_buffer_trace(struct tutti_command_buffer *buffer,
-                                        uint64_t scope,
-                                        struct tutti_stream *stream,
-                                        tutti_enqueue_fn function,
-                                        void *arg);
+tutti_status tutti_command_buffer_capture(struct tutti_command_buffer *buffer,
+                                          tutti_execution_scope scope,
+                                          struct tutti_stream *stream,
+                                          tutti_enqueue_fn function,
+                                          void *arg);
 
 // Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The
 // files are written by `tutti_trace_stop`, or else when the process exits.
@@ -1859,16 +1861,16 @@ tutti_status tutti_command_buffer_trace(struct tutti_command_buffer *buffer,
 // which the variable `TUTTI_TRACE` also brings about.
 tutti_status tutti_trace_start(const struct tutti_trace_options *options);
 
-// Ends the trace, writes its files and fills in `summary`, which may be NULL.
+// Ends the trace, writes its files and fills in `out`, which may be NULL.
 //
 // `TUTTI_OUT_OF_RESOURCES` if a file could not be written; the trace has ended all the same.
-tutti_status tutti_trace_stop(struct tutti_trace_summary *summary);
+tutti_status tutti_trace_stop(struct tutti_trace_summary *out);
 
 // Writes the files as the trace stands, and goes on recording. It does nothing if there is no trace.
 tutti_status tutti_trace_flush(void);
 
 // Whether a trace or an NVTX tool would get a mark. It lets a caller skip making the text.
-bool tutti_trace_is_active(void);
+int32_t tutti_trace_is_active(void);
 
 // Puts `text` on the calling thread's track, and gives it to an NVTX tool. It does nothing if there is neither.
 tutti_status tutti_trace_mark(const char *text);

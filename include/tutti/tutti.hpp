@@ -18,7 +18,6 @@
 #include <tutti/cpp/memory.hpp>
 #include <tutti/cpp/numa.hpp>
 #include <tutti/cpp/placement.hpp>
-#include <tutti/cpp/poll.hpp>
 #include <tutti/cpp/scheduler.hpp>
 #include <tutti/cpp/space.hpp>
 #include <tutti/cpp/stream.hpp>

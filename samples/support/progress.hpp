@@ -23,7 +23,7 @@ void wait_with_progress(const Work &work, tutti::SchedulerRef scheduler, uint64_
     } const erased_at_the_end;
     constexpr int width = 24;
     do {
-        const tutti_counters now = scheduler.counters();
+        const tutti_scheduler_counters now = scheduler.counters();
         const uint64_t unfinished =
             now.spawned + now.mapped + now.reserved + now.ready + now.running + now.runahead;
         const uint64_t done = total - std::min(total, unfinished);

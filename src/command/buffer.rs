@@ -182,10 +182,10 @@ impl Buffer {
         &self,
         scope: u64,
         target: (&Arc<Memory>, usize),
-        element: (u32, usize),
-        count: usize,
+        pattern: (u64, u32),
+        bytes: usize,
     ) -> Result<()> {
-        self.add(scope, Action::Work(Operation::fill(&self.device, target, element, count)?))
+        self.add(scope, Action::Work(Operation::fill(&self.device, target, pattern, bytes)?))
     }
 
     pub fn call(&self, scope: u64, function: Arc<HostFunction>) -> Result<()> {
@@ -216,9 +216,9 @@ impl Buffer {
     }
 
     /// Adds the work that `function` enqueues on `stream`.
-    pub fn trace(&self, scope: u64, stream: &Stream, function: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.check_place("trace", stream, stream.device())?;
-        let function = || function().map_err(|why| context("the traced function failed", &why));
+    pub fn capture(&self, scope: u64, stream: &Stream, function: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.check_place("capture", stream, stream.device())?;
+        let function = || function().map_err(|why| context("the captured function failed", &why));
         self.build(scope, || trace::trace(stream, function).map(Action::Traced))
     }
 

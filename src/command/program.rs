@@ -91,7 +91,7 @@ impl Action {
             Self::Work(Operation { work: Work::Fill(_), .. }) => "a fill",
             Self::Host(_) => "a host function",
             Self::Nested(_) => "a nested buffer",
-            Self::Traced(_) => "a trace",
+            Self::Traced(_) => "a capture",
             Self::Test(conditional) => conditional.control.name(),
             Self::Bodies => "the end of a conditional",
         }

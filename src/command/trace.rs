@@ -22,7 +22,7 @@ impl Recorder for Tracer {
     fn record(&self, operation: Operation) -> Result<()> {
         let mut trace = self.0.lock();
         let trace =
-            trace.as_mut().ok_or_else(|| error!(InvalidState, "the stream's trace has just ended"))?;
+            trace.as_mut().ok_or_else(|| error!(InvalidState, "the stream's capture has just ended"))?;
         trace.capture.iter().try_for_each(|capture| capture.add(&operation))?;
         trace.operations.push(operation);
         Ok(())
@@ -39,7 +39,7 @@ impl Drop for Ending<'_> {
 
 /// The work that `function` enqueues on `stream`, none of which runs.
 pub fn trace(stream: &Stream, function: impl FnOnce() -> Result<()>) -> Result<Traced> {
-    ensure!(stream.recorder().is_none(), InvalidState, "{stream} is already being traced");
+    ensure!(stream.recorder().is_none(), InvalidState, "{stream} is already being captured");
     let is_gpu = stream.device().architecture() == Architecture::Cuda;
     let capture = is_gpu.then(|| Capture::begin(stream)).transpose()?;
     let tracer = Arc::new(Tracer(Lock::new(Some(Trace { operations: Vec::new(), capture }))));
@@ -47,7 +47,7 @@ pub fn trace(stream: &Stream, function: impl FnOnce() -> Result<()>) -> Result<T
     let ending = Ending(stream, tracer);
     function()?;
     let trace = ending.1.0.lock().take();
-    let Trace { operations, capture } = trace.ok_or_else(|| error!(Internal, "a trace has ended twice"))?;
+    let Trace { operations, capture } = trace.ok_or_else(|| error!(Internal, "a capture has ended twice"))?;
     Ok(match capture {
         Some(capture) => Traced::Captured(capture.end(operations)?),
         None => Traced::Operations(operations.into()),

@@ -122,22 +122,32 @@ impl Fill {
     pub(super) fn checked(
         device: &Device,
         (memory, offset): (&Memory, usize),
-        (value, size): (u32, usize),
-        count: usize,
+        (pattern, pattern_size): (u64, u32),
+        bytes: usize,
     ) -> Result<Self> {
         let check = || {
-            ensure!(matches!(size, 1 | 2 | 4), InvalidArgument, "an element has 1, 2 or 4 bytes");
-            ensure!(u64::from(value) >> (8 * size) == 0, InvalidArgument, "{value:#x} does not fit in one");
+            let size = pattern_size as usize;
+            ensure!(matches!(size, 1 | 2 | 4), InvalidArgument, "a pattern has 1, 2 or 4 bytes, not {size}");
+            ensure!(
+                bytes & (size - 1) == 0,
+                InvalidArgument,
+                "that is not a multiple of the pattern's {size}"
+            );
             ensure!(
                 memory.place() == device.place(),
                 InvalidArgument,
                 "the target is {memory}; use a stream of the device that holds it"
             );
-            let address = memory.range(offset, count.saturating_mul(size), device)?;
-            ensure!(address & (size - 1) == 0, InvalidArgument, "offset {offset} is not aligned for them");
-            Ok(Self { address, count, value, element_size: size as u8 })
+            let address = memory.range(offset, bytes, device)?;
+            ensure!(
+                address & (size - 1) == 0,
+                InvalidArgument,
+                "offset {offset} is not aligned for a pattern of {size} bytes"
+            );
+            let value = pattern as u32 & (u32::MAX >> (32 - 8 * size));
+            Ok(Self { address, count: bytes >> size.ilog2(), value, element_size: size as u8 })
         };
-        check().map_err(|why| refusal(format_args!("fill {count} elements of {size} bytes"), device, &why))
+        check().map_err(|why| refusal(format_args!("fill {bytes} bytes"), device, &why))
     }
 }
 
@@ -222,10 +232,10 @@ impl Operation {
     pub fn fill(
         device: &Device,
         (memory, offset): (&Arc<Memory>, usize),
-        element: (u32, usize),
-        count: usize,
+        pattern: (u64, u32),
+        bytes: usize,
     ) -> Result<Self> {
-        let work = Work::Fill(Fill::checked(device, (memory, offset), element, count)?);
+        let work = Work::Fill(Fill::checked(device, (memory, offset), pattern, bytes)?);
         Ok(Self::new(device, work, std::iter::once(memory)))
     }
 

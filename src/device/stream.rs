@@ -102,15 +102,15 @@ impl Stream {
 
     /// As [`Operation::fill`].
     #[inline]
-    pub fn fill(&self, target: (&Arc<Memory>, usize), element: (u32, usize), count: usize) -> Result<()> {
+    pub fn fill(&self, target: (&Arc<Memory>, usize), pattern: (u64, u32), bytes: usize) -> Result<()> {
         match self.direct() {
             Some(queue) => queue.push(cpu::Step::Fill(Fill::checked(
                 &self.device,
                 (target.0, target.1),
-                element,
-                count,
+                pattern,
+                bytes,
             )?)),
-            None => self.enqueue(&Operation::fill(&self.device, target, element, count)?),
+            None => self.enqueue(&Operation::fill(&self.device, target, pattern, bytes)?),
         }
     }
 
@@ -250,7 +250,7 @@ impl Stream {
     /// Until [`Self::end_capture`], operations go to `recorder` and all else is refused.
     pub fn begin_capture(&self, recorder: Arc<dyn Recorder>) -> Result<()> {
         let mut current = self.recorder.lock();
-        ensure!(current.is_none(), InvalidState, "{self} is already being traced");
+        ensure!(current.is_none(), InvalidState, "{self} is already being captured");
         *current = Some(recorder);
         self.capturing.store(true, Relaxed);
         Ok(())
@@ -270,7 +270,7 @@ impl Stream {
         ensure!(
             !self.capturing.load(Relaxed),
             InvalidState,
-            "cannot {action} {self} while it is being traced"
+            "cannot {action} {self} while it is being captured"
         );
         Ok(())
     }

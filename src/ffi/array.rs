@@ -241,12 +241,9 @@ unsafe impl Growable for tutti_transfer {
     const NAME: &'static str = "tutti_transfer";
 }
 
-/// Fills in `transfer`.
+/// Fills in `out`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_task_get_transfer(
-    task: tutti_task,
-    transfer: *mut tutti_transfer,
-) -> tutti_status {
+pub unsafe extern "C" fn tutti_task_get_transfer(task: tutti_task, out: *mut tutti_transfer) -> tutti_status {
     guard(|| unsafe {
         let value =
             scheduler::transfer(Task::checked(task)?).map_or(std::mem::zeroed(), |found| tutti_transfer {
@@ -260,6 +257,6 @@ pub unsafe extern "C" fn tutti_task_get_transfer(
                 },
                 device: shared::lend(&found.device),
             });
-        convert::write_growable(transfer, value)
+        convert::write_growable(out, value)
     })
 }

@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use super::convert::{self, Growable, output};
-use super::device::{tutti_device, tutti_dim3};
-use super::instruction::{tutti_geometry, tutti_instruction};
-use super::kernel::{self, Arguments, tutti_argument, tutti_kernel};
+use super::device::tutti_device;
+use super::instruction::tutti_instruction;
+use super::kernel::{self, Arguments, tutti_argument, tutti_geometry, tutti_kernel};
 use super::memory::tutti_memory;
 use super::object::{Opaque, borrow};
 use super::scope::tutti_scope;
@@ -41,21 +41,24 @@ impl Shared for tutti_command_buffer {
     }
 }
 
-pub type tutti_command_buffer_mode = u32;
+/// A line of commands within a buffer, which barriers order: any number.
+pub type tutti_execution_scope = u64;
+
+pub type tutti_command_buffer_mode = i32;
 
 /// The buffer can be submitted and updated.
-pub const TUTTI_COMMAND_BUFFER_PRIMARY: tutti_command_buffer_mode = 0;
+pub const TUTTI_COMMAND_BUFFER_MODE_PRIMARY: tutti_command_buffer_mode = 0;
 /// The buffer runs only inside another.
-pub const TUTTI_COMMAND_BUFFER_NESTED: tutti_command_buffer_mode = 1;
+pub const TUTTI_COMMAND_BUFFER_MODE_NESTED: tutti_command_buffer_mode = 1;
 
-pub type tutti_command_buffer_state = u32;
+pub type tutti_command_buffer_state = i32;
 
 /// Its first version is being recorded.
-pub const TUTTI_COMMAND_BUFFER_CREATING: tutti_command_buffer_state = 0;
+pub const TUTTI_COMMAND_BUFFER_STATE_CREATING: tutti_command_buffer_state = 0;
 /// A new version is being recorded.
-pub const TUTTI_COMMAND_BUFFER_UPDATING: tutti_command_buffer_state = 1;
+pub const TUTTI_COMMAND_BUFFER_STATE_UPDATING: tutti_command_buffer_state = 1;
 /// It takes no commands, and can be submitted.
-pub const TUTTI_COMMAND_BUFFER_FINALIZED: tutti_command_buffer_state = 2;
+pub const TUTTI_COMMAND_BUFFER_STATE_FINALIZED: tutti_command_buffer_state = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -81,8 +84,8 @@ pub unsafe extern "C" fn tutti_command_buffer_create(
     guard(|| unsafe {
         let (device, out) = (borrow(device)?, output(out, "out")?);
         let mode = match convert::options(options)?.mode {
-            TUTTI_COMMAND_BUFFER_PRIMARY => Mode::Primary,
-            TUTTI_COMMAND_BUFFER_NESTED => Mode::Nested,
+            TUTTI_COMMAND_BUFFER_MODE_PRIMARY => Mode::Primary,
+            TUTTI_COMMAND_BUFFER_MODE_NESTED => Mode::Nested,
             other => return Err(error!(InvalidArgument, "{other} is not a tutti_command_buffer_mode")),
         };
         out.write(shared::give(Buffer::new(device, mode)?));
@@ -115,8 +118,8 @@ pub unsafe extern "C" fn tutti_command_buffer_get_mode(
 ) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(match borrow(buffer)?.mode() {
-            Mode::Primary => TUTTI_COMMAND_BUFFER_PRIMARY,
-            Mode::Nested | Mode::Part(_) => TUTTI_COMMAND_BUFFER_NESTED,
+            Mode::Primary => TUTTI_COMMAND_BUFFER_MODE_PRIMARY,
+            Mode::Nested | Mode::Part(_) => TUTTI_COMMAND_BUFFER_MODE_NESTED,
         });
         Ok(())
     })
@@ -129,9 +132,9 @@ pub unsafe extern "C" fn tutti_command_buffer_get_state(
 ) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(match borrow(buffer)?.state() {
-            State::Create => TUTTI_COMMAND_BUFFER_CREATING,
-            State::Update => TUTTI_COMMAND_BUFFER_UPDATING,
-            State::Finalized => TUTTI_COMMAND_BUFFER_FINALIZED,
+            State::Create => TUTTI_COMMAND_BUFFER_STATE_CREATING,
+            State::Update => TUTTI_COMMAND_BUFFER_STATE_UPDATING,
+            State::Finalized => TUTTI_COMMAND_BUFFER_STATE_FINALIZED,
         });
         Ok(())
     })
@@ -141,7 +144,7 @@ pub unsafe extern "C" fn tutti_command_buffer_get_state(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_barrier(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
 ) -> tutti_status {
     guard(|| unsafe { borrow(buffer)?.barrier(Barrier::Among(&[scope])) })
 }
@@ -150,7 +153,7 @@ pub unsafe extern "C" fn tutti_command_buffer_barrier(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_barrier_among(
     buffer: *mut tutti_command_buffer,
-    scopes: *const u64,
+    scopes: *const tutti_execution_scope,
     num_scopes: usize,
 ) -> tutti_status {
     guard(|| unsafe {
@@ -163,8 +166,8 @@ pub unsafe extern "C" fn tutti_command_buffer_barrier_among(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_barrier_from_to(
     buffer: *mut tutti_command_buffer,
-    from: u64,
-    to: u64,
+    from: tutti_execution_scope,
+    to: tutti_execution_scope,
 ) -> tutti_status {
     guard(|| unsafe { borrow(buffer)?.barrier(Barrier::OneWay { from, to }) })
 }
@@ -173,18 +176,16 @@ pub unsafe extern "C" fn tutti_command_buffer_barrier_from_to(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_launch(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     kernel: *const tutti_kernel,
-    grid: tutti_dim3,
-    block: tutti_dim3,
-    shared_bytes: usize,
+    geometry: *const tutti_geometry,
     arguments: *const tutti_argument,
     num_arguments: usize,
 ) -> tutti_status {
     guard(|| unsafe {
         let (buffer, kernel, mut converted) = (borrow(buffer)?, borrow(kernel)?, Arguments::new());
         kernel::arguments(arguments, num_arguments, &mut converted)?;
-        buffer.launch(scope, kernel, kernel::geometry(grid, block, shared_bytes)?, &converted)
+        buffer.launch(scope, kernel, kernel::geometry(geometry)?, &converted)
     })
 }
 
@@ -193,7 +194,7 @@ pub unsafe extern "C" fn tutti_command_buffer_launch(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_add_instruction(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     instruction: *const tutti_instruction,
     arguments: *const tutti_scope,
     geometry: *const tutti_geometry,
@@ -209,7 +210,7 @@ pub unsafe extern "C" fn tutti_command_buffer_add_instruction(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_copy(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     destination: *mut tutti_memory,
     destination_offset: usize,
     source: *const tutti_memory,
@@ -222,19 +223,19 @@ pub unsafe extern "C" fn tutti_command_buffer_copy(
     })
 }
 
-/// Records what `tutti_stream_fill` enqueues: a memset with elements of 1, 2 or 4 bytes.
+/// Records what `tutti_stream_fill` enqueues.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_fill(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     destination: *mut tutti_memory,
     offset: usize,
-    value: u32,
-    element_size: usize,
-    count: usize,
+    pattern: u64,
+    pattern_size: u32,
+    size: usize,
 ) -> tutti_status {
     guard(|| unsafe {
-        borrow(buffer)?.fill(scope, (borrow(destination)?, offset), (value, element_size), count)
+        borrow(buffer)?.fill(scope, (borrow(destination)?, offset), (pattern, pattern_size), size)
     })
 }
 
@@ -246,7 +247,7 @@ pub unsafe extern "C" fn tutti_command_buffer_fill(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_add_host_function(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     function: tutti_host_fn,
     arg: *mut c_void,
     drop: tutti_drop_fn,
@@ -266,7 +267,7 @@ pub unsafe extern "C" fn tutti_command_buffer_add_host_function(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_add_nested(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     nested: *const tutti_command_buffer,
 ) -> tutti_status {
     guard(|| unsafe { borrow(buffer)?.nest(scope, borrow(nested)?) })

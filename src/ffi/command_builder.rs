@@ -1,8 +1,8 @@
-//! The commands of a `tutti_command_buffer` that the host's functions build: branches, loops and traces.
+//! The commands of a `tutti_command_buffer` that the host's functions build: branches, loops and captures.
 
 use std::ffi::c_void;
 
-use super::command_buffer::tutti_command_buffer;
+use super::command_buffer::{tutti_command_buffer, tutti_execution_scope};
 use super::convert;
 use super::memory::tutti_memory;
 use super::object::borrow;
@@ -29,7 +29,7 @@ pub struct tutti_builder {
     pub arg: *mut c_void,
 }
 
-/// Enqueues the work to trace. It returns what a builder does.
+/// Enqueues the work to capture. It returns what a builder does.
 pub type tutti_enqueue_fn =
     Option<unsafe extern "C" fn(arg: *mut c_void, stream: *mut tutti_stream) -> tutti_status>;
 
@@ -54,7 +54,7 @@ fn call_host(call: impl FnOnce() -> tutti_status) -> Result<()> {
 
 unsafe fn conditional(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     control: Control,
     (memory, offset): (*const tutti_memory, usize),
     builders: &[tutti_builder],
@@ -82,7 +82,7 @@ unsafe fn conditional(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_if(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     predicate: *const tutti_memory,
     offset: usize,
     then_branch: tutti_builder,
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn tutti_command_buffer_if(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_if_else(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     predicate: *const tutti_memory,
     offset: usize,
     then_branch: tutti_builder,
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn tutti_command_buffer_if_else(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_case(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     index: *const tutti_memory,
     offset: usize,
     branches: *const tutti_builder,
@@ -128,7 +128,7 @@ pub unsafe extern "C" fn tutti_command_buffer_case(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_for(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     iterations: i32,
     counter: *mut tutti_memory,
     offset: usize,
@@ -142,7 +142,7 @@ pub unsafe extern "C" fn tutti_command_buffer_for(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_while(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     predicate: *const tutti_memory,
     offset: usize,
     condition: tutti_builder,
@@ -153,20 +153,20 @@ pub unsafe extern "C" fn tutti_command_buffer_while(
 
 /// Calls `function`, and records as one command the launches, copies and fills that `stream` is given
 /// meanwhile, in their order. None of them runs now, and the stream refuses waits, events, callbacks and
-/// command buffers. In an update, a trace may hold different work.
+/// command buffers. In an update, a capture may hold different work.
 ///
 /// On a GPU this takes the stream's native handle, and what the host launches on that is recorded too.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_command_buffer_trace(
+pub unsafe extern "C" fn tutti_command_buffer_capture(
     buffer: *mut tutti_command_buffer,
-    scope: u64,
+    scope: tutti_execution_scope,
     stream: *mut tutti_stream,
     function: tutti_enqueue_fn,
     arg: *mut c_void,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (buffer, traced) = (borrow(buffer)?.clone(), borrow(stream)?.clone());
-        let function = function.ok_or_else(|| error!(InvalidArgument, "the function to trace is NULL"))?;
-        buffer.trace(scope, &traced, || call_host(|| function(arg, stream)))
+        let (buffer, captured) = (borrow(buffer)?.clone(), borrow(stream)?.clone());
+        let function = function.ok_or_else(|| error!(InvalidArgument, "the function to capture is NULL"))?;
+        buffer.capture(scope, &captured, || call_host(|| function(arg, stream)))
     })
 }

@@ -20,18 +20,18 @@ impl Opaque for tutti_compilation {
 }
 
 /// The code for all targets came from the disk cache.
-pub const TUTTI_GROUP_RESULT_CACHED: u32 = 1;
+pub const TUTTI_KERNEL_GROUP_RESULT_CACHED: u32 = 1;
 
 /// What became of one group. The strings are never NULL, and last as long as the compilation. Those of a
 /// stage or target that was not reached are empty.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct tutti_group_result {
+pub struct tutti_kernel_group_result {
     pub struct_size: u32,
-    /// Any of `TUTTI_GROUP_RESULT_*`.
+    /// Any of `TUTTI_KERNEL_GROUP_RESULT_*`.
     pub flags: u32,
     pub status: tutti_status,
-    pub reserved: u32,
+    pub padding: u32,
     /// Why the status is not `TUTTI_OK`.
     pub message: *const c_char,
     /// All that the compilers said about this group, warnings included.
@@ -50,8 +50,8 @@ pub struct tutti_group_result {
 }
 
 // SAFETY: integers and pointers, with no padding.
-unsafe impl Growable for tutti_group_result {
-    const NAME: &'static str = "tutti_group_result";
+unsafe impl Growable for tutti_kernel_group_result {
+    const NAME: &'static str = "tutti_kernel_group_result";
 }
 
 /// Waits for all groups, and gives the status and message of the first that failed, such as
@@ -76,20 +76,20 @@ pub unsafe extern "C" fn tutti_compilation_get_task(
     })
 }
 
-/// Fills in `result`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
+/// Fills in `out`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_compilation_get_result(
     compilation: *const tutti_compilation,
     index: usize,
-    result: *mut tutti_group_result,
+    out: *mut tutti_kernel_group_result,
 ) -> tutti_status {
     guard(|| unsafe {
         let report @ Report { failure, cubin, .. } = borrow(compilation)?.report(index)?;
-        let value = tutti_group_result {
+        let value = tutti_kernel_group_result {
             struct_size: 0,
-            flags: if report.was_cached { TUTTI_GROUP_RESULT_CACHED } else { 0 },
+            flags: if report.was_cached { TUTTI_KERNEL_GROUP_RESULT_CACHED } else { 0 },
             status: failure.as_ref().map_or(TUTTI_OK, |&(status, _)| code(status)),
-            reserved: 0,
+            padding: 0,
             message: failure.as_ref().map_or(c"", |(_, message)| message).as_ptr(),
             log: report.log.as_ptr(),
             lowered_source: report.lowered_source.as_ptr(),
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn tutti_compilation_get_result(
             cubin: if cubin.is_empty() { std::ptr::null() } else { cubin.as_ptr().cast() },
             cubin_size: cubin.len(),
         };
-        convert::write_growable(result, value)
+        convert::write_growable(out, value)
     })
 }
 

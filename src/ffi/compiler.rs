@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::compilation::tutti_compilation;
 use super::convert::{self, Growable, output};
-use super::instruction::tutti_geometry;
+use super::kernel::tutti_geometry;
 use super::object::{self, Opaque, borrow};
 use super::scheduler::tutti_scheduler;
 use super::status::{guard, tutti_status};
@@ -55,7 +55,7 @@ unsafe impl Growable for tutti_compiler_options {
 /// What becomes one kernel. Give either `parameters` and `statements`, or `source` and any fields after it.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct tutti_group {
+pub struct tutti_kernel_group {
     pub struct_size: u32,
     /// None yet.
     pub flags: u32,
@@ -82,22 +82,22 @@ pub struct tutti_group {
 }
 
 // SAFETY: integers and pointers, with no padding.
-unsafe impl Growable for tutti_group {
-    const NAME: &'static str = "tutti_group";
+unsafe impl Growable for tutti_kernel_group {
+    const NAME: &'static str = "tutti_kernel_group";
 }
 
 pub const TUTTI_TARGET_CPU: u32 = 1;
 pub const TUTTI_TARGET_CUDA: u32 = 2;
 
 /// A step of a compilation.
-pub type tutti_stage = i32;
+pub type tutti_compile_stage = i32;
 
 /// Makes CUDA C++ of element-wise statements.
-pub const TUTTI_STAGE_LOWER: tutti_stage = 1;
+pub const TUTTI_COMPILE_STAGE_LOWER: tutti_compile_stage = 1;
 /// Compiles for each target, and loads the code.
-pub const TUTTI_STAGE_GENERATE: tutti_stage = 2;
+pub const TUTTI_COMPILE_STAGE_GENERATE: tutti_compile_stage = 2;
 /// Joins the code to its dimensions and argument names.
-pub const TUTTI_STAGE_BUILD_INSTRUCTION: tutti_stage = 3;
+pub const TUTTI_COMPILE_STAGE_BUILD_INSTRUCTION: tutti_compile_stage = 3;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -106,7 +106,7 @@ pub struct tutti_compile_options {
     /// Any of `TUTTI_TARGET_*`. 0 means the CPU and the GPUs that are here, as far as they have compilers.
     pub targets: u32,
     /// The last stage to run. 0 means all.
-    pub last_stage: tutti_stage,
+    pub last_stage: tutti_compile_stage,
     /// None yet.
     pub flags: u32,
     /// Such as "sm_90" for a cubin and PTX, or "compute_80" for PTX alone. It needs no GPU. NULL means those
@@ -160,9 +160,9 @@ unsafe fn source(pointer: *const c_char, name: &str) -> Result<Vec<u8>> {
     unsafe { convert::array(pointer.cast(), length, name) }.map(<[u8]>::to_vec)
 }
 
-unsafe fn group(given: &tutti_group) -> Result<Group> {
+unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
     unsafe {
-        convert::flags(given.flags, 0, tutti_group::NAME)?;
+        convert::flags(given.flags, 0, tutti_kernel_group::NAME)?;
         let name = convert::name(given.name)?;
         let geometry =
             (given.geometry.grid.x | given.geometry.block.x != 0).then(|| given.geometry.checked());
@@ -202,14 +202,18 @@ unsafe fn group(given: &tutti_group) -> Result<Group> {
 }
 
 /// The host's `struct_size` is also the stride of its array.
-unsafe fn groups(pointer: *const tutti_group, count: usize) -> Result<Vec<Group>> {
+unsafe fn groups(pointer: *const tutti_kernel_group, count: usize) -> Result<Vec<Group>> {
     ensure!(count <= MAX_GROUPS, InvalidArgument, "{count} groups are over the limit of {MAX_GROUPS}");
     ensure!(count == 0 || !pointer.is_null(), InvalidArgument, "`groups` is NULL, but its length is {count}");
     let read = |index: usize| unsafe {
         let stride = pointer.cast::<u32>().read();
         let item = pointer.byte_add(index * stride as usize);
         let size = item.cast::<u32>().read();
-        ensure!(size == stride, InvalidArgument, "its struct_size is {size}; set it to sizeof(tutti_group)");
+        ensure!(
+            size == stride,
+            InvalidArgument,
+            "its struct_size is {size}; set it to sizeof(tutti_kernel_group)"
+        );
         group(&convert::options(item)?)
     };
     let locate = |index, why: Error| Error::new(why.status(), format!("group {index}: {}", why.message()));
@@ -227,10 +231,10 @@ unsafe fn request(options: &tutti_compile_options) -> Result<Request> {
                 .map(|name| CudaArchitecture::parse(&name))
                 .transpose()?,
             last_stage: match options.last_stage {
-                TUTTI_STAGE_LOWER => Stage::Lower,
-                TUTTI_STAGE_GENERATE => Stage::Generate,
-                0 | TUTTI_STAGE_BUILD_INSTRUCTION => Stage::BuildInstruction,
-                other => return Err(error!(InvalidArgument, "{other} is not a tutti_stage")),
+                TUTTI_COMPILE_STAGE_LOWER => Stage::Lower,
+                TUTTI_COMPILE_STAGE_GENERATE => Stage::Generate,
+                0 | TUTTI_COMPILE_STAGE_BUILD_INSTRUCTION => Stage::BuildInstruction,
+                other => return Err(error!(InvalidArgument, "{other} is not a tutti_compile_stage")),
             },
             cpu_options: texts(options.cpu_options, options.num_cpu_options, "cpu_options")?,
             cuda_options: texts(options.cuda_options, options.num_cuda_options, "cuda_options")?,
@@ -272,7 +276,7 @@ pub unsafe extern "C" fn tutti_compiler_destroy(compiler: *mut tutti_compiler) -
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_compiler_compile(
     compiler: *mut tutti_compiler,
-    groups: *const tutti_group,
+    groups: *const tutti_kernel_group,
     num_groups: usize,
     options: *const tutti_compile_options,
     out: *mut *mut tutti_compilation,

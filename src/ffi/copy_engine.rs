@@ -78,7 +78,7 @@ unsafe impl Growable for tutti_copy_engine_properties {
 #[derive(Clone, Copy)]
 pub struct tutti_copy_engine_statistics {
     pub struct_size: u32,
-    pub reserved: u32,
+    pub padding: u32,
     /// Written by the device.
     pub hardware_bytes: u64,
     /// Written by the CPU in its place.
@@ -171,7 +171,7 @@ pub unsafe extern "C" fn tutti_copy_engine_destroy(engine: *mut tutti_copy_engin
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_copy_engine_get_properties(
     engine: *const tutti_copy_engine,
-    properties: *mut tutti_copy_engine_properties,
+    out: *mut tutti_copy_engine_properties,
 ) -> tutti_status {
     guard(|| unsafe {
         let engine = borrow(engine)?;
@@ -183,7 +183,7 @@ pub unsafe extern "C" fn tutti_copy_engine_get_properties(
             offload_size: engine.offload_bytes as u64,
             description: engine.description.as_ptr(),
         };
-        convert::write_growable(properties, value)
+        convert::write_growable(out, value)
     })
 }
 
@@ -191,20 +191,20 @@ pub unsafe extern "C" fn tutti_copy_engine_get_properties(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_copy_engine_get_statistics(
     engine: *const tutti_copy_engine,
-    statistics: *mut tutti_copy_engine_statistics,
+    out: *mut tutti_copy_engine_statistics,
 ) -> tutti_status {
     guard(|| unsafe {
         let counters = borrow(engine)?.counters();
         let value = tutti_copy_engine_statistics {
             struct_size: 0,
-            reserved: 0,
+            padding: 0,
             hardware_bytes: counters.hardware_bytes,
             fallback_bytes: counters.fallback_bytes,
             num_retries: counters.retries,
             num_page_faults: counters.page_faults,
             num_errors: counters.errors,
         };
-        convert::write_growable(statistics, value)
+        convert::write_growable(out, value)
     })
 }
 

@@ -163,11 +163,11 @@ pub unsafe extern "C" fn tutti_device_destroy(device: *mut tutti_device) -> tutt
     guard(|| unsafe { shared::release(device).map(drop) })
 }
 
-/// Fills in `properties`, whose `struct_size` must be set.
+/// Fills in `out`, whose `struct_size` must be set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_properties(
     device: *const tutti_device,
-    properties: *mut tutti_device_properties,
+    out: *mut tutti_device_properties,
 ) -> tutti_status {
     guard(|| unsafe {
         let device = borrow(device)?;
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn tutti_device_get_properties(
             vcus,
             copy_engines,
         };
-        convert::write_growable(properties, value)
+        convert::write_growable(out, value)
     })
 }
 
@@ -251,11 +251,11 @@ unsafe impl Growable for tutti_device_hardware {
     const NAME: &'static str = "tutti_device_hardware";
 }
 
-/// Fills in `hardware`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
+/// Fills in `out`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_hardware(
     device: *const tutti_device,
-    hardware: *mut tutti_device_hardware,
+    out: *mut tutti_device_hardware,
 ) -> tutti_status {
     guard(|| unsafe {
         let Hardware { model, compute_capability: [compute_major, compute_minor], processors, limits } =
@@ -271,7 +271,7 @@ pub unsafe extern "C" fn tutti_device_get_hardware(
             max_threads_per_block: limits.threads,
             max_shared_bytes: limits.shared_bytes,
         };
-        convert::write_growable(hardware, value)
+        convert::write_growable(out, value)
     })
 }
 

@@ -1,5 +1,7 @@
 //! `tutti_event`.
 
+use std::ffi::c_void;
+
 use super::convert::{self, Growable, output};
 use super::device::tutti_device;
 use super::object::{self, Opaque, borrow};
@@ -30,10 +32,10 @@ pub struct tutti_event_options {
     /// Any of `TUTTI_EVENT_*`.
     pub flags: u32,
     /// For `TUTTI_EVENT_BORROWED`: a `CUevent` or `cudaEvent_t` of the device.
-    pub native: usize,
+    pub native: *mut c_void,
 }
 
-// SAFETY: integers, with no padding.
+// SAFETY: integers and a pointer, with no padding.
 unsafe impl Growable for tutti_event_options {
     const NAME: &'static str = "tutti_event_options";
 }
@@ -51,10 +53,10 @@ pub unsafe extern "C" fn tutti_event_create(
         let flags = convert::flags(options.flags, known, tutti_event_options::NAME)?;
         let timed = flags & TUTTI_EVENT_TIMING != 0;
         let event = if flags & TUTTI_EVENT_BORROWED != 0 {
-            Event::borrow(device, timed, options.native)?
+            Event::borrow(device, timed, options.native.expose_provenance())?
         } else {
             ensure!(
-                options.native == 0,
+                options.native.is_null(),
                 InvalidArgument,
                 "a native event is given without TUTTI_EVENT_BORROWED"
             );
@@ -97,9 +99,12 @@ pub unsafe extern "C" fn tutti_event_get_elapsed(
 ///
 /// `TUTTI_UNSUPPORTED` for other devices.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_event_get_native(event: *mut tutti_event, out: *mut usize) -> tutti_status {
+pub unsafe extern "C" fn tutti_event_get_native(
+    event: *mut tutti_event,
+    out: *mut *mut c_void,
+) -> tutti_status {
     guard(|| unsafe {
-        output(out, "out")?.write(borrow(event)?.clone().native()?);
+        output(out, "out")?.write(std::ptr::with_exposed_provenance_mut(borrow(event)?.clone().native()?));
         Ok(())
     })
 }

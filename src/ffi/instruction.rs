@@ -1,15 +1,13 @@
 //! `tutti_instruction`.
 
 use super::convert::output;
-use super::device::{tutti_device, tutti_dim3};
-use super::kernel::{self, tutti_kernel};
+use super::device::tutti_device;
+use super::kernel::{tutti_geometry, tutti_kernel};
 use super::object::{self, Opaque, borrow};
 use super::scope::tutti_scope;
 use super::status::{guard, tutti_status};
 use super::stream::tutti_stream;
 use crate::compiler::Instruction;
-use crate::device::Geometry;
-use crate::error::Result;
 use crate::sync::Arc;
 
 /// A compiled kernel with its dimensions and argument names. It runs on any device: for one that its
@@ -19,23 +17,6 @@ pub struct tutti_instruction;
 impl Opaque for tutti_instruction {
     const NAME: &'static str = "instruction";
     type Value = Arc<Instruction>;
-}
-
-/// The shape of a launch. A y or z of 0 means 1.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct tutti_geometry {
-    pub grid: tutti_dim3,
-    pub block: tutti_dim3,
-    /// Dynamic shared memory for each block.
-    pub shared_bytes: usize,
-}
-
-impl tutti_geometry {
-    pub(super) fn checked(&self) -> Result<Geometry> {
-        let filled = |tutti_dim3 { x, y, z }| tutti_dim3 { x, y: y.max(1), z: z.max(1) };
-        kernel::geometry(filled(self.grid), filled(self.block), self.shared_bytes)
-    }
 }
 
 /// Enqueues the kernel on `stream`, with the arguments that `scope` has now.

@@ -82,12 +82,33 @@ pub(super) unsafe fn arguments(
     Ok(())
 }
 
+/// The shape of a launch. No dimension may be 0.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_geometry {
+    pub grid: tutti_dim3,
+    pub block: tutti_dim3,
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: usize,
+}
+
+impl tutti_geometry {
+    #[inline]
+    pub(super) fn checked(&self) -> Result<Geometry> {
+        let Self { grid, block, shared_bytes } = *self;
+        let shared_bytes = u32::try_from(shared_bytes).map_err(|_| {
+            error!(
+                InvalidArgument,
+                "{shared_bytes} bytes of dynamic shared memory are over every device's limit"
+            )
+        })?;
+        Ok(Geometry { grid: grid.into(), block: block.into(), shared_bytes })
+    }
+}
+
 #[inline]
-pub(super) fn geometry(grid: tutti_dim3, block: tutti_dim3, shared_bytes: usize) -> Result<Geometry> {
-    let shared_bytes = u32::try_from(shared_bytes).map_err(|_| {
-        error!(InvalidArgument, "{shared_bytes} bytes of dynamic shared memory are over every device's limit")
-    })?;
-    Ok(Geometry { grid: grid.into(), block: block.into(), shared_bytes })
+pub(super) unsafe fn geometry(pointer: *const tutti_geometry) -> Result<Geometry> {
+    unsafe { pointer.as_ref() }.ok_or_else(|| error!(InvalidArgument, "`geometry` is NULL"))?.checked()
 }
 
 /// `function` runs `tutti_block.count` blocks in one call.
@@ -114,7 +135,7 @@ pub struct tutti_kernel_options {
     /// 0 means that `image` is a string.
     pub image_size: usize,
     /// A `CUfunction` in the primary context of `device`. The host keeps it until its launches are over.
-    pub native: usize,
+    pub native: *mut c_void,
     /// If not NULL, each launch's arguments are checked against these sizes. From CUDA 12.4 the driver's own
     /// are used on a GPU.
     pub parameter_sizes: *const usize,
@@ -129,14 +150,14 @@ unsafe impl Growable for tutti_kernel_options {
 unsafe fn gpu_code(options: &tutti_kernel_options, name: &[u8]) -> Result<Option<cuda::Function>> {
     let tutti_kernel_options { image, image_size, native, device, .. } = *options;
     unsafe {
-        if native != 0 {
+        if !native.is_null() {
             ensure!(image.is_null(), InvalidArgument, "a kernel has an image or a native function, not both");
             ensure!(
                 !device.is_null(),
                 InvalidArgument,
                 "a native function needs the device that it is loaded on"
             );
-            return Ok(Some(cuda::Function::borrow(native)));
+            return Ok(Some(cuda::Function::borrow(native.expose_provenance())));
         }
         let size = if image_size == 0 && !image.is_null() { libc::strlen(image.cast()) } else { image_size };
         let bytes = convert::array(image.cast(), size, "image")?;

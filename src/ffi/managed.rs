@@ -113,7 +113,7 @@ pub unsafe extern "C" fn tutti_array_release(array: *mut tutti_array) -> tutti_s
 #[derive(Clone, Copy)]
 pub struct tutti_array_traffic {
     pub struct_size: u32,
-    pub reserved: u32,
+    pub padding: u32,
     /// From the host.
     pub bytes_to_devices: u64,
     pub bytes_to_host: u64,
@@ -129,24 +129,24 @@ unsafe impl Growable for tutti_array_traffic {
     const NAME: &'static str = "tutti_array_traffic";
 }
 
-/// Fills in `traffic`. A slice stands for its whole array.
+/// Fills in `out`. A slice stands for its whole array.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_get_traffic(
     array: *const tutti_array,
-    traffic: *mut tutti_array_traffic,
+    out: *mut tutti_array_traffic,
 ) -> tutti_status {
     guard(|| unsafe {
         let counted = borrow(array)?.traffic()?;
         let value = tutti_array_traffic {
             struct_size: 0,
-            reserved: 0,
+            padding: 0,
             bytes_to_devices: counted.to_devices,
             bytes_to_host: counted.to_host,
             bytes_between_devices: counted.between_devices,
             bytes_within_devices: counted.within_devices,
             bytes_evicted: counted.evicted,
         };
-        convert::write_growable(traffic, value)
+        convert::write_growable(out, value)
     })
 }
 

@@ -12,7 +12,7 @@ use crate::sys::thread::{PerThread, per_thread};
 /// What took effect of a request to place memory or a thread. Set `struct_size` before passing it.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct tutti_numa_placement {
+pub struct tutti_numa_location {
     pub struct_size: u32,
     /// The node of all the pages, or of all the thread's CPUs. -1 if they are on several, or it is unknown.
     pub node: i32,
@@ -20,13 +20,13 @@ pub struct tutti_numa_placement {
     pub cpu: i32,
     /// How many CPUs the thread may run on. 0 for memory.
     pub num_cpus: u32,
-    /// NULL if the request was met, else why not. It lasts until the thread's next placement.
+    /// NULL if the request was met, else why not. It lasts until the thread's next such request.
     pub shortfall: *const c_char,
 }
 
 // SAFETY: integers and a pointer, with no padding.
-unsafe impl Growable for tutti_numa_placement {
-    const NAME: &'static str = "tutti_numa_placement";
+unsafe impl Growable for tutti_numa_location {
+    const NAME: &'static str = "tutti_numa_location";
 }
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ struct LastShortfall(RefCell<Option<CString>>);
 per_thread!(LastShortfall);
 
 /// Carries out `request`, unless `out` is neither NULL nor fit to take the report.
-unsafe fn place(out: *mut tutti_numa_placement, request: impl FnOnce() -> Result<Placement>) -> Result<()> {
+unsafe fn place(out: *mut tutti_numa_location, request: impl FnOnce() -> Result<Placement>) -> Result<()> {
     if out.is_null() {
         return request().map(drop);
     }
@@ -43,7 +43,7 @@ unsafe fn place(out: *mut tutti_numa_placement, request: impl FnOnce() -> Result
     let Placement { cpus, node, shortfall } = request()?;
     let mut kept = LastShortfall::get().0.borrow_mut();
     *kept = shortfall.map(c_string);
-    let value = tutti_numa_placement {
+    let value = tutti_numa_location {
         struct_size: 0,
         node: node.map_or(-1, |node| node as i32),
         cpu: if let [cpu] = cpus[..] { cpu as i32 } else { -1 },
@@ -104,17 +104,17 @@ pub unsafe extern "C" fn tutti_numa_get_node_of(address: *const c_void, out: *mu
 /// Allocates `size` bytes on a node: zeroed, aligned to a page, and with every page present.
 ///
 /// If the node is full or has no memory, or the kernel refuses, the memory is elsewhere and the call still
-/// succeeds. `placement`, which may be NULL, says where it is.
+/// succeeds. `out_location`, which may be NULL, says where it is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_allocate(
     node: i32,
     size: usize,
     out: *mut *mut c_void,
-    placement: *mut tutti_numa_placement,
+    out_location: *mut tutti_numa_location,
 ) -> tutti_status {
     guard(|| unsafe {
         let out = output(out, "out")?;
-        place(placement, || {
+        place(out_location, || {
             let (pointer, placement) = numa::allocate(node, size)?;
             out.write(pointer.cast());
             Ok(placement)
@@ -131,26 +131,26 @@ pub unsafe extern "C" fn tutti_numa_free(memory: *mut c_void) -> tutti_status {
 /// Pins the calling thread to a CPU. Threads and schedulers that it creates afterwards inherit that.
 ///
 /// A thread never gets a CPU that it did not have before it was first pinned: it gets a near one instead,
-/// and the call still succeeds. `placement`, which may be NULL, says which.
+/// and the call still succeeds. `out_location`, which may be NULL, says which.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_pin_to_cpu(
     cpu: i32,
-    placement: *mut tutti_numa_placement,
+    out_location: *mut tutti_numa_location,
 ) -> tutti_status {
-    guard(|| unsafe { place(placement, || numa::pin_to_cpu(cpu)) })
+    guard(|| unsafe { place(out_location, || numa::pin_to_cpu(cpu)) })
 }
 
 /// Likewise pins the calling thread to its CPUs on a node, or on the nearest node where it has any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_pin_to_node(
     node: i32,
-    placement: *mut tutti_numa_placement,
+    out_location: *mut tutti_numa_location,
 ) -> tutti_status {
-    guard(|| unsafe { place(placement, || numa::pin_to_node(node)) })
+    guard(|| unsafe { place(out_location, || numa::pin_to_node(node)) })
 }
 
-/// Gives the calling thread back the CPUs that it had before it was first pinned. `placement` may be NULL.
+/// Gives the calling thread back the CPUs that it had before it was first pinned. `out_location` may be NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_numa_unpin(placement: *mut tutti_numa_placement) -> tutti_status {
-    guard(|| unsafe { place(placement, || Ok(numa::unpin())) })
+pub unsafe extern "C" fn tutti_numa_unpin(out_location: *mut tutti_numa_location) -> tutti_status {
+    guard(|| unsafe { place(out_location, || Ok(numa::unpin())) })
 }

@@ -214,11 +214,11 @@ unsafe impl Growable for tutti_device_usage {
     const NAME: &'static str = "tutti_device_usage";
 }
 
-/// Fills in `usage`.
+/// Fills in `out`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_usage(
     device: *const tutti_device,
-    usage: *mut tutti_device_usage,
+    out: *mut tutti_device_usage,
 ) -> tutti_status {
     guard(|| unsafe {
         let now = scheduler::usage(borrow(device)?);
@@ -230,6 +230,6 @@ pub unsafe extern "C" fn tutti_device_get_usage(
             tracked_bytes: now.tracked_bytes,
             num_tasks: now.tasks,
         };
-        convert::write_growable(usage, value)
+        convert::write_growable(out, value)
     })
 }

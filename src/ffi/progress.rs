@@ -8,73 +8,73 @@ use super::task::tutti_task;
 use crate::scheduler::{self, Readiness, State};
 use crate::task::Task;
 
-/// How far a task has come: one of `TUTTI_STATE_*`.
+/// How far a task has come: one of `TUTTI_TASK_STATE_*`.
 pub type tutti_task_state = i32;
 
 /// Not spawned yet.
-pub const TUTTI_STATE_CREATED: tutti_task_state = 0;
+pub const TUTTI_TASK_STATE_CREATED: tutti_task_state = 0;
 /// Waiting for its dependencies.
-pub const TUTTI_STATE_SPAWNED: tutti_task_state = 1;
+pub const TUTTI_TASK_STATE_SPAWNED: tutti_task_state = 1;
 /// Its devices are chosen.
-pub const TUTTI_STATE_MAPPED: tutti_task_state = 2;
+pub const TUTTI_TASK_STATE_MAPPED: tutti_task_state = 2;
 /// Its memory is reserved. Until it starts, that can be taken back for a task that needs it sooner.
-pub const TUTTI_STATE_RESERVED: tutti_task_state = 3;
+pub const TUTTI_TASK_STATE_RESERVED: tutti_task_state = 3;
 /// Waiting only for a worker, VCUs or a copy engine.
-pub const TUTTI_STATE_READY: tutti_task_state = 4;
+pub const TUTTI_TASK_STATE_READY: tutti_task_state = 4;
 /// A worker has it.
-pub const TUTTI_STATE_RUNNING: tutti_task_state = 5;
+pub const TUTTI_TASK_STATE_RUNNING: tutti_task_state = 5;
 /// Its body has returned, but work that it started elsewhere goes on.
-pub const TUTTI_STATE_RUNAHEAD: tutti_task_state = 6;
+pub const TUTTI_TASK_STATE_RUNAHEAD: tutti_task_state = 6;
 /// It has ended, with any outcome.
-pub const TUTTI_STATE_COMPLETED: tutti_task_state = 7;
+pub const TUTTI_TASK_STATE_COMPLETED: tutti_task_state = 7;
 
 /// How far the task has come.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_get_state(task: tutti_task, out: *mut tutti_task_state) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(match scheduler::state(Task::checked(task)?) {
-            State::Created => TUTTI_STATE_CREATED,
-            State::Spawned => TUTTI_STATE_SPAWNED,
-            State::Mapped => TUTTI_STATE_MAPPED,
-            State::Reserved => TUTTI_STATE_RESERVED,
-            State::Ready => TUTTI_STATE_READY,
-            State::Running => TUTTI_STATE_RUNNING,
-            State::RunAhead => TUTTI_STATE_RUNAHEAD,
-            State::Completed => TUTTI_STATE_COMPLETED,
+            State::Created => TUTTI_TASK_STATE_CREATED,
+            State::Spawned => TUTTI_TASK_STATE_SPAWNED,
+            State::Mapped => TUTTI_TASK_STATE_MAPPED,
+            State::Reserved => TUTTI_TASK_STATE_RESERVED,
+            State::Ready => TUTTI_TASK_STATE_READY,
+            State::Running => TUTTI_TASK_STATE_RUNNING,
+            State::RunAhead => TUTTI_TASK_STATE_RUNAHEAD,
+            State::Completed => TUTTI_TASK_STATE_COMPLETED,
         });
         Ok(())
     })
 }
 
-/// The phase that a task's dependencies let it enter: one of `TUTTI_READINESS_*`. A task with no placement and
+/// The phase that a task's dependencies let it enter: one of `TUTTI_TASK_READINESS_*`. A task with no placement and
 /// no array passes all phases at once, and as a dependency reaches them all by ending.
-pub type tutti_readiness = i32;
+pub type tutti_task_readiness = i32;
 
-pub const TUTTI_READINESS_INITIAL: tutti_readiness = 0;
+pub const TUTTI_TASK_READINESS_INITIAL: tutti_task_readiness = 0;
 /// They have all been spawned.
-pub const TUTTI_READINESS_SPAWNABLE: tutti_readiness = 1;
+pub const TUTTI_TASK_READINESS_SPAWNABLE: tutti_task_readiness = 1;
 /// They have all been mapped.
-pub const TUTTI_READINESS_MAPPABLE: tutti_readiness = 2;
+pub const TUTTI_TASK_READINESS_MAPPABLE: tutti_task_readiness = 2;
 /// They have all reserved their memory.
-pub const TUTTI_READINESS_RESERVABLE: tutti_readiness = 3;
+pub const TUTTI_TASK_READINESS_RESERVABLE: tutti_task_readiness = 3;
 /// Only its data tasks are missing.
-pub const TUTTI_READINESS_COMPUTE_RUNNABLE: tutti_readiness = 4;
-pub const TUTTI_READINESS_RUNNABLE: tutti_readiness = 5;
+pub const TUTTI_TASK_READINESS_COMPUTE_RUNNABLE: tutti_task_readiness = 4;
+pub const TUTTI_TASK_READINESS_RUNNABLE: tutti_task_readiness = 5;
 
 /// How far the task's dependencies have come.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_get_readiness(
     task: tutti_task,
-    out: *mut tutti_readiness,
+    out: *mut tutti_task_readiness,
 ) -> tutti_status {
     guard(|| unsafe {
         output(out, "out")?.write(match scheduler::readiness(Task::checked(task)?) {
-            Readiness::Initial => TUTTI_READINESS_INITIAL,
-            Readiness::Spawnable => TUTTI_READINESS_SPAWNABLE,
-            Readiness::Mappable => TUTTI_READINESS_MAPPABLE,
-            Readiness::Reservable => TUTTI_READINESS_RESERVABLE,
-            Readiness::ComputeRunnable => TUTTI_READINESS_COMPUTE_RUNNABLE,
-            Readiness::Runnable => TUTTI_READINESS_RUNNABLE,
+            Readiness::Initial => TUTTI_TASK_READINESS_INITIAL,
+            Readiness::Spawnable => TUTTI_TASK_READINESS_SPAWNABLE,
+            Readiness::Mappable => TUTTI_TASK_READINESS_MAPPABLE,
+            Readiness::Reservable => TUTTI_TASK_READINESS_RESERVABLE,
+            Readiness::ComputeRunnable => TUTTI_TASK_READINESS_COMPUTE_RUNNABLE,
+            Readiness::Runnable => TUTTI_TASK_READINESS_RUNNABLE,
         });
         Ok(())
     })
@@ -83,10 +83,10 @@ pub unsafe extern "C" fn tutti_task_get_readiness(
 /// How many of a scheduler's tasks are in each state, the library's own too. Set `struct_size` before passing it.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct tutti_counters {
+pub struct tutti_scheduler_counters {
     pub struct_size: u32,
     /// Host workers that wait for a task.
-    pub idle_host_workers: u32,
+    pub num_idle_host_workers: u32,
     pub spawned: u64,
     pub mapped: u64,
     pub reserved: u64,
@@ -100,25 +100,25 @@ pub struct tutti_counters {
 }
 
 // SAFETY: integers, with no padding.
-unsafe impl Growable for tutti_counters {
-    const NAME: &'static str = "tutti_counters";
+unsafe impl Growable for tutti_scheduler_counters {
+    const NAME: &'static str = "tutti_scheduler_counters";
 }
 
-/// Fills in `counters`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
+/// Fills in `out`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
 /// the most tasks that the process has had alive at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_get_counters(
     scheduler: *const tutti_scheduler,
-    counters: *mut tutti_counters,
+    out: *mut tutti_scheduler_counters,
 ) -> tutti_status {
     guard(|| unsafe {
         let executor = borrow(scheduler)?;
         let failed = executor.num_failed();
         let [_, spawned, mapped, reserved, ready, running, runahead, completed] =
             scheduler::counters(executor);
-        let value = tutti_counters {
+        let value = tutti_scheduler_counters {
             struct_size: 0,
-            idle_host_workers: executor.num_idle_host_workers() as u32,
+            num_idle_host_workers: executor.num_idle_host_workers() as u32,
             spawned,
             mapped,
             reserved,
@@ -128,6 +128,6 @@ pub unsafe extern "C" fn tutti_scheduler_get_counters(
             completed,
             failed: failed.min(completed),
         };
-        convert::write_growable(counters, value)
+        convert::write_growable(out, value)
     })
 }

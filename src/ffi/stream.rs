@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_void};
 
 use super::convert::{self, Growable, output};
-use super::device::{tutti_device, tutti_dim3};
+use super::device::tutti_device;
 use super::event::tutti_event;
-use super::kernel::{self, Arguments, tutti_argument, tutti_kernel};
+use super::kernel::{self, Arguments, tutti_argument, tutti_geometry, tutti_kernel};
 use super::memory::tutti_memory;
 use super::object::{Opaque, borrow};
 use super::scheduler::tutti_scheduler;
@@ -44,12 +44,12 @@ pub struct tutti_stream_options {
     pub struct_size: u32,
     /// Any of `TUTTI_STREAM_*`.
     pub flags: u32,
-    /// For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or 0 for
+    /// For `TUTTI_STREAM_BORROWED`: a `CUstream` or `cudaStream_t` in the device's primary context, or NULL for
     /// its default stream.
-    pub native: usize,
+    pub native: *mut c_void,
 }
 
-// SAFETY: integers, with no padding.
+// SAFETY: integers and a pointer, with no padding.
 unsafe impl Growable for tutti_stream_options {
     const NAME: &'static str = "tutti_stream_options";
 }
@@ -72,10 +72,10 @@ pub unsafe extern "C" fn tutti_stream_create(
         let (options, out) = (convert::options(options)?, output(out, "out")?);
         let stream = if convert::flags(options.flags, TUTTI_STREAM_BORROWED, tutti_stream_options::NAME)? != 0
         {
-            Stream::borrow(device, executor, options.native)?
+            Stream::borrow(device, executor, options.native.expose_provenance())?
         } else {
             ensure!(
-                options.native == 0,
+                options.native.is_null(),
                 InvalidArgument,
                 "a native stream is given without TUTTI_STREAM_BORROWED"
             );
@@ -110,28 +110,29 @@ pub unsafe extern "C" fn tutti_stream_get_device(
 /// it has. So call it again after adding a callback. It gives the stream's error if the driver would not
 /// skip the host's work for it, and `TUTTI_UNSUPPORTED` for other devices.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_stream_get_native(stream: *mut tutti_stream, out: *mut usize) -> tutti_status {
+pub unsafe extern "C" fn tutti_stream_get_native(
+    stream: *mut tutti_stream,
+    out: *mut *mut c_void,
+) -> tutti_status {
     guard(|| unsafe {
-        output(out, "out")?.write(borrow(stream)?.clone().native()?);
+        output(out, "out")?.write(std::ptr::with_exposed_provenance_mut(borrow(stream)?.clone().native()?));
         Ok(())
     })
 }
 
-/// Enqueues a kernel on a grid of blocks, each with `shared_bytes` of dynamic shared memory.
+/// Enqueues a kernel on a grid of blocks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_stream_launch(
     stream: *mut tutti_stream,
     kernel: *const tutti_kernel,
-    grid: tutti_dim3,
-    block: tutti_dim3,
-    shared_bytes: usize,
+    geometry: *const tutti_geometry,
     arguments: *const tutti_argument,
     num_arguments: usize,
 ) -> tutti_status {
     guard(|| unsafe {
         let (stream, kernel, mut converted) = (borrow(stream)?, borrow(kernel)?, Arguments::new());
         kernel::arguments(arguments, num_arguments, &mut converted)?;
-        stream.launch(kernel, kernel::geometry(grid, block, shared_bytes)?, &converted)
+        stream.launch(kernel, kernel::geometry(geometry)?, &converted)
     })
 }
 
@@ -184,18 +185,18 @@ pub unsafe extern "C" fn tutti_stream_copy_to_host(
     })
 }
 
-/// Enqueues setting `count` elements of the device's memory to `value`. An element has 1, 2 or 4 bytes, and
-/// `offset`, which is in bytes, is a multiple of that.
+/// Enqueues filling `size` bytes of the device's memory with an integer of `pattern_size` bytes, 1, 2 or 4: the
+/// low ones of `pattern`. `offset` and `size` are multiples of that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_stream_fill(
     stream: *mut tutti_stream,
     destination: *mut tutti_memory,
     offset: usize,
-    value: u32,
-    element_size: usize,
-    count: usize,
+    pattern: u64,
+    pattern_size: u32,
+    size: usize,
 ) -> tutti_status {
-    guard(|| unsafe { borrow(stream)?.fill((borrow(destination)?, offset), (value, element_size), count) })
+    guard(|| unsafe { borrow(stream)?.fill((borrow(destination)?, offset), (pattern, pattern_size), size) })
 }
 
 /// Has one of the scheduler's workers call `callback` exactly once, when the work so far is over, even if it

@@ -34,12 +34,12 @@ unsafe impl Growable for tutti_trace_options {
 pub struct tutti_trace_summary {
     pub struct_size: u32,
     /// 0.
-    pub reserved: u32,
+    pub padding: u32,
     /// Data tasks are among them, and the library's own jobs are not.
-    pub tasks: u64,
-    pub edges: u64,
+    pub num_tasks: u64,
+    pub num_edges: u64,
     /// If not 0, the other fields cover only the time until the trace was full.
-    pub dropped_events: u64,
+    pub num_dropped_events: u64,
     pub elapsed_ns: u64,
     /// The time in bodies, less that in their waits.
     pub work_ns: u64,
@@ -79,30 +79,30 @@ pub unsafe extern "C" fn tutti_trace_start(options: *const tutti_trace_options) 
     })
 }
 
-/// Ends the trace, writes its files and fills in `summary`, which may be NULL.
+/// Ends the trace, writes its files and fills in `out`, which may be NULL.
 ///
 /// `TUTTI_OUT_OF_RESOURCES` if a file could not be written; the trace has ended all the same.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_trace_stop(summary: *mut tutti_trace_summary) -> tutti_status {
+pub unsafe extern "C" fn tutti_trace_stop(out: *mut tutti_trace_summary) -> tutti_status {
     guard(|| unsafe {
-        if summary.is_null() {
+        if out.is_null() {
             return trace::stop(false).map(drop);
         }
-        convert::claimed_size(summary)?;
+        convert::claimed_size(out)?;
         let totals = trace::stop(true)?;
         let value = tutti_trace_summary {
             struct_size: 0,
-            reserved: 0,
-            tasks: totals.tasks,
-            edges: totals.edges,
-            dropped_events: totals.dropped_events,
+            padding: 0,
+            num_tasks: totals.tasks,
+            num_edges: totals.edges,
+            num_dropped_events: totals.dropped_events,
             elapsed_ns: totals.elapsed,
             work_ns: totals.work,
             span_ns: totals.span,
             copied_bytes: totals.copied_bytes,
             data_task_bytes: totals.carried_bytes,
         };
-        convert::write_growable(summary, value)
+        convert::write_growable(out, value)
     })
 }
 
@@ -114,8 +114,8 @@ pub extern "C" fn tutti_trace_flush() -> tutti_status {
 
 /// Whether a trace or an NVTX tool would get a mark. It lets a caller skip making the text.
 #[unsafe(no_mangle)]
-pub extern "C" fn tutti_trace_is_active() -> bool {
-    trace::is_on()
+pub extern "C" fn tutti_trace_is_active() -> i32 {
+    trace::is_on().into()
 }
 
 /// Puts `text` on the calling thread's track, and gives it to an NVTX tool. It does nothing if there is neither.

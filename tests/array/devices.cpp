@@ -57,7 +57,7 @@ DEVICE_TEST(only_bytes_that_are_missing_are_copied) {
     tiled.check_traffic(1, 0, 1);
     CHECK(tiled[0].is_tracked(pair.devices[0]) && tiled[0].is_tracked(pair.devices[1]));
     CHECK(!tiled[0].is_tracked(tutti::Device::cpu()) && !tiled.whole.is_tracked(pair.devices[1]));
-    CHECK_EQ(tutti::usage(pair.devices[0]).tracked_bytes, 2 * TILE_BYTES);
+    CHECK_EQ(pair.devices[0].usage().tracked_bytes, 2 * TILE_BYTES);
 
     pair.affine(pair.on[1], tiled[0], 1, 1).wait();
     CHECK(!tiled[0].is_tracked(pair.devices[0]));
@@ -122,13 +122,13 @@ DEVICE_TEST(inputs_move_while_the_task_still_waits) {
     const Task task =
         pair.spawn(pair.on[1], {in(tiled[0]), in(tiled[1]), out(tiled[2])}, [](Context) {}, other);
     until([&] { return tiled[0].is_tracked(pair.devices[1]); });
-    until_state(writer.raw(), TUTTI_STATE_RUNAHEAD);
-    until_state(other.raw(), TUTTI_STATE_RUNAHEAD);
+    until_state(writer.raw(), TUTTI_TASK_STATE_RUNAHEAD);
+    until_state(other.raw(), TUTTI_TASK_STATE_RUNAHEAD);
     tiled.check_traffic(1, 0, 0);
     writer.complete();
     until([&] { return tiled[1].is_tracked(pair.devices[1]); });
-    CHECK_EQ(task.state(), TUTTI_STATE_RESERVED);
-    CHECK_EQ(tutti::usage(pair.devices[1]).memory_bytes, 3 * TILE_BYTES);
+    CHECK_EQ(task.state(), TUTTI_TASK_STATE_RESERVED);
+    CHECK_EQ(pair.devices[1].usage().memory_bytes, 3 * TILE_BYTES);
     other.complete();
     task.wait();
     tiled.check_traffic(1, 0, 1);
@@ -145,7 +145,7 @@ DEVICE_TEST(a_chain_runs_ahead_on_one_device_and_another_gets_only_the_result) {
     }
     Words seen;
     const Task reader = pair.look(pair.on[1], tiled[0], seen);
-    until_state(last.raw(), TUTTI_STATE_RUNAHEAD);
+    until_state(last.raw(), TUTTI_TASK_STATE_RUNAHEAD);
     CHECK(!reader.wait_for(briefly));
     gate.open();
     reader.wait();

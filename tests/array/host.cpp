@@ -45,7 +45,7 @@ TEST(two_uses_are_ordered_exactly_if_they_overlap_and_one_writes) {
                 const Task before = host.pending({{first.raw(), early, 0}});
                 const Task after = host.spawn({{second.raw(), late, 0}});
                 if (overlaps != 0 && (early != TUTTI_ACCESS_IN || late != TUTTI_ACCESS_IN)) {
-                    CHECK_EQ(after.state(), TUTTI_STATE_SPAWNED);
+                    CHECK_EQ(after.state(), TUTTI_TASK_STATE_SPAWNED);
                 } else {
                     after.wait();
                 }
@@ -66,7 +66,7 @@ TEST(a_writer_waits_for_every_one_of_many_readers) {
     }
     const Task writer = host.spawn({out(tiled[0])});
     for (const Task reader : readers) {
-        CHECK_EQ(writer.state(), TUTTI_STATE_SPAWNED);
+        CHECK_EQ(writer.state(), TUTTI_TASK_STATE_SPAWNED);
         reader.complete();
         reader.wait();
     }

@@ -47,7 +47,7 @@ CONFORMANCE(an_instruction_takes_its_arguments_when_recorded_and_keeps_them) {
             SKIP("NVRTC is not among the test packages, which ./dev test fetches");
         }
     }
-    const auto group = tutti::Group::elementwise("axpy", "int a, const int *x, int *y", "y += a * x");
+    const auto group = tutti::KernelGroup::elementwise("axpy", "int a, const int *x, int *y", "y += a * x");
     const tutti::Instruction axpy = tutti::Compiler(lab.scheduler, options).build(group, target);
     const Cells y = lab.cells(four(0));
     const auto twice = [&](int32_t factor) {
@@ -138,11 +138,11 @@ CONFORMANCE(a_fill_or_copy_of_nothing_keeps_its_place) {
     CHECK(lab.run(buffer, cells) == Ints({5, 5}));
 }
 
-CONFORMANCE(a_trace_records_in_order_and_runs_nothing) {
+CONFORMANCE(a_capture_records_in_order_and_runs_nothing) {
     const Lab lab;
     const Cells a = lab.cells(four(0)), b = lab.cells(four(2)), c = lab.cells(four(0));
     const CommandBuffer buffer = lab.record([&](Commands commands) {
-        commands.trace(lab.stream, [&](tutti::StreamRef stream) {
+        commands.capture(lab.stream, [&](tutti::StreamRef stream) {
             stream.fill(a, 1, 4);
             stream.launch(lab.arithmetic, {4}, a, b, c, 0U);
         });
@@ -151,10 +151,10 @@ CONFORMANCE(a_trace_records_in_order_and_runs_nothing) {
     CHECK(lab.run(buffer, c) == four(3));
 
     buffer.update([&](Commands commands) {
-        commands.trace(lab.stream, [&](tutti::StreamRef stream) { stream.copy(a, c, 16); });
+        commands.capture(lab.stream, [&](tutti::StreamRef stream) { stream.copy(a, c, 16); });
     });
     CHECK(lab.run(buffer, a) == four(3));
-    buffer.update([&](Commands commands) { commands.trace(lab.stream, [](tutti::StreamRef) {}); });
+    buffer.update([&](Commands commands) { commands.capture(lab.stream, [](tutti::StreamRef) {}); });
     CHECK(lab.run(buffer, c) == four(3));
 }
 
@@ -192,7 +192,7 @@ ANY_DRIVER_TEST(empty_buffers_and_bodies_do_nothing) {
         commands.barrier_among({});
         commands.barrier_from_to(3, 4);
         commands.add_nested(empty);
-        commands.trace(lab.stream, [](tutti::StreamRef) {});
+        commands.capture(lab.stream, [](tutti::StreamRef) {});
         commands.if_then(set, [&](Commands body) { body.add_nested(empty); });
         commands.if_else(clear, nothing, nothing);
         commands.case_of(set, nothing, nothing, nothing);

@@ -17,7 +17,7 @@ struct Everything : Lab {
                 nested([&](Commands inner) { inner.if_else(one, add(one, sum, sum), [](Commands) {}); }));
         });
         commands.barrier();
-        commands.trace(stream, [&](tutti::StreamRef traced) { traced.launch(mix, {}, sum, one, 0U); });
+        commands.capture(stream, [&](tutti::StreamRef captured) { captured.launch(mix, {}, sum, one, 0U); });
         commands.barrier();
         commands.copy(result, sum, 16);
         commands.fill(spare, 0, filled);
@@ -72,7 +72,7 @@ DOUBLE_TEST(a_finalize_that_the_driver_refuses_can_be_repeated) {
     buffer.fill(cells.at(0), 2, 1);
     the_double().fail_call("cuGraphInstantiateWithFlags", 2);
     CHECK_THROWS(TUTTI_OUT_OF_RESOURCES, "cannot finalize", buffer.finalize());
-    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_CREATING);
+    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_STATE_CREATING);
     buffer.scope(1).barrier();
     buffer.scope(1).copy(cells.at(2), cells.at(1), 4);
     buffer.finalize();
@@ -123,24 +123,24 @@ DOUBLE_TEST(a_launch_that_fails_while_the_host_steers_fails_the_stream) {
     CHECK(lab.run(buffer, lab.result) == lab.expected());
 }
 
-CUDA_CONFORMANCE(the_default_stream_runs_buffers_and_cannot_be_traced) {
+CUDA_CONFORMANCE(the_default_stream_runs_buffers_and_cannot_be_captured) {
     const Everything lab;
     const tutti::Stream legacy = tutti::Stream::borrow(lab.scheduler, lab.device, nullptr);
-    CHECK_THROWS(TUTTI_DEVICE_ERROR, "a default stream cannot be traced",
-                 CommandBuffer(lab.device).trace(legacy, [](tutti::StreamRef) {}));
+    CHECK_THROWS(TUTTI_DEVICE_ERROR, "a default stream cannot be captured",
+                 CommandBuffer(lab.device).capture(legacy, [](tutti::StreamRef) {}));
     lab.record(std::cref(lab)).submit(legacy);
     legacy.wait();
     CHECK(lab.read(lab.result) == lab.expected());
 }
 
 #ifdef HAVE_CUDA_H
-CUDA_CONFORMANCE(a_trace_records_the_hosts_own_launches_in_their_place) {
+CUDA_CONFORMANCE(a_capture_records_the_hosts_own_launches_in_their_place) {
     const Lab lab;
     const Cells cells = lab.cells({0, 0, 0});
     const conformance::HostContext context;
     const CommandBuffer buffer = lab.record([&](Commands commands) {
         commands.for_loop(2, cells.at(2), [&](Commands body) {
-            body.trace(lab.stream, [&](tutti::StreamRef stream) {
+            body.capture(lab.stream, [&](tutti::StreamRef stream) {
                 stream.fill(cells.at(1), 1, 1);
                 CU(cuMemsetD32Async, conformance::as_native(cells + 1), 5, 1, stream.native<CUstream>());
                 stream.launch(lab.mix, {}, cells, cells + 1, 0U);

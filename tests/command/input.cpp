@@ -7,16 +7,16 @@ CONFORMANCE(calls_in_the_wrong_state_are_refused) {
     const Lab lab;
     const Cells cells = lab.cells({0});
     const CommandBuffer buffer(lab.device);
-    CHECK_EQ(buffer.mode(), TUTTI_COMMAND_BUFFER_PRIMARY);
+    CHECK_EQ(buffer.mode(), TUTTI_COMMAND_BUFFER_MODE_PRIMARY);
     CHECK(buffer.device() == lab.device);
-    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_CREATING);
+    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_STATE_CREATING);
     CHECK_THROWS(TUTTI_INVALID_STATE, "before it is finalized", buffer.submit(lab.stream));
     CHECK_THROWS(TUTTI_INVALID_STATE, "before it is finalized", buffer.update());
     CHECK_THROWS(TUTTI_INVALID_STATE, "not being updated", buffer.cancel_update());
     buffer.fill(cells, 1, 1);
 
     buffer.finalize();
-    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_FINALIZED);
+    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_STATE_FINALIZED);
     CHECK_THROWS(TUTTI_INVALID_STATE, "finalized already", buffer.finalize());
     CHECK_THROWS(TUTTI_INVALID_STATE, "begin an update first", buffer.fill(cells, 2, 1));
     CHECK_THROWS(TUTTI_INVALID_STATE, "begin an update first", buffer.barrier());
@@ -24,7 +24,7 @@ CONFORMANCE(calls_in_the_wrong_state_are_refused) {
                  buffer.if_then(cells, [](Commands) { CHECK(!"it is called"); }));
 
     buffer.update();
-    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_UPDATING);
+    CHECK_EQ(buffer.state(), TUTTI_COMMAND_BUFFER_STATE_UPDATING);
     CHECK_THROWS(TUTTI_INVALID_STATE, "during an update", buffer.update());
     CHECK_THROWS(TUTTI_INVALID_STATE, "during an update", buffer.submit(lab.stream));
     CHECK_THROWS(TUTTI_INVALID_STATE, "during its update", CommandBuffer(lab.device).add_nested(buffer));
@@ -32,9 +32,9 @@ CONFORMANCE(calls_in_the_wrong_state_are_refused) {
     buffer.cancel_update();
     CHECK(lab.run(buffer, cells) == Ints({1}));
 
-    const CommandBuffer nested(lab.device, TUTTI_COMMAND_BUFFER_NESTED);
+    const CommandBuffer nested(lab.device, TUTTI_COMMAND_BUFFER_MODE_NESTED);
     nested.finalize();
-    CHECK_EQ(nested.mode(), TUTTI_COMMAND_BUFFER_NESTED);
+    CHECK_EQ(nested.mode(), TUTTI_COMMAND_BUFFER_MODE_NESTED);
     CHECK_THROWS(TUTTI_INVALID_STATE, "nest it in a primary buffer", nested.submit(lab.stream));
     CHECK_THROWS(TUTTI_INVALID_STATE, "cannot update a nested", nested.update());
 }
@@ -109,7 +109,7 @@ CONFORMANCE(objects_of_another_device_are_refused) {
     refused([&] { buffer.launch(lab.mix, {}, own, foreign, 0U); });
     refused([&] { buffer.if_then(foreign, [](Commands) {}); });
     refused([&] { buffer.add_nested(CommandBuffer(peer)); });
-    refused([&] { buffer.trace(stream, [](tutti::StreamRef) {}); });
+    refused([&] { buffer.capture(stream, [](tutti::StreamRef) {}); });
     buffer.finalize();
     refused([&] { buffer.submit(stream); });
 }
@@ -151,10 +151,10 @@ CPU_TEST(nulls_and_unknown_modes_are_refused) {
     CHECK_STATUS(tutti_command_buffer_barrier_among(raw, nullptr, 2), bad);
     CHECK_STATUS(tutti_command_buffer_if(raw, 0, cells.raw(), 0, {}), bad);
     CHECK_STATUS(tutti_command_buffer_case(raw, 0, cells.raw(), 0, nullptr, 2), bad);
-    CHECK_STATUS(tutti_command_buffer_trace(raw, 0, lab.stream.raw(), nullptr, nullptr), bad);
+    CHECK_STATUS(tutti_command_buffer_capture(raw, 0, lab.stream.raw(), nullptr, nullptr), bad);
     CHECK_STATUS(tutti_command_buffer_add_host_function(raw, 0, nullptr, nullptr, nullptr), bad);
     buffer.if_then(cells, [](Commands lent) {
-        CHECK_EQ(lent.mode(), TUTTI_COMMAND_BUFFER_NESTED);
+        CHECK_EQ(lent.mode(), TUTTI_COMMAND_BUFFER_MODE_NESTED);
         CHECK_STATUS(tutti_command_buffer_destroy(lent.raw()), TUTTI_INVALID_HANDLE);
     });
 }
@@ -197,7 +197,7 @@ CONFORMANCE(a_builder_that_fails_records_nothing) {
 
     const tutti_builder overrun{[](void *memory, tutti_command_buffer *lent) {
                                     return tutti_command_buffer_fill(
-                                        lent, 0, static_cast<tutti_memory *>(memory), 0, 0, 4, 3);
+                                        lent, 0, static_cast<tutti_memory *>(memory), 0, 0, 4, 12);
                                 },
                                 cells.raw()};
     CHECK_STATUS(tutti_command_buffer_while(buffer.raw(), 0, cells.raw(), 0, overrun, overrun),
@@ -213,13 +213,13 @@ CONFORMANCE(a_builder_that_fails_records_nothing) {
     CHECK(lab.run(buffer, cells) == Ints({1, 0}));
 }
 
-CONFORMANCE(a_trace_that_fails_still_ends) {
+CONFORMANCE(a_capture_that_fails_still_ends) {
     const Lab lab;
     const Cells cells = lab.cells({0});
     const CommandBuffer buffer(lab.device), other = lab.record([](Commands) {});
     const auto refused = [&](const std::function<void(tutti::StreamRef)> &call) {
-        CHECK_THROWS(TUTTI_INVALID_STATE, "being traced",
-                     buffer.trace(lab.stream, [&](tutti::StreamRef stream) {
+        CHECK_THROWS(TUTTI_INVALID_STATE, "being captured",
+                     buffer.capture(lab.stream, [&](tutti::StreamRef stream) {
                          stream.fill(cells, 1, 1);
                          call(stream);
                      }));
@@ -228,7 +228,7 @@ CONFORMANCE(a_trace_that_fails_still_ends) {
     refused([](tutti::StreamRef stream) { stream.add_callback([] {}); });
     refused([&](tutti::StreamRef stream) { other.submit(stream); });
     refused(
-        [&](tutti::StreamRef stream) { CommandBuffer(lab.device).trace(stream, [](tutti::StreamRef) {}); });
+        [&](tutti::StreamRef stream) { CommandBuffer(lab.device).capture(stream, [](tutti::StreamRef) {}); });
     buffer.finalize();
     CHECK(lab.run(buffer, cells) == Ints({0}));
 }

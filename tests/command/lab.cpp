@@ -98,7 +98,7 @@ Ints Lab::run(Commands buffer, const Cells &result) const {
 CommandBuffer Lab::record(const Builder &builder) const { return {device, builder}; }
 
 CommandBuffer Lab::nested(const Builder &builder) const {
-    CommandBuffer buffer(device, TUTTI_COMMAND_BUFFER_NESTED);
+    CommandBuffer buffer(device, TUTTI_COMMAND_BUFFER_MODE_NESTED);
     builder(buffer);
     return buffer;
 }

@@ -104,7 +104,7 @@ CONFORMANCE(a_host_function_is_dropped_with_its_last_version) {
     buffer.submit(lab.stream);
     // A drop function may call back in.
     const auto asks = [view = Commands(buffer)](void *) {
-        CHECK_EQ(view.state(), TUTTI_COMMAND_BUFFER_FINALIZED);
+        CHECK_EQ(view.state(), TUTTI_COMMAND_BUFFER_STATE_FINALIZED);
     };
     buffer.update([&](Commands commands) {
         commands.add_host_function([held = std::shared_ptr<void>(nullptr, asks)] {});
@@ -115,12 +115,12 @@ CONFORMANCE(a_host_function_is_dropped_with_its_last_version) {
     until([&] { return token.use_count() == 1; });
 }
 
-CONFORMANCE(a_trace_tolerates_work_on_other_threads) {
+CONFORMANCE(a_capture_tolerates_work_on_other_threads) {
     const Lab lab;
     const Cells cells = lab.cells({0, 0});
     const CommandBuffer buffer = lab.record([&](Commands commands) {
-        commands.trace(lab.stream, [&](tutti::StreamRef traced) {
-            traced.launch(lab.mix, {}, cells, cells + 1, 1U);
+        commands.capture(lab.stream, [&](tutti::StreamRef captured) {
+            captured.launch(lab.mix, {}, cells, cells + 1, 1U);
             std::thread([&] {
                 const tutti::Stream stream(lab.scheduler, lab.device);
                 const tutti::Memory scratch(lab.device, 1U << 20U);
@@ -128,7 +128,7 @@ CONFORMANCE(a_trace_tolerates_work_on_other_threads) {
                 stream.copy(scratch, values.data(), 16);
                 stream.wait();
             }).join();
-            traced.launch(lab.mix, {}, cells, cells + 1, 2U);
+            captured.launch(lab.mix, {}, cells, cells + 1, 2U);
         });
     });
     CHECK_EQ(lab.run(buffer, cells)[0], 33);

@@ -11,7 +11,7 @@
 namespace command {
 namespace {
 
-enum class Kind { mix, copy, fill, host, trace, barrier, among, from_to, nested, branch, count, repeat };
+enum class Kind { mix, copy, fill, host, capture, barrier, among, from_to, nested, branch, count, repeat };
 
 using Places = std::vector<size_t>;
 
@@ -143,8 +143,8 @@ private:
             case Kind::host:
                 scope.add_host_function([this, number = item.number] { host_calls_ += number; });
                 break;
-            case Kind::trace:
-                scope.trace(lab.stream, [&](tutti::StreamRef stream) {
+            case Kind::capture:
+                scope.capture(lab.stream, [&](tutti::StreamRef stream) {
                     for (uint32_t left = item.number % 3; left > 0; --left) {
                         mix(stream);
                     }
@@ -191,7 +191,7 @@ private:
         for (const Item &item : items) {
             uint32_t &own = cells[item.cell];
             const uint32_t source = cells[item.source], number = item.number;
-            if (item.kind == Kind::mix || item.kind == Kind::trace) {
+            if (item.kind == Kind::mix || item.kind == Kind::capture) {
                 for (uint32_t left = item.kind == Kind::mix ? 1 : number % 3; left > 0; --left) {
                     own = own * 31 + source + number;
                 }

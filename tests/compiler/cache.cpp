@@ -9,11 +9,11 @@ namespace rig {
 static tutti::CompilerOptions cached_in(const Folder &folder) { return {0, {}, {}, folder.path}; }
 
 /// Checks what a kernel stores, and says whether it came from the cache.
-static bool is_hit(Rig &rig, const Group &group, int expected,
+static bool is_hit(Rig &rig, const KernelGroup &group, int expected,
                    const tutti::CompileOptions &options = for_cpu()) {
     const auto compiled = rig.compiler.compile({group}, options);
     CHECK_EQ(rig.run(compiled.instruction(0))[0], expected);
-    return compiled.result(0).flags == TUTTI_GROUP_RESULT_CACHED;
+    return compiled.result(0).flags == TUTTI_KERNEL_GROUP_RESULT_CACHED;
 }
 
 TEST(any_change_to_the_input_is_a_miss) {

@@ -3,10 +3,10 @@
 
 namespace rig {
 
-std::vector<Group> classics() {
-    std::vector<Group> groups;
+std::vector<KernelGroup> classics() {
+    std::vector<KernelGroup> groups;
     for (const char *name : {"reduction.cu", "product.cu", "transpose.cu", "histogram.cu", "scan.cu"}) {
-        groups.push_back(Group::from_source(name, read_file(KERNELS + std::string(name))));
+        groups.push_back(KernelGroup::from_source(name, read_file(KERNELS + std::string(name))));
     }
     groups[0].kernel = "reduce<int>";
     groups[1].defines = {"TILE=16"};

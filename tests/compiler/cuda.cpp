@@ -19,7 +19,7 @@ static void check_nvrtc_without_a_gpu(int major) {
     Rig rig(uncached(nvrtc(major)));
     auto groups = classics();
     groups.push_back(
-        Group::elementwise("wave", "double a, const int8_t *x, float *y", "y = sin(a * x) + index"));
+        KernelGroup::elementwise("wave", "double a, const int8_t *x, float *y", "y = sin(a * x) + index"));
     groups.push_back(storing("1;\n    missing()"));
     const auto compiled = rig.compiler.compile(groups, {TUTTI_TARGET_CUDA, "sm_90"});
     for (size_t index = 0; index + 1 < groups.size(); index++) {
@@ -52,7 +52,7 @@ TEST(an_instruction_runs_on_devices_that_it_was_not_compiled_for) {
     // A GPU that is newer than NVRTC gets PTX.
     driver().set_attribute(0, 75, 13);
     Rig gpu(uncached(nvrtc(12)), tutti::Device::cuda()), cpu;
-    const auto group = Group::elementwise("count", "int start, int *out", "out = start + index");
+    const auto group = KernelGroup::elementwise("count", "int start, int *out", "out = start + index");
     for (const uint32_t target : {TUTTI_TARGET_CPU, TUTTI_TARGET_CUDA}) {
         const auto count = gpu.compiler.build(group, {target});
         for (Rig *rig : {&gpu, &cpu}) {
@@ -83,7 +83,7 @@ TEST(an_nvrtc_newer_than_the_driver_gives_each_gpu_a_cubin) {
 
 TEST(each_of_many_groups_has_its_own_log) {
     Rig rig(uncached(nvrtc(13)));
-    std::vector<Group> groups;
+    std::vector<KernelGroup> groups;
     groups.reserve(36);
     for (int index = 0; index < 36; index++) {
         groups.push_back(storing((index == 7 || index == 30 ? "missing_" : "100") + std::to_string(index)));
@@ -120,7 +120,7 @@ TEST(nvrtc_reads_headers_and_its_code_is_cached) {
     };
     write_file(headers.path + "/value.h", "\xef\xbb\xbf#define VALUE 1000\r\n");
     check("compute_80", "1004", 0);
-    check("compute_80", "1004", TUTTI_GROUP_RESULT_CACHED);
+    check("compute_80", "1004", TUTTI_KERNEL_GROUP_RESULT_CACHED);
     check("compute_90", "1004", 0);
     write_file(headers.path + "/value.h", "#define VALUE 2000");
     check("compute_80", "2004", 0);

@@ -8,8 +8,8 @@ namespace rig {
 TEST(statements_are_fused_into_one_kernel) {
     Rig rig;
     const auto fused = rig.build(
-        Group::elementwise("fused", "float a, const float *x, float y[], double *z",
-                           "t = a * x + y; // a temporary\nz = sqrt(t * t) + (int)index / 2; y += 1;"));
+        KernelGroup::elementwise("fused", "float a, const float *x, float y[], double *z",
+                                 "t = a * x + y; // a temporary\nz = sqrt(t * t) + (int)index / 2; y += 1;"));
     for (const size_t n : {1, 1024, 3001}) {
         const auto x = Random{1}.values<float>(n, 100), y = Random{2}.values<float>(n, 100);
         rig.put("x", x);
@@ -26,7 +26,7 @@ TEST(statements_are_fused_into_one_kernel) {
 
 TEST(arrays_must_agree_and_may_be_parts_of_one_buffer) {
     Rig rig;
-    const auto add = rig.build(Group::elementwise("add", "const int *x, int *y", "y += x; y += x"));
+    const auto add = rig.build(KernelGroup::elementwise("add", "const int *x, int *y", "y += x; y += x"));
     const auto all = rig.put("all", std::vector<int>{1, 2, 3, 4});
     const auto run = [&](size_t x_offset, size_t x_bytes, size_t y_offset, size_t y_bytes) {
         add.run(rig.scope.set("x", {all, x_offset}, x_bytes).set("y", {all, y_offset}, y_bytes), rig.stream);
@@ -45,7 +45,9 @@ TEST(arrays_must_agree_and_may_be_parts_of_one_buffer) {
 TEST(a_bad_statement_is_named_with_its_line) {
     Rig rig;
     const auto lower = [&](const char *parameters, const char *statements) {
-        rig.compiler.compile({Group::elementwise("e", parameters, statements)}, {0, {}, TUTTI_STAGE_LOWER})
+        rig.compiler
+            .compile({KernelGroup::elementwise("e", parameters, statements)},
+                     {0, {}, TUTTI_COMPILE_STAGE_LOWER})
             .wait();
     };
     const char *const cases[][2] = {
@@ -73,7 +75,7 @@ TEST(a_bad_statement_is_named_with_its_line) {
     CHECK_THROWS(TUTTI_COMPILE_FAILED, "the parameter 'float **y'", lower("float **y", "y = 1"));
     CHECK_THROWS(TUTTI_COMPILE_FAILED, "two parameters are named 'y'", lower("int *y, int y", "y = 1"));
     CHECK_THROWS(TUTTI_COMPILE_FAILED,
-                 "e:2:", rig.build(Group::elementwise("e", "float *y", "y = 1;\ny = y % 2")));
+                 "e:2:", rig.build(KernelGroup::elementwise("e", "float *y", "y = 1;\ny = y % 2")));
 }
 
 } // namespace rig

@@ -5,7 +5,7 @@ namespace rig {
 
 TEST(indices_cover_three_dimensions_with_and_without_barriers) {
     Rig rig;
-    auto group = Group::from_source("index.cu", R"(
+    auto group = KernelGroup::from_source("index.cu", R"(
         __device__ void meet() { __syncthreads(); }
         __device__ int flatten(uint3 at, dim3 size) { return (at.z * size.y + at.y) * size.x + at.x; }
         __global__ void number(int *out) {
@@ -29,7 +29,7 @@ TEST(indices_cover_three_dimensions_with_and_without_barriers) {
 
 TEST(vectors_maths_intrinsics_and_atomics_follow_cuda) {
     Rig rig;
-    const auto check = rig.build(Group::from_source("library.cu", R"(
+    const auto check = rig.build(KernelGroup::from_source("library.cu", R"(
         #include <cuda_runtime.h>
         #include <math.h>
         __constant__ int table[] = {3, 1, 4};
@@ -64,7 +64,7 @@ TEST(vectors_maths_intrinsics_and_atomics_follow_cuda) {
 
 TEST(atomics_hold_across_cores) {
     Rig rig;
-    const auto count = rig.build(Group::from_source("count.cu", R"(
+    const auto count = rig.build(KernelGroup::from_source("count.cu", R"(
         __global__ void count(int *out) {
             atomicAdd(out, 1);
             atomicAdd((float *)out + 1, 1.0f);
@@ -75,7 +75,7 @@ TEST(atomics_hold_across_cores) {
 
 TEST(barriers_can_vote_and_ignore_threads_that_have_returned) {
     Rig rig;
-    const auto vote = rig.build(Group::from_source("vote.cu", R"(
+    const auto vote = rig.build(KernelGroup::from_source("vote.cu", R"(
         __global__ void vote(int *out) {
             if (threadIdx.x % 4 == 0) return;
             int odd = __syncthreads_count(threadIdx.x % 2);
@@ -88,7 +88,7 @@ TEST(barriers_can_vote_and_ignore_threads_that_have_returned) {
 
 TEST(a_grid_may_have_more_threads_than_an_int_counts) {
     Rig rig;
-    const auto last = rig.build(Group::from_source("last.cu", R"(
+    const auto last = rig.build(KernelGroup::from_source("last.cu", R"(
         __global__ void last(int *out) {
             if (blockIdx.x == gridDim.x - 1) out[threadIdx.x] = blockIdx.x * blockDim.x + threadIdx.x;
         })"));
@@ -102,12 +102,12 @@ TEST(kernels_without_barriers_are_vectorised) {
         "int r = blockIdx.y * 16 + threadIdx.y; if (r < n && i < n) y[r * n + i] = expf(x[r * n + i]);",
         "for (int k = i; k < n; k += blockDim.x * gridDim.x) y[k] = fmaxf(x[k], 0);",
     };
-    std::vector<Group> groups;
+    std::vector<KernelGroup> groups;
     for (const char *body : bodies) {
         groups.push_back(
-            Group::from_source("vector.cu", "__global__ void k(const float *x, float *y, int n) {"
-                                            "int i = blockIdx.x * blockDim.x + threadIdx.x;" +
-                                                std::string(body) + "}"));
+            KernelGroup::from_source("vector.cu", "__global__ void k(const float *x, float *y, int n) {"
+                                                  "int i = blockIdx.x * blockDim.x + threadIdx.x;" +
+                                                      std::string(body) + "}"));
     }
     Rig rig({TUTTI_COMPILER_NO_CACHE, "g++"});
     const auto compiled =
@@ -122,7 +122,7 @@ TEST(kernels_without_barriers_are_vectorised) {
 
 TEST(what_the_cpu_cannot_run_is_named) {
     Rig rig;
-    const auto shuffles = Group::from_source("warp.cu", R"(
+    const auto shuffles = KernelGroup::from_source("warp.cu", R"(
         #include <cooperative_groups.h>
         __device__ int neighbour(int x) { return __shfl_down_sync(~0u, x, 1); }
         __global__ void warp(int *out) { *out = neighbour(*out); }
@@ -132,7 +132,7 @@ TEST(what_the_cpu_cannot_run_is_named) {
         __global__ void texture(cudaTextureObject_t image, int *out) { *out = tex2D<int>(image, 0, 0); }
         __device__ int read(volatile int *s) { return s[0]; }
         __global__ void plain(int *out) { volatile __shared__ int s; s = 5; __syncthreads(); *out = read(&s); })",
-                                             "warp");
+                                                   "warp");
     auto plain = shuffles;
     plain.kernel = "plain";
     auto lockstep = storing("(s[0] = 1, s[0] += s[0], s[0] + 0)", "__shared__ int memory[32];");

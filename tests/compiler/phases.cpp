@@ -88,7 +88,7 @@ TEST(random_kernels_match_a_serial_model) {
         Random random{seed};
         int names = 0;
         const Piece piece = random_piece(random, 0, names);
-        auto split = Group::from_source(
+        auto split = KernelGroup::from_source(
             "random.cu",
             "__device__ void meet() { __syncthreads(); }\n__global__ void random(int *out, unsigned p) {\n"
             "__shared__ unsigned s[24]; int t = threadIdx.y * 6 + threadIdx.x; unsigned v = t, w[2] = {0, "
@@ -131,12 +131,12 @@ TEST(code_that_looks_simpler_than_it_is_keeps_its_meaning) {
         "int own[1] = {5 + t}; int *p = own; __syncthreads(); int v = *p;",
         "int v = t; for (int i = t; i < 10 + t; i += 1) { bump(i); v++; }",
     };
-    std::vector<Group> groups;
+    std::vector<KernelGroup> groups;
     for (const char *body : bodies) {
         groups.push_back(
-            Group::from_source("tricky.cu", "__device__ int g; __device__ void bump(int &x) { x++; }\n"
-                                            "__global__ void tricky(int *out) { int t = threadIdx.x; " +
-                                                std::string(body) + " out[t] = v; }"));
+            KernelGroup::from_source("tricky.cu", "__device__ int g; __device__ void bump(int &x) { x++; }\n"
+                                                  "__global__ void tricky(int *out) { int t = threadIdx.x; " +
+                                                      std::string(body) + " out[t] = v; }"));
     }
     Rig rig;
     const auto compiled = rig.compiler.compile(groups, for_cpu());

@@ -10,7 +10,7 @@ TEST(a_bad_group_stops_no_other_and_results_keep_their_order) {
     auto broken = storing("1;\n  oops(;");
     broken.name = "my \"odd\" \\ name.cu";
     const auto compiled = rig.compiler.compile(
-        {storing("10"), broken, storing("1 / 0 * 0 + 0 ? 12 : 12"), Group::from_source("empty.cu", "")},
+        {storing("10"), broken, storing("1 / 0 * 0 + 0 ? 12 : 12"), KernelGroup::from_source("empty.cu", "")},
         for_cpu());
     CHECK_THROWS(TUTTI_COMPILE_FAILED, "group 1 ('my \"odd\" \\ name.cu')", compiled.wait());
     CHECK_CONTAINS(compiled.result(1).log, "my \"odd\" \\ name.cu:3:");
@@ -26,12 +26,12 @@ TEST(a_bad_group_stops_no_other_and_results_keep_their_order) {
 
 TEST(a_compilation_can_stop_after_any_stage) {
     Rig rig;
-    for (const tutti_stage stage : {TUTTI_STAGE_LOWER, TUTTI_STAGE_GENERATE}) {
-        const auto compiled = rig.compiler.compile({Group::elementwise("one", "int *y", "y = 1")},
+    for (const tutti_compile_stage stage : {TUTTI_COMPILE_STAGE_LOWER, TUTTI_COMPILE_STAGE_GENERATE}) {
+        const auto compiled = rig.compiler.compile({KernelGroup::elementwise("one", "int *y", "y = 1")},
                                                    {TUTTI_TARGET_CPU, {}, stage});
         compiled.wait();
         CHECK_CONTAINS(compiled.result(0).lowered_source, "__global__");
-        CHECK_EQ(*compiled.result(0).cpu_source != '\0', stage == TUTTI_STAGE_GENERATE);
+        CHECK_EQ(*compiled.result(0).cpu_source != '\0', stage == TUTTI_COMPILE_STAGE_GENERATE);
         CHECK_THROWS(TUTTI_INVALID_STATE, "stop earlier", compiled.instruction(0));
     }
 }
@@ -77,7 +77,7 @@ TEST(arguments_are_converted_or_refused_by_name) {
         double a, b;
     };
     Rig rig;
-    auto group = Group::from_source("mix.cu", R"(
+    auto group = KernelGroup::from_source("mix.cu", R"(
         struct Pair { double a, b; };
         namespace demo {
         template <int N> __global__ void mix(int out[], unsigned char small, float real, const Pair pair, unsigned long long big) {
@@ -120,20 +120,21 @@ TEST(source_compiles_the_same_however_it_was_saved) {
                "// gr\xc3\xb6\xc3\x9f\xe9 \xe2\x80\x94 it's __global__ void no() {" + end +
                "__global__ void store(int *out) {" + end + "*out = 10 * __LINE__ + SUM; }";
     };
-    const auto compiled = rig.compiler.compile(
-        {Group::from_source("a", "\xef\xbb\xbf" + source("\r\n")), Group::from_source("b", source("\r"))},
-        for_cpu());
+    const auto compiled =
+        rig.compiler.compile({KernelGroup::from_source("a", "\xef\xbb\xbf" + source("\r\n")),
+                              KernelGroup::from_source("b", source("\r"))},
+                             for_cpu());
     CHECK_EQ(rig.run(compiled.instruction(0))[0], 53);
     CHECK_EQ(rig.run(compiled.instruction(1))[0], 53);
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "UTF-8",
-                 rig.build(Group::from_source("c", std::string("\xff\xfe/\0/\0", 6))));
+                 rig.build(KernelGroup::from_source("c", std::string("\xff\xfe/\0/\0", 6))));
 }
 
 TEST(mangled_source_never_upsets_lowering) {
     Rig rig;
     Random random;
-    std::vector<Group> groups;
-    for (const Group &classic : classics()) {
+    std::vector<KernelGroup> groups;
+    for (const KernelGroup &classic : classics()) {
         for (int round = 0; round < 400; round++) {
             auto text =
                 round % 2 == 0 ? classic.source : "t = (float)x * min(y, 2);\ny += t > 1 ? -t : 1e-3f";
@@ -142,11 +143,11 @@ TEST(mangled_source_never_upsets_lowering) {
                                       ">>", "/*", "\xc3\xa9", "R\"(", "\n#include ", ""};
                 text.replace(random.below(text.size()), random.below(4), junk[random.below(12)]);
             }
-            groups.push_back(round % 2 == 0 ? Group::from_source("m", text)
-                                            : Group::elementwise("m", "int *x, float *y", text));
+            groups.push_back(round % 2 == 0 ? KernelGroup::from_source("m", text)
+                                            : KernelGroup::elementwise("m", "int *x, float *y", text));
         }
     }
-    const auto compiled = rig.compiler.compile(groups, {0, {}, TUTTI_STAGE_LOWER});
+    const auto compiled = rig.compiler.compile(groups, {0, {}, TUTTI_COMPILE_STAGE_LOWER});
     for (size_t index = 0; index < groups.size(); index++) {
         CHECK(compiled.result(index).status == TUTTI_OK ||
               compiled.result(index).status == TUTTI_COMPILE_FAILED);
@@ -155,9 +156,9 @@ TEST(mangled_source_never_upsets_lowering) {
 
 TEST(a_malformed_batch_is_refused_at_once) {
     Rig rig;
-    const auto refuse = [&](const char *part, void (*change)(tutti_group &)) {
-        tutti_group groups[2] = {};
-        for (tutti_group &group : groups) {
+    const auto refuse = [&](const char *part, void (*change)(tutti_kernel_group &)) {
+        tutti_kernel_group groups[2] = {};
+        for (tutti_kernel_group &group : groups) {
             group.struct_size = sizeof group;
             group.source = "";
         }
@@ -169,14 +170,14 @@ TEST(a_malformed_batch_is_refused_at_once) {
         CHECK_CONTAINS(tutti_last_error(), part);
         CHECK(out == nullptr);
     };
-    refuse("struct_size", [](tutti_group &group) { group.struct_size = 0; });
-    refuse("`source` is NULL", [](tutti_group &group) { group.source = nullptr; });
-    refuse("takes no source", [](tutti_group &group) { group.statements = "y = 1"; });
-    refuse("`defines` is NULL", [](tutti_group &group) { group.num_defines = 1; });
-    refuse("not the name of a kernel", [](tutti_group &group) { group.kernel = "a b"; });
+    refuse("struct_size", [](tutti_kernel_group &group) { group.struct_size = 0; });
+    refuse("`source` is NULL", [](tutti_kernel_group &group) { group.source = nullptr; });
+    refuse("takes no source", [](tutti_kernel_group &group) { group.statements = "y = 1"; });
+    refuse("`defines` is NULL", [](tutti_kernel_group &group) { group.num_defines = 1; });
+    refuse("not the name of a kernel", [](tutti_kernel_group &group) { group.kernel = "a b"; });
     auto group = storing("1");
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "'hopper' is not", rig.compiler.compile({group}, {0, "hopper"}));
-    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "tutti_stage", rig.compiler.compile({group}, {0, {}, 9}));
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "tutti_compile_stage", rig.compiler.compile({group}, {0, {}, 9}));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "targets", rig.compiler.compile({group}, {4}));
     group.defines = {"-o/tmp/x"};
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "NAME=VALUE", rig.compiler.compile({group}));

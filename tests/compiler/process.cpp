@@ -87,7 +87,7 @@ TEST(many_kernels_stay_apart_and_hold_no_descriptors) {
     const auto first = rig.compiler.compile({storing("0"), storing("1")}, for_cpu());
     first.wait();
     const size_t descriptors = list("/proc/self/fd").size();
-    std::vector<Group> groups(200, storing("0"));
+    std::vector<KernelGroup> groups(200, storing("0"));
     for (size_t index = 0; index < groups.size(); index += 3) {
         groups[index] = storing("1");
     }

@@ -30,7 +30,7 @@
 
 namespace rig {
 
-using tutti::Group;
+using tutti::KernelGroup;
 
 inline std::string read_file(const std::string &path) {
     FILE *file = std::fopen(path.c_str(), "rb");
@@ -92,9 +92,9 @@ inline tutti::CompilerOptions uncached(const std::string &nvrtc = {}) {
 inline tutti::CompileOptions for_cpu() { return {TUTTI_TARGET_CPU}; }
 
 /// A kernel that stores `value` in `*out`.
-inline Group storing(const std::string &value, const std::string &before = {}) {
-    return Group::from_source("store.cu",
-                              before + "\n__global__ void store(int *out) { *out = " + value + "; }");
+inline KernelGroup storing(const std::string &value, const std::string &before = {}) {
+    return KernelGroup::from_source("store.cu",
+                                    before + "\n__global__ void store(int *out) { *out = " + value + "; }");
 }
 
 struct Random {
@@ -143,7 +143,7 @@ struct Rig {
         return get<int>(out);
     }
 
-    tutti::Instruction build(const Group &group) { return compiler.build(group, for_cpu()); }
+    tutti::Instruction build(const KernelGroup &group) { return compiler.build(group, for_cpu()); }
 
     tutti::Scheduler scheduler{tutti::SchedulerOptions{2}};
     tutti::Device device;
@@ -153,7 +153,7 @@ struct Rig {
 };
 
 /// The kernels of the folder `kernels`.
-std::vector<Group> classics();
+std::vector<KernelGroup> classics();
 
 /// Runs a compilation of them, and compares the results with those of plain loops.
 void check_classics(Rig &rig, const tutti::Compilation &compiled);

@@ -53,7 +53,7 @@ tutti_status try_a_job(const Scheduler &scheduler, const Kernel &kernel) {
     THEN(tutti_memory_create(devices[1], 4, &pin, pinned.out()));
     THEN(tutti_memory_get_address(pinned, &result));
     THEN(tutti_event_create(devices[0], nullptr, event.out()));
-    THEN(tutti_stream_fill(streams[0], memories[0], 0, 2, 4, 1));
+    THEN(tutti_stream_fill(streams[0], memories[0], 0, 2, 4, 4));
     THEN(launch(0));
     THEN(tutti_stream_record_event(streams[0], event));
     THEN(tutti_stream_wait_event(streams[1], event));
@@ -167,7 +167,7 @@ DOUBLE_TEST(the_oldest_supported_driver_works) {
 DOUBLE_TEST(a_code_from_a_newer_driver_is_reported_by_number) {
     const Rig rig;
     the_double().fail_call("cuMemsetD32Async", 917);
-    CHECK_ERROR(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, 1), TUTTI_DEVICE_ERROR, "917");
+    CHECK_ERROR(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, 4), TUTTI_DEVICE_ERROR, "917");
     CHECK_EQ(rig.stream.read(rig.memory), all(0));
 }
 

@@ -14,9 +14,9 @@ template <class Handle> uintptr_t as_native(Handle handle) { return reinterpret_
 template <class Memory> CUdeviceptr pointer_to(const Memory &memory) { return as_native(memory.address()); }
 
 inline CUstream native_of(tutti_stream *stream) {
-    uintptr_t native = 0;
+    void *native = nullptr;
     CHECK_OK(tutti_stream_get_native(stream, &native));
-    return reinterpret_cast<CUstream>(native);
+    return static_cast<CUstream>(native);
 }
 
 inline CUcontext current_context() {

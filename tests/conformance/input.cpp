@@ -47,8 +47,10 @@ CONFORMANCE(wrong_arguments_are_refused) {
     CHECK_REFUSED(rig.stream.try_launch(kernel, ONE, ONE, {rig.memory, 1U, 1.0, 1U}),
                   "argument 2 has 8 bytes");
     const tutti_argument missing[4] = {};
-    CHECK_REFUSED(tutti_stream_launch(rig.stream, kernel, ONE, ONE, 0, missing, 4), "NULL");
-    CHECK_REFUSED(tutti_stream_launch(rig.stream, kernel, ONE, ONE, 0, nullptr, 4), "NULL");
+    const tutti_geometry single{ONE, ONE, 0};
+    CHECK_REFUSED(tutti_stream_launch(rig.stream, kernel, nullptr, nullptr, 0), "`geometry` is NULL");
+    CHECK_REFUSED(tutti_stream_launch(rig.stream, kernel, &single, missing, 4), "NULL");
+    CHECK_REFUSED(tutti_stream_launch(rig.stream, kernel, &single, nullptr, 4), "NULL");
     CHECK_REFUSED(tutti_stream_add_callback(rig.stream, nullptr, nullptr), "NULL");
     check_unharmed(rig);
 }
@@ -65,11 +67,11 @@ CONFORMANCE(copies_and_fills_out_of_range_are_refused) {
     CHECK_REFUSED(tutti_stream_copy_to_host(rig.stream, bytes, rig.memory, 8, SIZE_MAX), "offset 8");
     CHECK_REFUSED(tutti_stream_copy_to_host(rig.stream, nullptr, rig.memory, 0, 4), "NULL");
     CHECK_REFUSED(tutti_stream_copy(rig.stream, rig.memory, 4, rig.memory, 0, 8), "overlap");
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, WORDS + 1), "184");
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, SIZE_MAX / 4 + 2), "range");
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 3, 1), "1, 2 or 4");
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 2, 1, 4, 1), "offset 2");
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 0x100, 1, 1), "0x100");
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, 4 * (WORDS + 1)), "184");
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, SIZE_MAX - 3), "range");
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 3, 3), "1, 2 or 4");
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 2, 1, 4, 4), "offset 2");
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, rig.memory, 0, 1, 4, 6), "multiple");
     check_unharmed(rig);
 }
 
@@ -91,7 +93,7 @@ CONFORMANCE(memory_kernels_and_events_of_another_device_are_refused) {
     CHECK_CONTAINS(tutti_last_error(), rig.device.name());
     CHECK_CONTAINS(tutti_last_error(), "180");
     CHECK_REFUSED(rig.stream.try_launch(Kernel(bound), ONE, ONE, {rig.memory, 1U, 1U, 1U}), other.name());
-    CHECK_REFUSED(tutti_stream_fill(rig.stream, foreign, 0, 1, 4, 1), other.name());
+    CHECK_REFUSED(tutti_stream_fill(rig.stream, foreign, 0, 1, 4, 4), other.name());
     CHECK_REFUSED(tutti_stream_copy(rig.stream, foreign, 0, also_foreign, 0, 4), other.name());
     CHECK_REFUSED(tutti_stream_record_event(rig.stream, Event(other)), other.name());
     check_unharmed(rig);
@@ -171,7 +173,7 @@ CONFORMANCE(null_objects_are_refused) {
          {tutti_stream_create(nullptr, rig.device, nullptr, &stream),
           tutti_stream_create(rig.scheduler, nullptr, nullptr, &stream),
           tutti_stream_create(rig.scheduler, rig.device, nullptr, nullptr),
-          tutti_stream_synchronize(nullptr, 0), tutti_stream_fill(rig.stream, nullptr, 0, 0, 4, 1),
+          tutti_stream_synchronize(nullptr, 0), tutti_stream_fill(rig.stream, nullptr, 0, 0, 4, 4),
           tutti_stream_copy(rig.stream, rig.memory, 0, nullptr, 0, 4),
           rig.stream.try_launch(nullptr, ONE, ONE, {}), tutti_stream_wait_event(rig.stream, nullptr),
           tutti_stream_record_event(rig.stream, nullptr), tutti_event_synchronize(nullptr, 0),

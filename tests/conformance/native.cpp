@@ -5,7 +5,7 @@ using namespace conformance;
 
 CONFORMANCE_ON(only_cuda_devices_have_native_handles, on_cpu | on_simulated) {
     const Rig rig;
-    uintptr_t native = 0;
+    void *native = nullptr;
     CHECK_ERROR(tutti_stream_get_native(rig.stream, &native), TUTTI_UNSUPPORTED, "CUDA");
     CHECK_ERROR(tutti_event_get_native(Event(rig.device), &native), TUTTI_UNSUPPORTED, "CUDA");
 }
@@ -53,15 +53,15 @@ CUDA_CONFORMANCE(the_hosts_stream_event_memory_and_function_can_be_borrowed_and_
     CU(cuModuleGetFunction, &function, module, "affine");
     {
         const Rig rig;
-        const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, as_native(stream));
-        const Event borrowed_event(rig.device, TUTTI_EVENT_BORROWED, as_native(event));
+        const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, stream);
+        const Event borrowed_event(rig.device, TUTTI_EVENT_BORROWED, event);
         const tutti_memory_options memory_options{sizeof memory_options, TUTTI_MEMORY_BORROWED,
                                                   reinterpret_cast<void *>(address)};
         Owned<tutti_memory, tutti_memory_destroy> memory;
         CHECK_OK(tutti_memory_create(rig.device, 4 * WORDS, &memory_options, memory.out()));
         auto options = sized<tutti_kernel_options>();
         options.device = rig.device;
-        options.native = as_native(function);
+        options.native = function;
         const Kernel kernel(options);
 
         CHECK(native_of(borrowed) == stream);
@@ -88,7 +88,7 @@ CUDA_CONFORMANCE(the_hosts_stream_event_memory_and_function_can_be_borrowed_and_
 CUDA_CONFORMANCE(the_default_stream_can_be_borrowed_and_does_not_wait_for_the_librarys) {
     const HostContext context;
     const Rig rig;
-    const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, 0);
+    const Stream borrowed(rig.scheduler, rig.device, TUTTI_STREAM_BORROWED, nullptr);
     rig.gate.hold(rig.stream);
     CU(cuMemsetD32Async, pointer_to(rig.memory), 3, WORDS, nullptr);
     borrowed.copy(rig.host, rig.memory);
@@ -103,11 +103,11 @@ CUDA_CONFORMANCE(a_native_event_stands_for_the_librarys_record) {
     rig.gate.hold(rig.stream);
     rig.affine(rig.stream, rig.host, 1, 5);
     rig.stream.record(event);
-    uintptr_t native = 0;
+    void *native = nullptr;
     CHECK_OK(tutti_event_get_native(event, &native));
-    CHECK_EQ(CUDA_DRIVER(cuEventQuery)(reinterpret_cast<CUevent>(native)), CUDA_ERROR_NOT_READY);
+    CHECK_EQ(CUDA_DRIVER(cuEventQuery)(static_cast<CUevent>(native)), CUDA_ERROR_NOT_READY);
     rig.gate.open();
-    CU(cuEventSynchronize, reinterpret_cast<CUevent>(native));
+    CU(cuEventSynchronize, static_cast<CUevent>(native));
     CHECK_EQ(rig.host.words(), all(5));
 }
 
@@ -125,7 +125,7 @@ CUDA_CONFORMANCE(the_hosts_own_context_is_left_as_found) {
         CHECK(current_context() == own);
         rig.affine(rig.stream, rig.memory, 1, 1);
         CHECK_EQ(rig.stream.read(rig.memory), all(1));
-        const tutti_stream_options options{sizeof options, TUTTI_STREAM_BORROWED, as_native(foreign)};
+        const tutti_stream_options options{sizeof options, TUTTI_STREAM_BORROWED, foreign};
         tutti_stream *stream = nullptr;
         CHECK_ERROR(tutti_stream_create(rig.scheduler, rig.device, &options, &stream), TUTTI_INVALID_ARGUMENT,
                     "primary context");

@@ -71,7 +71,7 @@ Pinned::Pinned(tutti_device *device, size_t words) : Memory(device, words, TUTTI
     std::fill_n(address(), count, 0);
 }
 
-Event::Event(tutti_device *device, uint32_t flags, uintptr_t native) {
+Event::Event(tutti_device *device, uint32_t flags, void *native) {
     const tutti_event_options options{sizeof options, flags, native};
     CHECK_OK(tutti_event_create(device, &options, out()));
 }
@@ -79,7 +79,8 @@ Event::Event(tutti_device *device, uint32_t flags, uintptr_t native) {
 tutti_status StreamView::try_launch(const tutti_kernel *kernel, tutti_dim3 grid, tutti_dim3 block,
                                     Arguments arguments, size_t shared_bytes) const {
     const std::vector<tutti_argument> plain(arguments.begin(), arguments.end());
-    return tutti_stream_launch(raw, kernel, grid, block, shared_bytes, plain.data(), plain.size());
+    const tutti_geometry geometry{grid, block, shared_bytes};
+    return tutti_stream_launch(raw, kernel, &geometry, plain.data(), plain.size());
 }
 
 void StreamView::launch(const tutti_kernel *kernel, size_t threads, Arguments arguments) const {
@@ -89,7 +90,7 @@ void StreamView::launch(const tutti_kernel *kernel, size_t threads, Arguments ar
 }
 
 void StreamView::fill(const Memory &memory, uint32_t value) const {
-    CHECK_OK(tutti_stream_fill(raw, memory, 0, value, 4, memory.count));
+    CHECK_OK(tutti_stream_fill(raw, memory, 0, value, 4, memory.bytes()));
 }
 
 void StreamView::copy(const Memory &to, const Memory &from) const {
@@ -108,7 +109,7 @@ Words StreamView::read(const Memory &memory) const {
     return words;
 }
 
-Stream::Stream(tutti_scheduler *scheduler, tutti_device *device, uint32_t flags, uintptr_t native)
+Stream::Stream(tutti_scheduler *scheduler, tutti_device *device, uint32_t flags, void *native)
     : StreamView(nullptr) {
     const tutti_stream_options options{sizeof options, flags, native};
     CHECK_OK(tutti_stream_create(scheduler, device, &options, &raw));

@@ -73,7 +73,7 @@ struct Pinned : Memory {
 };
 
 struct Event : Owned<tutti_event, tutti_event_destroy> {
-    explicit Event(tutti_device *device, uint32_t flags = 0, uintptr_t native = 0);
+    explicit Event(tutti_device *device, uint32_t flags = 0, void *native = nullptr);
 };
 
 /// A launch's argument: memory, or a value that outlives the call.
@@ -116,7 +116,7 @@ struct StreamView {
 };
 
 struct Stream : StreamView {
-    Stream(tutti_scheduler *scheduler, tutti_device *device, uint32_t flags = 0, uintptr_t native = 0);
+    Stream(tutti_scheduler *scheduler, tutti_device *device, uint32_t flags = 0, void *native = nullptr);
     Stream(Stream &&other) noexcept : StreamView(std::exchange(other.raw, nullptr)) {}
     ~Stream() { destroy(); }
     void destroy();

@@ -43,7 +43,7 @@ tutti_task TaskRig::spawn_held(tutti_synchronization synchronization) const {
         affine(stream, host, 1, 3);
     };
     const tutti_task task = spawn_on(scheduler, Placement({device}, synchronization), body, {}, "held");
-    until_state(task, TUTTI_STATE_RUNAHEAD);
+    until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
     return task;
 }
 

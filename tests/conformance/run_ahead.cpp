@@ -118,7 +118,7 @@ CONFORMANCE(outcome_argument_and_memory_settle_when_the_device_work_ends) {
         return 0;
     };
     const tutti_task first = spawn_plain(rig.scheduler, body, const_cast<TaskRig *>(&rig), {}, &options);
-    until_state(first, TUTTI_STATE_RUNAHEAD);
+    until_state(first, TUTTI_TASK_STATE_RUNAHEAD);
     const tutti_task second = spawn(rig.scheduler, [&] { ++rig.bodies; }, {first}, placed(most));
     check_stalls(second, rig.bodies, 0);
     CHECK_ERROR(tutti_task_wait(first, BRIEFLY), TUTTI_TIMEOUT, "'first'");
@@ -160,7 +160,7 @@ CONFORMANCE(one_worker_has_64_device_tasks_in_flight) {
     }
     const size_t num_threads = threads().size();
     for (const tutti_task task : tasks) {
-        until_state(task, TUTTI_STATE_RUNAHEAD);
+        until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
     }
     CHECK_OK(outcome(spawn_plain(one, succeed)));
     CHECK_EQ(threads().size(), num_threads);
@@ -270,7 +270,7 @@ DOUBLE_TEST(in_steady_state_a_chain_creates_allocates_synchronises_and_waits_for
         for (int i = 1; i < length; ++i) {
             last = rig.spawn_affine(1, 1, {last});
         }
-        until_state(last, TUTTI_STATE_RUNAHEAD);
+        until_state(last, TUTTI_TASK_STATE_RUNAHEAD);
         the_double().release();
         CHECK_OK(drain(rig.scheduler));
         until_others_sleep();
@@ -300,7 +300,7 @@ uint32_t result_of_two_dependent_tasks() {
     const auto multiply = [&](StreamView stream) { rig.affine(stream, rig.host, 5, 0); };
     const tutti_task second =
         spawn_on(rig.scheduler, Placement({peer}), multiply, {rig.spawn_affine(1, 3, {})});
-    until_state(second, TUTTI_STATE_RUNAHEAD);
+    until_state(second, TUTTI_TASK_STATE_RUNAHEAD);
     the_double().release();
     CHECK_OK(drain(rig.scheduler));
     return rig.host[0];

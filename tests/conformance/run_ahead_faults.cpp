@@ -44,7 +44,7 @@ CONFORMANCE(a_device_fault_fails_the_task_and_the_dependents_that_ran_ahead) {
     const auto try_again = [&](tutti_context *context) {
         tutti_stream *stream = nullptr;
         const tutti_status status = tutti_context_get_stream(context, 0, &stream);
-        return status == TUTTI_OK ? tutti_stream_fill(stream, rig.memory, 0, 1, 4, 1) : status;
+        return status == TUTTI_OK ? tutti_stream_fill(stream, rig.memory, 0, 1, 4, 4) : status;
     };
     CHECK_STATUS(outcome(spawn(rig.scheduler, try_again, {}, placed(placement))),
                  is_cuda() ? TUTTI_TASK_FAILED : TUTTI_OK);
@@ -62,7 +62,7 @@ CONFORMANCE(a_fault_fails_dependents_on_another_device_and_spares_other_tasks_th
     const auto fill = [&](StreamView stream) { stream.fill(there, 1); };
     const tutti_task faulty = spawn_on(rig.scheduler, Placement({rig.device}), crash, {}, "faulty");
     const tutti_task dependent = spawn_on(rig.scheduler, Placement({peer}), fill, {faulty});
-    until_state(dependent, TUTTI_STATE_RUNAHEAD);
+    until_state(dependent, TUTTI_TASK_STATE_RUNAHEAD);
     rig.gate.open();
     CHECK_ERROR(outcome(dependent), TUTTI_DEPENDENCY_FAILED, "'faulty'");
     for (int i = 0; i < 5; ++i) {
@@ -75,7 +75,7 @@ CONFORMANCE(a_failure_on_a_shared_stream_spares_the_task_before_it_and_its_sibli
     const tutti_task held = rig.spawn_held();
     const auto fail = [](StreamView stream) { stream.callback([](tutti_status) { return 1234; }); };
     const tutti_task failing = spawn_on(rig.scheduler, Placement({rig.device}), fail, {held});
-    until_state(failing, TUTTI_STATE_RUNAHEAD);
+    until_state(failing, TUTTI_TASK_STATE_RUNAHEAD);
     const tutti_task sibling = rig.spawn_affine(5, 1, {held}), after = rig.spawn_affine(0, 0, {failing});
     check_stalls(after, rig.bodies, 2);
     rig.gate.open();
@@ -111,7 +111,7 @@ CONFORMANCE(a_task_in_flight_is_past_cancelling_and_one_that_waits_for_it_is_not
     const TaskRig rig;
     const tutti_task held = rig.spawn_held(), waiting = rig.spawn_affine(0, 0, {held}, BLOCKING);
     const tutti_task ahead = rig.spawn_affine(5, 1, {held});
-    until_state(ahead, TUTTI_STATE_RUNAHEAD);
+    until_state(ahead, TUTTI_TASK_STATE_RUNAHEAD);
     CHECK_OK(tutti_task_cancel(waiting));
     const tutti_status late = tutti_task_cancel(held);
     CHECK(late == TUTTI_OK || late == TUTTI_INVALID_STATE);
@@ -233,7 +233,7 @@ CONFORMANCE(shutdown_ends_a_callbacks_wait_for_a_task_that_never_comes) {
             ++rig.bodies;
         });
     };
-    until_state(spawn_on(rig.scheduler, Placement({rig.device}), body), TUTTI_STATE_RUNAHEAD);
+    until_state(spawn_on(rig.scheduler, Placement({rig.device}), body), TUTTI_TASK_STATE_RUNAHEAD);
     rig.scheduler.destroy();
     CHECK_EQ(rig.bodies, 1);
     CHECK_OK(tutti_task_release(unspawned));

@@ -34,9 +34,9 @@ CONFORMANCE(a_device_describes_itself_and_counts_its_memory) {
 
 CONFORMANCE(fills_of_each_width_touch_only_their_range) {
     const Rig rig;
-    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 1, 0xab, 1, 5));
-    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 10, 0x1234, 2, 3));
-    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 4 * (WORDS - 2), 0xdeadbeef, 4, 2));
+    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 1, 0x77ab, 1, 5));
+    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 10, 0x1234, 2, 6));
+    CHECK_OK(tutti_stream_fill(rig.stream, rig.memory, 4 * (WORDS - 2), 0xdeadbeef, 4, 8));
     Words expected{0xababab00, 0x0000abab, 0x12340000, 0x12341234};
     expected.resize(WORDS - 2);
     expected.resize(WORDS, 0xdeadbeef);

@@ -6,7 +6,6 @@
 
 using tutti::CopyBatch;
 using tutti::CopyEngine;
-using tutti::CopyPath;
 using tutti::Task;
 using Outcome = fake::Dsa::Outcome;
 
@@ -16,11 +15,12 @@ struct Rig {
     explicit Rig(const char *snapshot = "dsa_one_queue") : machine({"two_sockets", snapshot}) {}
 
     [[nodiscard]] CopyEngine hardware(tutti::Timeout timeout = tutti::forever) const {
-        return CopyEngine(scheduler, {CopyPath::hardware, false, 0, 0, timeout});
+        return CopyEngine(scheduler, {TUTTI_COPY_PATH_HARDWARE, 0, 0, 0, timeout});
     }
 
     [[nodiscard]] CopyEngine automatic(tutti::Timeout timeout = tutti::forever) const {
-        return CopyEngine(scheduler, {CopyPath::automatic, true, 0, 0, timeout});
+        return CopyEngine(scheduler,
+                          {TUTTI_COPY_PATH_AUTOMATIC, TUTTI_COPY_ENGINE_ALLOW_HARDWARE, 0, 0, timeout});
     }
 
     void set(const char *attribute, const char *value) const {
@@ -42,7 +42,7 @@ TEST(without_a_device_hardware_is_refused_and_automatic_is_software) {
     const Rig rig("two_sockets");
     CHECK_CONTAINS(refusal(TUTTI_UNSUPPORTED, [&] { return rig.hardware(); }), "there is no DSA work queue");
     const CopyEngine engine = rig.automatic();
-    CHECK(engine.properties().path == CopyPath::software);
+    CHECK(engine.properties().path == TUTTI_COPY_PATH_SOFTWARE);
     CHECK_CONTAINS(engine.properties().description, "because there is no DSA work queue");
     check_copy(engine, 5 * MiB, 1, 2);
 }
@@ -50,12 +50,13 @@ TEST(without_a_device_hardware_is_refused_and_automatic_is_software) {
 TEST(a_device_is_used_only_by_those_who_opt_in) {
     Rig rig;
     check_copy(CopyEngine(rig.scheduler), 5 * MiB, 0, 0);
-    check_copy(CopyEngine(rig.scheduler, {CopyPath::software, true}), 5 * MiB, 0, 0);
+    check_copy(CopyEngine(rig.scheduler, {TUTTI_COPY_PATH_SOFTWARE, TUTTI_COPY_ENGINE_ALLOW_HARDWARE}),
+               5 * MiB, 0, 0);
     const CopyEngine engine = rig.automatic();
     check_copy(engine, 4 * KiB, 0, 0);
     CHECK_EQ(rig.dsa.accepted("wq0.0"), 0);
     check_copy(engine, 5 * MiB, 0, 0);
-    CHECK(engine.properties().path == CopyPath::hardware);
+    CHECK(engine.properties().path == TUTTI_COPY_PATH_HARDWARE);
     CHECK_EQ(engine.statistics().hardware_bytes, 5 * MiB);
 }
 
@@ -84,7 +85,7 @@ TEST(copies_go_to_the_queue_nearest_their_destination) {
     Rig rig("dsa_mixed");
     const CopyEngine engine = rig.hardware();
     const tutti::numa::Memory on_0(0, 4 * MiB), on_2(2, 6 * MiB);
-    engine.fill_n(on_2.data(), on_2.size(), 1).wait();
+    engine.fill(on_2.data(), 1, on_2.size()).wait();
     engine.copy(on_0.data(), on_2.data(), on_0.size()).wait();
     CHECK_EQ(rig.dsa.accepted("wq2.0"), 3);
     CHECK_EQ(rig.dsa.accepted("wq0.0"), 2);
@@ -120,10 +121,10 @@ TEST(tasks_share_a_dedicated_queue) {
     rig.set("mode", "dedicated");
     rig.set("size", "2");
     const tutti::Scheduler scheduler(3);
-    const CopyEngine engine(scheduler, {CopyPath::hardware});
+    const CopyEngine engine(scheduler, {TUTTI_COPY_PATH_HARDWARE});
     Bytes bytes(60);
     for (uint8_t &byte : bytes) {
-        engine.fill_n(&byte, 1, 7);
+        engine.fill(&byte, 7, 1);
     }
     scheduler.wait();
     CHECK(bytes == Bytes(60, 7));
@@ -152,7 +153,7 @@ TEST(a_queue_that_stays_full_fails_hardware_and_not_automatic) {
     Rig rig;
     rig.dsa.refusals = SIZE_MAX;
     int value = 0;
-    CHECK_CONTAINS(failure_of(rig.hardware(std::chrono::milliseconds(1)).fill_n(&value, 1, 1)),
+    CHECK_CONTAINS(failure_of(rig.hardware(std::chrono::milliseconds(1)).fill(&value, 1, 1)),
                    "have been full for 1ms");
     const CopyEngine engine = rig.automatic();
     check_copy(engine, 5 * MiB, 3, 4);
@@ -164,7 +165,7 @@ TEST(a_queue_that_refuses_writes_fails_hardware_and_not_automatic) {
     rig.dsa.map_error = EPERM;
     rig.dsa.write_error = EINVAL;
     int value = 0;
-    CHECK_CONTAINS(failure_of(rig.hardware().fill_n(&value, 1, 1)),
+    CHECK_CONTAINS(failure_of(rig.hardware().fill(&value, 1, 1)),
                    "wq0.0 refused a descriptor: Invalid argument");
     check_copy(rig.automatic(), 5 * MiB, 3, 4);
 }
@@ -222,7 +223,7 @@ TEST(the_only_worker_runs_other_tasks_while_the_device_works) {
     rig.dsa.paused = true;
     int value = 0;
     // The engine is gone by the time that the device writes its completion record.
-    const Task fill = rig.hardware().fill_n(&value, 1, 7);
+    const Task fill = rig.hardware().fill(&value, 7, 1);
     rig.dsa.wait_until_it_holds(1);
     rig.scheduler.spawn([] {}).wait();
     CHECK_STATUS(tutti_task_wait(fill.raw(), 0), TUTTI_TIMEOUT);
@@ -235,7 +236,7 @@ TEST(a_cancelled_copy_does_not_end_while_the_device_has_its_memory) {
     Rig rig;
     rig.dsa.paused = true;
     int first = 0, second = 0;
-    const Task task = rig.hardware().submit(CopyBatch().fill_n(&first, 1, 7).fence().fill_n(&second, 1, 7));
+    const Task task = rig.hardware().submit(CopyBatch().fill(&first, 7, 1).fence().fill(&second, 7, 1));
     rig.dsa.wait_until_it_holds(1);
     // While this has the only worker, the copy is between two polls.
     std::atomic<bool> cancelling{false};
@@ -260,9 +261,9 @@ TEST(a_device_that_never_answers_fails_the_task_and_is_not_used_again) {
     const CopyEngine strict = rig.hardware(std::chrono::milliseconds(1));
     const CopyEngine lenient = rig.automatic(std::chrono::milliseconds(1));
     for (const CopyEngine *engine : {&strict, &lenient}) {
-        CHECK_CONTAINS(failure_of(engine->fill_n(bytes.data(), MiB, 1)), "wq0.0 did not answer within 1ms");
+        CHECK_CONTAINS(failure_of(engine->fill(bytes.data(), 1, MiB)), "wq0.0 did not answer within 1ms");
     }
-    CHECK_CONTAINS(failure_of(strict.fill_n(bytes.data(), MiB, 1)), "no work queue is left");
+    CHECK_CONTAINS(failure_of(strict.fill(bytes.data(), 1, MiB)), "no work queue is left");
     check_copy(lenient, MiB, 0, 0);
     CHECK_EQ(rig.dsa.accepted("wq0.0"), 2);
 }

@@ -48,7 +48,7 @@ TEST(streamed_copies_and_fills_are_exact_at_every_alignment) {
     for (size_t i = 0; i < cells; ++i) {
         const size_t at = i * cell + i % 64, size = 17 * KiB + i;
         if (i / 64 == 5) {
-            batch.fill_n(reinterpret_cast<uint64_t *>(&actual[at]), size / 8, 0x0102030405060708);
+            batch.fill(reinterpret_cast<uint64_t *>(&actual[at]), 0x0102030405060708, size / 8);
             model_fill(&expected[at], 0x0102030405060708, 8, size / 8 * 8);
         } else {
             batch.copy(&actual[at], &source[i / 10], size);
@@ -105,7 +105,7 @@ TEST(a_small_copy_is_done_when_its_call_returns) {
     const Task copy = engine.copy(&to, &from, sizeof to, earlier);
     CHECK_EQ(to, 7);
     CHECK_OK(tutti_task_wait(copy.raw(), 0));
-    CHECK_EQ(copy.state(), TUTTI_STATE_COMPLETED);
+    CHECK_EQ(copy.state(), TUTTI_TASK_STATE_COMPLETED);
     CHECK(!copy.cancel());
     scheduler.spawn([] {}, copy).wait();
 }
@@ -116,7 +116,7 @@ TEST(a_copy_waits_for_its_dependencies_and_its_dependents_for_it) {
     for (const size_t count : {size_t{1}, 3 * MiB}) {
         std::vector<float> a(count), b(count);
         const tutti::OwnedTask gate("gate");
-        const Task fill = engine.fill_n(a.data(), count, 1.5, gate);
+        const Task fill = engine.fill(a.data(), 1.5, count, gate);
         const Task copy = engine.copy(b.data(), a.data(), count * sizeof(float), fill);
         const Task reader = scheduler.spawn([&] { CHECK(b == std::vector<float>(count, 1.5)); }, copy);
         CHECK_STATUS(tutti_task_wait(copy.raw(), 0), TUTTI_TIMEOUT);
@@ -147,13 +147,13 @@ TEST(a_waiting_copy_can_be_cancelled_or_deadlocked_and_writes_nothing) {
     const CopyEngine engine(scheduler);
     const tutti::OwnedTask never, looping;
     int to = 0;
-    CHECK(engine.fill_n(&to, 1, 1, never).cancel());
+    CHECK(engine.fill(&to, 1, 1, never).cancel());
 
-    const Task in_a_cycle = engine.fill_n(&to, 1, 2, looping);
+    const Task in_a_cycle = engine.fill(&to, 2, 1, looping);
     scheduler.spawn_task(looping, [] {}, in_a_cycle);
     CHECK_STATUS(tutti_task_wait(in_a_cycle.raw(), TUTTI_FOREVER), TUTTI_DEADLOCK);
 
-    const Task left_over = engine.fill_n(&to, 1, 3, never);
+    const Task left_over = engine.fill(&to, 3, 1, never);
     scheduler.destroy();
     CHECK_STATUS(tutti_task_wait(left_over.raw(), 0), TUTTI_CANCELLED);
     CHECK_EQ(to, 0);
@@ -230,7 +230,7 @@ TEST(properties_say_what_is_in_effect) {
     const Scheduler scheduler(3);
     tutti::CopyEngineOptions options;
     const tutti::CopyEngineProperties defaults = CopyEngine(scheduler).properties();
-    CHECK(defaults.path == tutti::CopyPath::software);
+    CHECK(defaults.path == TUTTI_COPY_PATH_SOFTWARE);
     CHECK_EQ(defaults.max_threads, 3);
     CHECK_EQ(defaults.offload_size, 4 * MiB);
     CHECK_CONTAINS(defaults.description, "software");
@@ -282,7 +282,7 @@ TEST(bad_arguments_are_refused) {
     refused(tutti_copy_engine_submit_batch(raw, too_many.data(), MiB + 1, nullptr, 0, &out),
             "limit of 1048576");
     CHECK_STATUS(tutti_copy_engine_submit_copy(raw, &to, &from, 8, &from, 1, &out), TUTTI_INVALID_HANDLE);
-    refusal(TUTTI_INVALID_ARGUMENT, [&] { engine.fill_n(&to, SIZE_MAX / 8 + 2, 1); });
+    refusal(TUTTI_INVALID_ARGUMENT, [&] { engine.fill(&to, 1, SIZE_MAX / 8 + 2); });
     CHECK_EQ(to, 0);
     CHECK_EQ(out, 5);
 
@@ -311,11 +311,10 @@ TEST(entries_that_race_are_named_and_a_fence_mends_them) {
     const Scheduler scheduler(1);
     const CopyEngine engine(scheduler);
     int16_t a = 0, b = 0;
-    const std::string message = refusal(TUTTI_INVALID_ARGUMENT, [&] {
-        engine.submit(CopyBatch().fence().fill_n(&a, 1, -2).copy(&b, &a, 2));
-    });
+    const std::string message = refusal(
+        TUTTI_INVALID_ARGUMENT, [&] { engine.submit(CopyBatch().fence().fill(&a, -2, 1).copy(&b, &a, 2)); });
     CHECK_CONTAINS(message, "entry 2 of the batch: the source");
     CHECK_CONTAINS(message, "of entry 1; put a fence between them");
-    engine.submit(CopyBatch().fill_n(&a, 1, -2).fence().copy(&b, &a, 2)).wait();
+    engine.submit(CopyBatch().fill(&a, -2, 1).fence().copy(&b, &a, 2)).wait();
     CHECK_EQ(b, -2);
 }

@@ -65,7 +65,7 @@ void model_fill(uint8_t *destination, uint64_t pattern, size_t pattern_size, siz
     }
 }
 
-tutti::CopyEngineOptions always_offload(tutti::CopyPath path) {
+tutti::CopyEngineOptions always_offload(tutti_copy_path path) {
     tutti::CopyEngineOptions options;
     options.path = path;
     options.offload_size = 1;

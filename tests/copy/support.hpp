@@ -31,7 +31,7 @@ Bytes noise(size_t size, uint64_t seed);
 void model_fill(uint8_t *destination, uint64_t pattern, size_t pattern_size, size_t size);
 
 /// Options under which nothing is done by the submitting thread.
-tutti::CopyEngineOptions always_offload(tutti::CopyPath path = tutti::CopyPath::software);
+tutti::CopyEngineOptions always_offload(tutti_copy_path path = TUTTI_COPY_PATH_SOFTWARE);
 
 /// Copies and fills `size` bytes, this far past a cache line's start, and checks the bytes around them too.
 void check_copy(const tutti::CopyEngine &engine, size_t size, size_t to_offset, size_t from_offset);

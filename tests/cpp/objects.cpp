@@ -37,7 +37,7 @@ TEST(moving_hands_an_object_over_and_destroys_the_one_replaced) {
 
     const OwnedTask adopted(adopt, second.disown());
     CHECK(!second);
-    CHECK_EQ(adopted.state(), TUTTI_STATE_CREATED);
+    CHECK_EQ(adopted.state(), TUTTI_TASK_STATE_CREATED);
     CHECK_EQ(adopted.name(), "first");
 }
 
@@ -83,7 +83,7 @@ TEST(dependencies_come_in_any_contiguous_form) {
     scheduler.spawn_task(owned[0]);
     owned[0].wait();
     for (const Task join : joins) {
-        CHECK_EQ(join.state(), TUTTI_STATE_SPAWNED);
+        CHECK_EQ(join.state(), TUTTI_TASK_STATE_SPAWNED);
     }
     scheduler.spawn_task(owned[1]);
     scheduler.spawn(nullptr, joins).wait();
@@ -118,7 +118,7 @@ TEST(options_reach_the_task_by_both_kinds_of_spawn) {
         CHECK_EQ(task, expected);
         CHECK(host_task == (task == middle ? nullptr : &payload));
         worker.run_task();
-        CHECK_EQ(task.state(), TUTTI_STATE_RUNAHEAD);
+        CHECK_EQ(task.state(), TUTTI_TASK_STATE_RUNAHEAD);
     }
     high.complete();
     middle.complete();
@@ -197,11 +197,11 @@ TEST(a_placement_reaches_the_task_by_both_kinds_of_spawn) {
         CHECK_EQ(context.task().devices(), std::vector<DeviceRef>{b, a});
         CHECK_EQ(context.device(1), a);
         CHECK(context.stream(1) != context.stream());
-        CHECK(usage(b).memory_bytes == 150 && usage(b).vcus == 30);
+        CHECK(b.usage().memory_bytes == 150 && b.usage().vcus == 30);
     };
     const OwnedTask first;
     const Task second = scheduler.spawn(body, first, on(placement));
-    CHECK_EQ(second.readiness(), TUTTI_READINESS_INITIAL);
+    CHECK_EQ(second.readiness(), TUTTI_TASK_READINESS_INITIAL);
     scheduler.spawn_task(first, body, {}, on(placement));
     scheduler.wait();
     CHECK(scheduler.counters().completed >= 2);

@@ -1,7 +1,7 @@
 // Tasks that are polled, with flags in the place of another library's requests.
 #include "support/harness.hpp"
 
-#include <tutti/cpp/poll.hpp>
+#include <tutti/cpp/context.hpp>
 
 #include <atomic>
 #include <ctime>
@@ -39,7 +39,7 @@ tutti_status outcome(Task task) { return tutti_task_wait(task.raw(), TUTTI_FOREV
 TEST(dependents_start_after_the_answer) {
     Work work;
     const Scheduler scheduler(1);
-    const Task polled = spawn_poll(scheduler, work.probe(), "letter");
+    const Task polled = scheduler.spawn_poll(work.probe(), "letter");
     const Task after = scheduler.spawn([&] { CHECK(work.over); }, polled);
     work.await_more_polls();
     CHECK_STATUS(tutti_task_wait(after.raw(), 0), TUTTI_TIMEOUT);
@@ -53,7 +53,7 @@ TEST(polling_stops_when_nothing_is_pending) {
     const Scheduler scheduler(2);
     for (int round = 0; round < 2; ++round) {
         Work work;
-        spawn_poll(scheduler, work.probe());
+        scheduler.spawn_poll(work.probe());
         work.await_more_polls();
         work.over = true;
         scheduler.wait();
@@ -66,7 +66,7 @@ TEST(polling_stops_when_nothing_is_pending) {
 
 TEST(an_error_fails_the_task_and_skips_its_dependents) {
     const Scheduler scheduler(1);
-    const Task polled = spawn_poll(scheduler, [calls = 0](bool) mutable {
+    const Task polled = scheduler.spawn_poll([calls = 0](bool) mutable {
         return ++calls < 5 ? false : throw std::runtime_error("the line is down");
     });
     CHECK_STATUS(outcome(scheduler.spawn(nullptr, polled)), TUTTI_DEPENDENCY_FAILED);
@@ -86,8 +86,8 @@ TEST(a_body_that_fails_still_waits_for_all_its_polls) {
     first.over = true;
     const Scheduler scheduler(1);
     const Task task = scheduler.spawn([&](Context context) {
-        poll(context, first.probe());
-        poll(context, second.probe());
+        context.poll(first.probe());
+        context.poll(second.probe());
         throw TaskError(3, "too late");
     });
     second.await_more_polls();
@@ -105,12 +105,12 @@ TEST(a_placed_task_gives_back_its_vcus_and_holds_back_dependents_that_run_ahead)
     const Scheduler scheduler(1);
     const auto body = [&](Context context) {
         CHECK(context.stream());
-        poll(context, work.probe());
+        context.poll(work.probe());
     };
     const Task polled = scheduler.spawn(body, {}, on(whole));
     scheduler.spawn([&] { CHECK(work.over); }, polled, on(whole));
     work.await_more_polls();
-    CHECK(usage(device).memory_bytes >= 64);
+    CHECK(device.usage().memory_bytes >= 64);
     scheduler.spawn([&] { work.over = true; }, {}, on(whole));
     scheduler.wait();
 }
@@ -118,7 +118,7 @@ TEST(a_placed_task_gives_back_its_vcus_and_holds_back_dependents_that_run_ahead)
 TEST(polling_lets_tasks_of_any_priority_run) {
     Work work;
     const Scheduler scheduler(1);
-    spawn_poll(scheduler, work.probe());
+    scheduler.spawn_poll(work.probe());
     work.await_more_polls();
     scheduler.spawn([&] { work.over = true; }, {}, {"", INT32_MIN});
     scheduler.wait();
@@ -127,7 +127,7 @@ TEST(polling_lets_tasks_of_any_priority_run) {
 TEST(a_worker_that_is_never_idle_polls_between_tasks) {
     Work work;
     const Scheduler scheduler(1);
-    const Task polled = spawn_poll(scheduler, work.probe());
+    const Task polled = scheduler.spawn_poll(work.probe());
     const auto hog = [&](Context context) {
         work.over = true;
         if (!polled.wait_for(std::chrono::seconds(0))) {
@@ -141,7 +141,7 @@ TEST(a_worker_that_is_never_idle_polls_between_tasks) {
 TEST(a_scheduler_with_only_host_workers_polls_too) {
     Work work;
     const Scheduler scheduler(SchedulerOptions{1, TUTTI_SCHEDULER_HOST_WORKERS_ONLY});
-    spawn_poll(scheduler, work.probe());
+    scheduler.spawn_poll(work.probe());
     work.await_more_polls();
     work.over = true;
     scheduler.wait();
@@ -150,7 +150,7 @@ TEST(a_scheduler_with_only_host_workers_polls_too) {
 TEST(destroy_asks_polls_to_give_up_only_when_nothing_else_can_run) {
     std::atomic<bool> slow_one_ended{false};
     Scheduler scheduler(2);
-    const Task polled = spawn_poll(scheduler, [&](bool give_up) {
+    const Task polled = scheduler.spawn_poll([&](bool give_up) {
         CHECK(!give_up || slow_one_ended);
         return give_up ? throw Error(TUTTI_CANCELLED, "nobody came") : false;
     });
@@ -221,7 +221,7 @@ TEST(random_graphs_end_as_a_serial_model_says) {
                 for (const size_t index : node.after) {
                     CHECK(nodes[index].answered);
                 }
-                poll(context, [&node](bool) {
+                context.poll([&node](bool) {
                     node.answered = node.polls_left-- == 0;
                     return node.answered && node.fails ? throw std::runtime_error("no")
                                                        : node.answered.load();

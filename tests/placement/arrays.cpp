@@ -11,7 +11,7 @@ tutti_task spawn_user(tutti_scheduler *scheduler, tutti_device *device, tutti_ar
 }
 
 void complete(tutti_task task) {
-    until_state(task, TUTTI_STATE_RUNAHEAD);
+    until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
     CHECK_OK(tutti_task_complete(task, 0, nullptr));
 }
 

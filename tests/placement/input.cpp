@@ -49,7 +49,7 @@ TEST(a_refused_task_can_be_placed_anew_but_a_spawned_one_cannot) {
     const tutti_task task = create("tuba", succeed), gate = create();
     CHECK_OK(tutti_task_set_placement(task, Placement(device, 101)));
     CHECK_ERROR(tutti_scheduler_spawn_task(scheduler, task), TUTTI_INVALID_ARGUMENT, "'tuba' can never run");
-    CHECK_EQ(state_of(task), TUTTI_STATE_CREATED);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_CREATED);
     CHECK_OK(tutti_task_set_placement(task, Placement(device, 100)));
     start(scheduler, task, {gate});
     for (int round = 0; round < 2; ++round) {

@@ -32,7 +32,7 @@ TEST(a_body_gets_its_devices_in_slot_order_with_all_reserved) {
             CHECK_EQ(usage_of(second).memory_bytes, 20);
             CHECK_EQ(usage_of(second).vcus, 300);
             CHECK_EQ(usage_of(second).num_tasks, 1);
-            CHECK_EQ(state_of(task_of(context)), TUTTI_STATE_RUNNING);
+            CHECK_EQ(state_of(task_of(context)), TUTTI_TASK_STATE_RUNNING);
         };
         const tutti_task task =
             spawn(runtime, body, {}, on(Placement({{need(second, 20, 300), need(first, 10)}})));
@@ -173,33 +173,33 @@ TEST(each_phase_waits_for_the_dependencies_to_pass_it) {
     CHECK_OK(tutti_task_set_placement(first, Placement(device, 60)));
     const tutti_task task =
         spawn(scheduler, [] {}, {first}, with(on(Placement(device, 10)), {{array, TUTTI_ACCESS_IN, 0}}));
-    const auto is_at = [task](tutti_task_state state, tutti_readiness readiness) {
+    const auto is_at = [task](tutti_task_state state, tutti_task_readiness readiness) {
         return state_of(task) == state && readiness_of(task) == readiness;
     };
-    CHECK(is_at(TUTTI_STATE_SPAWNED, TUTTI_READINESS_INITIAL));
+    CHECK(is_at(TUTTI_TASK_STATE_SPAWNED, TUTTI_TASK_READINESS_INITIAL));
 
     const tutti_task hog = spawn(scheduler, [] {}, {}, on(Placement(device, 60)));
     start(scheduler, first, {gate});
-    CHECK(is_at(TUTTI_STATE_SPAWNED, TUTTI_READINESS_SPAWNABLE));
+    CHECK(is_at(TUTTI_TASK_STATE_SPAWNED, TUTTI_TASK_READINESS_SPAWNABLE));
     CHECK(devices_of(task).empty());
 
     start(scheduler, gate);
-    CHECK(is_at(TUTTI_STATE_MAPPED, TUTTI_READINESS_MAPPABLE));
+    CHECK(is_at(TUTTI_TASK_STATE_MAPPED, TUTTI_TASK_READINESS_MAPPABLE));
     CHECK_EQ(usage_of(device).memory_bytes, 60);
 
     CHECK_OK(tutti_task_cancel(hog));
-    CHECK(is_at(TUTTI_STATE_RESERVED, TUTTI_READINESS_RESERVABLE));
+    CHECK(is_at(TUTTI_TASK_STATE_RESERVED, TUTTI_TASK_READINESS_RESERVABLE));
     CHECK_EQ(usage_of(device).memory_bytes, 70);
 
     tutti_worker *worker = enqueued_worker(scheduler);
     CHECK_EQ(take(worker), first);
     CHECK_OK(tutti_worker_run_task(worker));
-    CHECK(is_at(TUTTI_STATE_RESERVED, TUTTI_READINESS_COMPUTE_RUNNABLE));
+    CHECK(is_at(TUTTI_TASK_STATE_RESERVED, TUTTI_TASK_READINESS_COMPUTE_RUNNABLE));
 
     CHECK_EQ(transfer_of(take(worker)).owner, task);
     CHECK_OK(tutti_worker_stop(worker));
     CHECK_OK(tutti_worker_run_task(worker));
-    CHECK(is_at(TUTTI_STATE_READY, TUTTI_READINESS_RUNNABLE));
+    CHECK(is_at(TUTTI_TASK_STATE_READY, TUTTI_TASK_READINESS_RUNNABLE));
     CHECK_OK(tutti_worker_destroy(worker));
 }
 
@@ -210,7 +210,7 @@ TEST(a_task_reserves_nothing_before_its_predecessors_even_through_a_plain_one) {
     const tutti_task waiting = spawn(scheduler, [] {}, {}, on(Placement(device, 60)));
     const tutti_task last =
         spawn(scheduler, [] {}, {spawn(scheduler, [] {}, {waiting})}, on(Placement(device, 10)));
-    CHECK_EQ(state_of(last), TUTTI_STATE_SPAWNED);
+    CHECK_EQ(state_of(last), TUTTI_TASK_STATE_SPAWNED);
     CHECK_EQ(usage_of(device).memory_bytes, 60);
 }
 
@@ -218,7 +218,7 @@ TEST(the_counters_say_how_many_tasks_are_in_each_state) {
     const Device device;
     const Scheduler scheduler(1, IDLE);
     tutti_worker *worker = enqueued_worker(scheduler);
-    CHECK_EQ(counters_of(scheduler).idle_host_workers, 1);
+    CHECK_EQ(counters_of(scheduler).num_idle_host_workers, 1);
     const Placement third(device, 30);
     const tutti_task running = spawn(scheduler, [] {}, {}, on(third));
     const tutti_task ready = spawn(scheduler, [] {}, {}, on(third));
@@ -227,9 +227,9 @@ TEST(the_counters_say_how_many_tasks_are_in_each_state) {
     spawn(scheduler, [] {}, {ready});
     spawn_deferred(scheduler);
     CHECK_OK(tutti_task_cancel(spawn(scheduler, [] {})));
-    const tutti_counters now = counters_of(scheduler);
+    const tutti_scheduler_counters now = counters_of(scheduler);
     CHECK(now.spawned == 1 && now.mapped == 1 && now.reserved == 1 && now.ready == 1 && now.running == 1);
-    CHECK(now.runahead == 1 && now.completed == 1 && now.failed == 1 && now.idle_host_workers == 0);
+    CHECK(now.runahead == 1 && now.completed == 1 && now.failed == 1 && now.num_idle_host_workers == 0);
     CHECK_OK(tutti_worker_destroy(worker));
 }
 
@@ -248,7 +248,7 @@ TEST(presync_releases_only_dependents_that_synchronize_themselves) {
 
     CHECK_EQ(take(worker), first);
     CHECK_OK(tutti_worker_task_presync(worker));
-    CHECK_EQ(state_of(first), TUTTI_STATE_RUNAHEAD);
+    CHECK_EQ(state_of(first), TUTTI_TASK_STATE_RUNAHEAD);
     CHECK_EQ(take(other), ahead);
     CHECK_EQ(usage_of(device).vcus, 200);
     CHECK_OK(tutti_worker_task_cleanup(other, 0, nullptr));
@@ -276,7 +276,7 @@ TEST(a_continued_task_gives_everything_back_and_passes_every_phase_again) {
     };
     const tutti_task task =
         spawn(scheduler, body, {}, with(on(Placement(device, 100, 1000)), {{array, TUTTI_ACCESS_INOUT, 0}}));
-    until([&] { return state_of(task) == TUTTI_STATE_SPAWNED && usage_of(device).num_tasks == 0; });
+    until([&] { return state_of(task) == TUTTI_TASK_STATE_SPAWNED && usage_of(device).num_tasks == 0; });
     CHECK(usage_of(device).memory_bytes == 0 && usage_of(device).vcus == 0);
     CHECK(devices_of(task).empty());
     start(scheduler, gate);

@@ -22,7 +22,7 @@ tutti_task spawn_hog(tutti_scheduler *scheduler, tutti_device *device, uint64_t 
     const tutti_task task = spawn(
         scheduler, [](tutti_context *context) { return tutti_context_defer(context); }, {},
         on(Placement(device, bytes), "hog"));
-    until_state(task, TUTTI_STATE_RUNAHEAD);
+    until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
     return task;
 }
 
@@ -223,7 +223,7 @@ TEST(a_successor_gives_up_its_memory_for_an_awaited_child) {
     const Placement half(device, 50);
     Plug plug(scheduler);
     const tutti_task parent = spawn(scheduler, parent_of(half), {}, on(half));
-    CHECK_EQ(state_of(spawn(scheduler, [] {}, {parent}, on(half))), TUTTI_STATE_RESERVED);
+    CHECK_EQ(state_of(spawn(scheduler, [] {}, {parent}, on(half))), TUTTI_TASK_STATE_RESERVED);
     plug.pull();
     CHECK_OK(drain(scheduler));
 }
@@ -356,7 +356,7 @@ TEST(a_deferred_task_with_no_body_keeps_its_memory_until_it_is_completed) {
     Options options = on(whole, "upload");
     options.flags = TUTTI_TASK_DEFERRED;
     const tutti_task upload = spawn_plain(scheduler, nullptr, nullptr, {}, &options);
-    CHECK_EQ(state_of(upload), TUTTI_STATE_RUNAHEAD);
+    CHECK_EQ(state_of(upload), TUTTI_TASK_STATE_RUNAHEAD);
     const tutti_task next = spawn(scheduler, [] {}, {}, on(whole, nullptr, 1));
     CHECK_STATUS(tutti_task_wait(next, BRIEFLY), TUTTI_TIMEOUT);
     CHECK_ERROR(tutti_task_wait(upload, 0), TUTTI_TIMEOUT, "'upload' awaits its completion");

@@ -113,14 +113,14 @@ tutti_device *device_of(const tutti_context *context, uint32_t slot) {
     return device;
 }
 
-tutti_readiness readiness_of(tutti_task task) {
-    tutti_readiness readiness = -1;
+tutti_task_readiness readiness_of(tutti_task task) {
+    tutti_task_readiness readiness = -1;
     CHECK_OK(tutti_task_get_readiness(task, &readiness));
     return readiness;
 }
 
-tutti_counters counters_of(const tutti_scheduler *scheduler) {
-    auto counters = sized<tutti_counters>();
+tutti_scheduler_counters counters_of(const tutti_scheduler *scheduler) {
+    auto counters = sized<tutti_scheduler_counters>();
     CHECK_OK(tutti_scheduler_get_counters(scheduler, &counters));
     return counters;
 }

@@ -77,8 +77,8 @@ struct Order {
 tutti_device_usage usage_of(const tutti_device *device);
 std::vector<tutti_device *> devices_of(tutti_task task);
 tutti_device *device_of(const tutti_context *context, uint32_t slot = 0);
-tutti_readiness readiness_of(tutti_task task);
-tutti_counters counters_of(const tutti_scheduler *scheduler);
+tutti_task_readiness readiness_of(tutti_task task);
+tutti_scheduler_counters counters_of(const tutti_scheduler *scheduler);
 tutti_transfer transfer_of(tutti_task task);
 bool is_tracked(const tutti_array *array, const tutti_device *device);
 uint64_t users_of(const tutti_array *array, const tutti_device *device);

@@ -37,7 +37,7 @@ TEST(a_task_waits_for_each_of_any_number_of_dependencies) {
             }
             const tutti_task join = spawn_plain(scheduler, nullptr, nullptr, dependencies);
             for (size_t step = 1; step <= count; ++step) {
-                CHECK_EQ(state_of(join), TUTTI_STATE_SPAWNED);
+                CHECK_EQ(state_of(join), TUTTI_TASK_STATE_SPAWNED);
                 start(scheduler, dependencies[(last + step) % count]);
                 CHECK_OK(tutti_task_release(dependencies[(last + step) % count]));
             }
@@ -89,9 +89,9 @@ TEST(an_old_handle_keeps_its_outcome_while_its_slot_is_reused) {
         CHECK_STATUS(tutti_task_set_name(tasks[i], "stale"), TUTTI_INVALID_STATE);
         CHECK_STATUS(tutti_task_release(tasks[i]), TUTTI_INVALID_HANDLE);
         CHECK_STATUS(tutti_task_cancel(tasks[i]), expected(i) == TUTTI_OK ? TUTTI_INVALID_STATE : TUTTI_OK);
-        CHECK_EQ(state_of(tasks[i]), TUTTI_STATE_COMPLETED);
+        CHECK_EQ(state_of(tasks[i]), TUTTI_TASK_STATE_COMPLETED);
     }
-    CHECK_EQ(state_of(current), TUTTI_STATE_CREATED);
+    CHECK_EQ(state_of(current), TUTTI_TASK_STATE_CREATED);
     CHECK_EQ(name_of(current), "current");
 }
 
@@ -202,19 +202,19 @@ TEST(a_task_passes_through_its_states) {
     Plug plug(scheduler);
     const tutti_task dependency = create();
     const tutti_task task = create("task", [](void *, tutti_context *context) -> int32_t {
-        return state_of(task_of(context)) != TUTTI_STATE_RUNNING;
+        return state_of(task_of(context)) != TUTTI_TASK_STATE_RUNNING;
     });
     CHECK_OK(tutti_task_defer(task));
-    CHECK_EQ(state_of(task), TUTTI_STATE_CREATED);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_CREATED);
     start(scheduler, task, {dependency});
-    CHECK_EQ(state_of(task), TUTTI_STATE_SPAWNED);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_SPAWNED);
     start(scheduler, dependency);
-    CHECK_EQ(state_of(task), TUTTI_STATE_READY);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_READY);
     plug.pull();
-    until_state(task, TUTTI_STATE_RUNAHEAD);
+    until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
     CHECK_OK(tutti_task_complete(task, 0, nullptr));
     CHECK_OK(outcome(task));
-    CHECK_EQ(state_of(task), TUTTI_STATE_COMPLETED);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_COMPLETED);
 }
 
 TEST(a_name_is_copied_and_kept_until_release) {

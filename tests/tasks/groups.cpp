@@ -92,7 +92,7 @@ TEST(a_barrier_wait_covers_what_its_tasks_add) {
     barrier.add({spawn(scheduler, [&] { barrier.add({later}); }, {plug.task})});
     const Thread waiter([&] {
         CHECK_OK(tutti_barrier_wait(barrier, TUTTI_FOREVER));
-        CHECK_EQ(state_of(later), TUTTI_STATE_COMPLETED);
+        CHECK_EQ(state_of(later), TUTTI_TASK_STATE_COMPLETED);
     });
     waiter.until_asleep();
     plug.pull();

@@ -272,7 +272,7 @@ TEST(a_worker_leaves_a_body_that_is_running_to_its_thread) {
     CHECK_STATUS(tutti_worker_continue_after(worker, nullptr, 0), TUTTI_INVALID_STATE);
     CHECK_STATUS(tutti_worker_run_task(worker), TUTTI_INVALID_STATE);
     CHECK_OK(tutti_worker_destroy(worker));
-    CHECK_EQ(state_of(task), TUTTI_STATE_RUNNING);
+    CHECK_EQ(state_of(task), TUTTI_TASK_STATE_RUNNING);
     done.open();
     CHECK_OK(outcome(task));
 }

@@ -112,7 +112,7 @@ TEST(tasks_that_wait_for_each_other_are_a_deadlock) {
             const auto body = [&](tutti_context *context) {
                 const tutti_task ping = task_of(context);
                 pong = spawn(runtime, [ping] { check_names_cycle(outcome(ping)); }, {}, "pong");
-                until([&] { return on_one_stack || state_of(pong) >= TUTTI_STATE_RUNNING; });
+                until([&] { return on_one_stack || state_of(pong) >= TUTTI_TASK_STATE_RUNNING; });
                 check_names_cycle(outcome(pong));
             };
             check_names_cycle(outcome(spawn(runtime, body, {}, "ping")));
@@ -148,7 +148,7 @@ TEST(a_cycle_through_a_wait_for_a_whole_scheduler_is_found) {
     const Scheduler outer, inner;
     const tutti_task unrelated = spawn_deferred(inner);
     const tutti_task ping = spawn(outer, [&] { check_names_cycle(drain(inner)); }, {}, "ping");
-    until_state(ping, TUTTI_STATE_RUNNING);
+    until_state(ping, TUTTI_TASK_STATE_RUNNING);
     nap(5000);
     spawn(inner, [] { return 1; }, {ping}, "pong");
     check_names_cycle(outcome(ping));
@@ -264,7 +264,7 @@ TEST(a_wait_that_ends_during_a_search_for_cycles_is_part_of_none) {
         CHECK_OK(tutti_task_complete(awaited, 0, nullptr));
     });
     // Polls search at once, before the sleeping task would do so itself.
-    while (state_of(awaited) != TUTTI_STATE_COMPLETED) {
+    while (state_of(awaited) != TUTTI_TASK_STATE_COMPLETED) {
         CHECK_STATUS(tutti_task_wait(task, 0), TUTTI_TIMEOUT);
     }
     searched.open();

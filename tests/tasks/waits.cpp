@@ -274,13 +274,13 @@ TEST(a_continuation_is_dropped_by_a_failure_or_a_cancel) {
     const tutti_task gate = create();
     CHECK_STATUS(outcome(continued(gate, 3)), TUTTI_TASK_FAILED);
     const tutti_task cancelled = continued(gate, 0);
-    until_state(cancelled, TUTTI_STATE_SPAWNED);
+    until_state(cancelled, TUTTI_TASK_STATE_SPAWNED);
     CHECK_OK(tutti_task_cancel(cancelled));
     CHECK_STATUS(outcome(cancelled), TUTTI_CANCELLED);
 
     const tutti_task failing = spawn_failing(scheduler, "failing", 1, {gate});
     const tutti_task early = continued(failing, 0);
-    until_state(early, TUTTI_STATE_SPAWNED);
+    until_state(early, TUTTI_TASK_STATE_SPAWNED);
     start(scheduler, gate);
     CHECK_ERROR(outcome(early), TUTTI_DEPENDENCY_FAILED, "'failing'");
     CHECK_ERROR(outcome(continued(failing, 0)), TUTTI_DEPENDENCY_FAILED, "'failing'");
@@ -292,7 +292,7 @@ TEST(a_deferred_task_ends_after_both_its_body_and_its_completion) {
             const Runtime runtime(way, 1);
             const auto defer = [](tutti_context *context) { return tutti_context_defer(context); };
             const tutti_task late = spawn(runtime, defer);
-            until_state(late, TUTTI_STATE_RUNAHEAD);
+            until_state(late, TUTTI_TASK_STATE_RUNAHEAD);
             CHECK_STATUS(tutti_task_wait(late, 0), TUTTI_TIMEOUT);
             Thread([&] { CHECK_OK(tutti_task_complete(late, code, "disk full")); }).join();
 
@@ -300,7 +300,7 @@ TEST(a_deferred_task_ends_after_both_its_body_and_its_completion) {
                 CHECK_OK(tutti_context_defer(context));
                 CHECK_OK(tutti_task_complete(task_of(context), code, "disk full"));
                 CHECK_STATUS(tutti_task_complete(task_of(context), 0, nullptr), TUTTI_INVALID_STATE);
-                CHECK_EQ(state_of(task_of(context)), TUTTI_STATE_RUNNING);
+                CHECK_EQ(state_of(task_of(context)), TUTTI_TASK_STATE_RUNNING);
             });
             for (const tutti_task task : {late, early}) {
                 CHECK_STATUS(outcome(task), code == 0 ? TUTTI_OK : TUTTI_TASK_FAILED);

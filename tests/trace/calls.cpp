@@ -23,9 +23,9 @@ TEST(a_million_tasks_fit_by_default) {
     spawn_chain(scheduler, 1'000'000);
     scheduler.wait();
     const tutti_trace_summary summary = trace.stop();
-    CHECK_EQ(summary.tasks, 1'000'000);
-    CHECK_EQ(summary.edges, 999'999);
-    CHECK_EQ(summary.dropped_events, 0);
+    CHECK_EQ(summary.num_tasks, 1'000'000);
+    CHECK_EQ(summary.num_edges, 999'999);
+    CHECK_EQ(summary.num_dropped_events, 0);
     CHECK_EQ(summary.span_ns, summary.work_ns);
 }
 
@@ -37,7 +37,7 @@ TEST(a_task_with_very_many_edges_keeps_them_all) {
         task = scheduler.spawn([] {});
     }
     scheduler.spawn([] {}, tasks).wait();
-    CHECK_EQ(trace.stop().edges, tasks.size());
+    CHECK_EQ(trace.stop().num_edges, tasks.size());
 }
 
 TEST(the_span_passes_through_spawns_and_waits) {
@@ -127,13 +127,13 @@ TEST(a_forked_child_starts_with_no_trace) {
         CHECK(!tutti::Trace::is_active());
         tutti::Trace own({});
         spawn_chain(tutti::Scheduler(1), 5);
-        CHECK_EQ(own.stop().tasks, 5);
+        CHECK_EQ(own.stop().num_tasks, 5);
         _exit(0);
     }
     int status = -1;
     waitpid(child, &status, 0);
     CHECK_EQ(status, 0);
-    CHECK_EQ(trace.stop().tasks, 1);
+    CHECK_EQ(trace.stop().num_tasks, 1);
 }
 
 TEST(every_unfinished_task_is_described) {
@@ -146,7 +146,7 @@ TEST(every_unfinished_task_is_described) {
     absent.set_name("absent\n\x1b\xff");
     const tutti::Task holder =
         scheduler.spawn([&] { until([&] { return open.load(); }); }, {}, named("holder", placement));
-    until([&] { return holder.state() == TUTTI_STATE_RUNNING; });
+    until([&] { return holder.state() == TUTTI_TASK_STATE_RUNNING; });
     scheduler.spawn([] {}, {}, named("starved", placement));
     scheduler.spawn([&] { holder.wait(); }, {}, named("waiter"));
     scheduler.spawn([] {}, {absent, holder}, named("last"));

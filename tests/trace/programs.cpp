@@ -85,7 +85,7 @@ TEST(program_with_every_kind_of_waiting) {
 
     const tutti::Task holder =
         scheduler.spawn([&] { until([&] { return open.load(); }); }, {}, named("holder", large));
-    until([&] { return holder.state() == TUTTI_STATE_RUNNING; });
+    until([&] { return holder.state() == TUTTI_TASK_STATE_RUNNING; });
     scheduler.spawn(nothing, {}, named("memory", large));
     scheduler.spawn(nothing, {}, named("resources", wide));
     scheduler.spawn(nothing, {holder}, named("dependencies"));

@@ -73,7 +73,7 @@ public:
     using Handle::Handle;
 
     /// The same buffer, recording in another scope: `buffer.scope(1).fill(...)`.
-    [[nodiscard]] CommandBufferRef scope(uint64_t id) const noexcept {
+    [[nodiscard]] CommandBufferRef scope(tutti_execution_scope id) const noexcept {
         CommandBufferRef view(raw());
         view.scope_ = id;
         return view;
@@ -81,19 +81,19 @@ public:
 
     /// In this view's scope.
     void barrier() const { check(tutti_command_buffer_barrier(raw(), scope_)); }
-    void barrier_among(const std::vector<uint64_t> &scopes) const {
+    void barrier_among(const std::vector<tutti_execution_scope> &scopes) const {
         check(tutti_command_buffer_barrier_among(raw(), scopes.data(), scopes.size()));
     }
-    void barrier_from_to(uint64_t from, uint64_t to) const {
+    void barrier_from_to(tutti_execution_scope from, tutti_execution_scope to) const {
         check(tutti_command_buffer_barrier_from_to(raw(), from, to));
     }
 
     /// As `StreamRef::launch`.
     template <class... Arguments>
     void launch(KernelRef kernel, const Geometry &geometry, const Arguments &...arguments) const {
+        const tutti_geometry shape = geometry.raw();
         const tutti_argument all[] = {detail::argument(arguments)..., {}};
-        check(tutti_command_buffer_launch(raw(), scope_, kernel.raw(), geometry.grid, geometry.block,
-                                          geometry.shared_bytes, all, sizeof...(arguments)));
+        check(tutti_command_buffer_launch(raw(), scope_, kernel.raw(), &shape, all, sizeof...(arguments)));
     }
 
     /// Converts the arguments to the kernel's parameters.
@@ -109,7 +109,7 @@ public:
             tutti_command_buffer_add_instruction(raw(), scope_, instruction.raw(), arguments.raw(), nullptr));
     }
     void add_instruction(InstructionRef instruction, ScopeRef arguments, const Geometry &geometry) const {
-        const tutti_geometry shape{geometry.grid, geometry.block, geometry.shared_bytes};
+        const tutti_geometry shape = geometry.raw();
         check(
             tutti_command_buffer_add_instruction(raw(), scope_, instruction.raw(), arguments.raw(), &shape));
     }
@@ -122,7 +122,7 @@ public:
     /// Sets `count` elements to a value of 1, 2 or 4 bytes.
     template <class T> void fill(Location to, T value, size_t count) const {
         check(tutti_command_buffer_fill(raw(), scope_, to.memory, to.offset, detail::element_bits(value),
-                                        sizeof value, count));
+                                        sizeof value, detail::bytes_of<T>(count)));
     }
 
     /// Has a worker call `body()` in each run. What it throws fails the stream.
@@ -143,10 +143,11 @@ public:
     }
 
     /// Records the work that `function(stream)` enqueues.
-    template <class Function> void trace(StreamRef stream, Function &&function) const {
+    template <class Function> void capture(StreamRef stream, Function &&function) const {
         detail::Builders builders;
         auto lent = builders.lend<StreamRef>(std::forward<Function>(function));
-        builders.check(tutti_command_buffer_trace(raw(), scope_, stream.raw(), decltype(lent)::call, &lent));
+        builders.check(
+            tutti_command_buffer_capture(raw(), scope_, stream.raw(), decltype(lent)::call, &lent));
     }
 
     /// `predicate` is a `bool`.
@@ -230,7 +231,7 @@ public:
     }
 
 private:
-    uint64_t scope_ = 0;
+    tutti_execution_scope scope_ = 0;
 };
 
 /// Owns a command buffer. The destructor does not wait, and runs that have been submitted still finish.
@@ -238,7 +239,8 @@ class CommandBuffer : public Owner<CommandBufferRef, tutti_command_buffer_destro
 public:
     using Owner::Owner;
 
-    explicit CommandBuffer(DeviceRef device, tutti_command_buffer_mode mode = TUTTI_COMMAND_BUFFER_PRIMARY)
+    explicit CommandBuffer(DeviceRef device,
+                           tutti_command_buffer_mode mode = TUTTI_COMMAND_BUFFER_MODE_PRIMARY)
         : Owner(adopt, nullptr) {
         tutti_command_buffer_options options{};
         options.struct_size = sizeof options;

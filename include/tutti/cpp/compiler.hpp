@@ -9,11 +9,11 @@
 
 namespace tutti {
 
-/// What becomes one kernel. `tutti_group` describes the fields.
-struct Group {
-    /// `Group::elementwise("axpy", "float a, const float *x, float *y", "y += a * x")`
-    static Group elementwise(std::string name, std::string parameters, std::string statements) {
-        Group group;
+/// What becomes one kernel. `tutti_kernel_group` describes the fields.
+struct KernelGroup {
+    /// `KernelGroup::elementwise("axpy", "float a, const float *x, float *y", "y += a * x")`
+    static KernelGroup elementwise(std::string name, std::string parameters, std::string statements) {
+        KernelGroup group;
         group.name = std::move(name);
         group.parameters = std::move(parameters);
         group.statements = std::move(statements);
@@ -21,8 +21,8 @@ struct Group {
     }
 
     /// CUDA C++. `kernel` is needed if it has several kernels, or a template.
-    static Group from_source(std::string name, std::string source, std::string kernel = {}) {
-        Group group;
+    static KernelGroup from_source(std::string name, std::string source, std::string kernel = {}) {
+        KernelGroup group;
         group.name = std::move(name);
         group.source = std::move(source);
         group.kernel = std::move(kernel);
@@ -56,7 +56,7 @@ struct CompileOptions {
     /// Any of `TUTTI_TARGET_*`.
     uint32_t targets = 0;
     std::string cuda_architecture = {};
-    tutti_stage last_stage = 0;
+    tutti_compile_stage last_stage = 0;
     std::vector<std::string> cpu_options = {};
     std::vector<std::string> cuda_options = {};
 };
@@ -87,8 +87,8 @@ private:
     std::vector<std::vector<const char *>> arrays_;
 };
 
-inline tutti_group raw_group(const Group &group, StringArrays &arrays) {
-    tutti_group raw{};
+inline tutti_kernel_group raw_group(const KernelGroup &group, StringArrays &arrays) {
+    tutti_kernel_group raw{};
     raw.struct_size = sizeof raw;
     raw.name = group.name.c_str();
     raw.kernel = StringArrays::optional(group.kernel);
@@ -109,7 +109,7 @@ inline tutti_group raw_group(const Group &group, StringArrays &arrays) {
     raw.arguments = arrays.add(group.arguments);
     raw.num_arguments = group.arguments.size();
     if (group.geometry) {
-        raw.geometry = {group.geometry->grid, group.geometry->block, group.geometry->shared_bytes};
+        raw.geometry = group.geometry->raw();
     }
     return raw;
 }
@@ -128,9 +128,9 @@ public:
     }
 
     /// Waits for the batch. The result's strings last as long as the compilation.
-    [[nodiscard]] tutti_group_result result(size_t index) const & {
+    [[nodiscard]] tutti_kernel_group_result result(size_t index) const & {
         task().wait();
-        tutti_group_result result{};
+        tutti_kernel_group_result result{};
         result.struct_size = sizeof result;
         check(tutti_compilation_get_result(raw(), index, &result));
         return result;
@@ -163,12 +163,12 @@ public:
     }
 
     /// Starts compiling, and returns at once.
-    [[nodiscard]] Compilation compile(const std::vector<Group> &groups,
+    [[nodiscard]] Compilation compile(const std::vector<KernelGroup> &groups,
                                       const CompileOptions &options = {}) const {
         detail::StringArrays arrays;
-        std::vector<tutti_group> raw_groups;
+        std::vector<tutti_kernel_group> raw_groups;
         raw_groups.reserve(groups.size());
-        for (const Group &group : groups) {
+        for (const KernelGroup &group : groups) {
             raw_groups.push_back(detail::raw_group(group, arrays));
         }
         tutti_compile_options all{};
@@ -185,7 +185,7 @@ public:
     }
 
     /// Compiles one group, and waits for it.
-    [[nodiscard]] Instruction build(const Group &group, const CompileOptions &options = {}) const {
+    [[nodiscard]] Instruction build(const KernelGroup &group, const CompileOptions &options = {}) const {
         return compile({group}, options).instruction(0);
     }
 };

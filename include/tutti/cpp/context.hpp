@@ -54,6 +54,13 @@ public:
 
     /// When the body returns the task does not end until `Task::complete` has been called for it.
     void defer() const { check(tutti_context_defer(raw())); }
+
+    /// When the body returns the task is polled, as one from `SchedulerRef::spawn_poll` is, before it ends.
+    template <class Poll> void poll(Poll is_over) const {
+        detail::hand_over_poll(std::move(is_over), [this](tutti_poll_fn call, void *arg) {
+            return tutti_context_poll(raw(), call, arg);
+        });
+    }
 };
 
 } // namespace tutti

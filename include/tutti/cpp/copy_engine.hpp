@@ -8,16 +8,10 @@
 
 namespace tutti {
 
-enum class CopyPath : tutti_copy_path {
-    automatic = TUTTI_COPY_PATH_AUTOMATIC,
-    software = TUTTI_COPY_PATH_SOFTWARE,
-    hardware = TUTTI_COPY_PATH_HARDWARE,
-};
-
 struct CopyEngineOptions {
-    CopyPath path = CopyPath::automatic;
-    /// Lets the automatic path use DSA.
-    bool allow_hardware = false;
+    tutti_copy_path path = TUTTI_COPY_PATH_AUTOMATIC;
+    /// Any of `TUTTI_COPY_ENGINE_*`.
+    uint32_t flags = 0;
     /// The most threads that work on one submission. 0 means the default, here and below.
     uint32_t max_threads = 0;
     /// A smaller submission is done before its call returns. 1 sends everything to a worker or the device.
@@ -29,8 +23,8 @@ struct CopyEngineOptions {
     [[nodiscard]] tutti_copy_engine_options raw() const noexcept {
         tutti_copy_engine_options options{};
         options.struct_size = sizeof options;
-        options.flags = allow_hardware ? TUTTI_COPY_ENGINE_ALLOW_HARDWARE : 0;
-        options.path = static_cast<tutti_copy_path>(path);
+        options.flags = flags;
+        options.path = path;
         options.max_threads = max_threads;
         options.offload_size = offload_size;
         options.hardware_timeout_ns = hardware_timeout.raw();
@@ -40,7 +34,7 @@ struct CopyEngineOptions {
 
 /// What is in effect: the fields of `tutti_copy_engine_properties`.
 struct CopyEngineProperties {
-    CopyPath path;
+    tutti_copy_path path;
     uint32_t max_threads;
     uint32_t num_queues;
     uint64_t offload_size;
@@ -72,7 +66,7 @@ public:
         return add({TUTTI_COPY_ENTRY_COPY, 0, destination, source, 0, bytes});
     }
 
-    template <class T> CopyBatch &fill_n(T *destination, size_t count, detail::FillValue<T> value) {
+    template <class T> CopyBatch &fill(T *destination, detail::FillValue<T> value, size_t count) {
         return add(detail::fill_entry(destination, value, count));
     }
 
@@ -104,12 +98,12 @@ public:
                                                bytes, dependencies.data(), dependencies.size()));
     }
 
-    /// As `std::fill_n`, for elements of 1, 2, 4 or 8 bytes.
+    /// Sets `count` elements of 1, 2, 4 or 8 bytes to `value`.
     template <class T>
-    Task fill_n(T *destination, size_t count, detail::FillValue<T> value, TaskList dependencies = {}) const {
-        const tutti_copy_entry fill = detail::fill_entry(destination, value, count);
-        return Task(detail::output<tutti_task>(tutti_copy_engine_submit_fill, raw(), fill.destination,
-                                               fill.pattern, fill.pattern_size, fill.size,
+    Task fill(T *destination, detail::FillValue<T> value, size_t count, TaskList dependencies = {}) const {
+        const tutti_copy_entry entry = detail::fill_entry(destination, value, count);
+        return Task(detail::output<tutti_task>(tutti_copy_engine_submit_fill, raw(), entry.destination,
+                                               entry.pattern, entry.pattern_size, entry.size,
                                                dependencies.data(), dependencies.size()));
     }
 
@@ -123,8 +117,7 @@ public:
         tutti_copy_engine_properties found{};
         found.struct_size = sizeof found;
         check(tutti_copy_engine_get_properties(raw(), &found));
-        return {static_cast<CopyPath>(found.path), found.max_threads, found.num_queues, found.offload_size,
-                found.description};
+        return {found.path, found.max_threads, found.num_queues, found.offload_size, found.description};
     }
 
     [[nodiscard]] tutti_copy_engine_statistics statistics() const {

@@ -50,6 +50,11 @@ public:
         return detail::output<uint64_t>(tutti_device_get_memory_used, raw());
     }
 
+    /// What the tasks of all schedulers have of the device.
+    [[nodiscard]] tutti_device_usage usage() const {
+        return detail::described<tutti_device_usage>(tutti_device_get_usage, raw());
+    }
+
     /// Frees the idle memory, streams and events that are kept for reuse.
     void trim() const { check(tutti_device_trim(raw())); }
 

@@ -21,7 +21,7 @@ public:
 
     /// `Native` is `CUevent` or `cudaEvent_t`.
     template <class Native> [[nodiscard]] Native native() const {
-        return reinterpret_cast<Native>(detail::output<uintptr_t>(tutti_event_get_native, raw()));
+        return static_cast<Native>(detail::output<void *>(tutti_event_get_native, raw()));
     }
 };
 
@@ -42,7 +42,7 @@ private:
     Event(DeviceRef device, uint32_t flags, void *native) : Owner(adopt, nullptr) {
         auto options = detail::sized<tutti_event_options>();
         options.flags = flags;
-        options.native = reinterpret_cast<uintptr_t>(native);
+        options.native = native;
         check(tutti_event_create(device.raw(), &options, &raw_));
     }
 };

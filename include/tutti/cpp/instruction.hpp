@@ -18,7 +18,7 @@ public:
 
     /// The same, with `geometry` in place of the group's.
     void run(ScopeRef scope, StreamRef stream, const Geometry &geometry) const {
-        const tutti_geometry shape{geometry.grid, geometry.block, geometry.shared_bytes};
+        const tutti_geometry shape = geometry.raw();
         check(tutti_instruction_run(raw(), scope.raw(), stream.raw(), &shape));
     }
 

@@ -37,6 +37,8 @@ struct Geometry {
         return {threads == 0 ? 0 : count / threads + (count % threads != 0 ? 1 : 0), threads};
     }
 
+    [[nodiscard]] tutti_geometry raw() const noexcept { return {grid, block, shared_bytes}; }
+
     Dim3 grid;
     Dim3 block;
     size_t shared_bytes;
@@ -64,7 +66,7 @@ struct KernelOptions {
         options.device = device.raw();
         options.image = image.empty() ? nullptr : image.data();
         options.image_size = image.size();
-        options.native = reinterpret_cast<uintptr_t>(native);
+        options.native = native;
         return options;
     }
 };

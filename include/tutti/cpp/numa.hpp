@@ -7,8 +7,8 @@
 
 namespace tutti::numa {
 
-/// What took effect: the fields of `tutti_numa_placement`.
-struct Placement {
+/// What took effect: the fields of `tutti_numa_location`.
+struct Location {
     int32_t node = -1;
     int32_t cpu = -1;
     uint32_t num_cpus = 0;
@@ -20,8 +20,8 @@ struct Placement {
 
 namespace tutti::detail {
 
-template <class Call, class... Inputs> numa::Placement place(Call call, Inputs... inputs) {
-    tutti_numa_placement found{};
+template <class Call, class... Inputs> numa::Location place(Call call, Inputs... inputs) {
+    tutti_numa_location found{};
     found.struct_size = sizeof found;
     check(call(inputs..., &found));
     return {found.node, found.cpu, found.num_cpus, found.shortfall != nullptr ? found.shortfall : ""};
@@ -53,15 +53,15 @@ namespace tutti::numa {
 }
 
 // These three act on the calling thread.
-inline Placement pin_to_cpu(int32_t cpu) { return detail::place(tutti_numa_pin_to_cpu, cpu); }
-inline Placement pin_to_node(int32_t node) { return detail::place(tutti_numa_pin_to_node, node); }
-inline Placement unpin() { return detail::place(tutti_numa_unpin); }
+inline Location pin_to_cpu(int32_t cpu) { return detail::place(tutti_numa_pin_to_cpu, cpu); }
+inline Location pin_to_node(int32_t node) { return detail::place(tutti_numa_pin_to_node, node); }
+inline Location unpin() { return detail::place(tutti_numa_unpin); }
 
 /// Zeroed pages on a node, or as near as the kernel allows. It must outlive the copies that use it.
 class Memory : public Owner<Handle<void *>, tutti_numa_free> {
 public:
     Memory(int32_t node, size_t size) : Owner(adopt, nullptr), size_(size) {
-        placement_ = detail::place(tutti_numa_allocate, node, size, &raw_);
+        location_ = detail::place(tutti_numa_allocate, node, size, &raw_);
     }
 
     template <class T = unsigned char> [[nodiscard]] T *data() const noexcept {
@@ -69,11 +69,11 @@ public:
     }
     /// In bytes.
     [[nodiscard]] size_t size() const noexcept { return raw() != nullptr ? size_ : 0; }
-    [[nodiscard]] const Placement &placement() const noexcept { return placement_; }
+    [[nodiscard]] const Location &location() const noexcept { return location_; }
 
 private:
     size_t size_;
-    Placement placement_;
+    Location location_;
 };
 
 } // namespace tutti::numa

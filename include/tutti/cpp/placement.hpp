@@ -82,9 +82,4 @@ public:
     }
 };
 
-/// What the tasks of all schedulers have of a device.
-[[nodiscard]] inline tutti_device_usage usage(DeviceRef device) {
-    return detail::described<tutti_device_usage>(tutti_device_get_usage, device.raw());
-}
-
 } // namespace tutti

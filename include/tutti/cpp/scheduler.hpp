@@ -1,6 +1,7 @@
 // Schedulers, and spawning.
 #pragma once
 
+#include <tutti/cpp/poll.hpp>
 #include <tutti/cpp/task.hpp>
 
 #include <vector>
@@ -72,6 +73,17 @@ public:
         spawn_task(task);
     }
 
+    /// Starts a task that ends once `is_over(bool give_up)` returns true: see `tutti_spawn_poll`. If that
+    /// throws, the task fails with the exception's text, or is cancelled by an `Error` with
+    /// `TUTTI_CANCELLED`.
+    template <class Poll> Task spawn_poll(Poll is_over, CString name = {}) const {
+        tutti_task task = 0;
+        detail::hand_over_poll(std::move(is_over), [&](tutti_poll_fn call, void *arg) {
+            return tutti_spawn_poll(raw(), call, arg, name.get(), &task);
+        });
+        return Task(task);
+    }
+
     [[nodiscard]] uint32_t num_workers() const {
         return detail::output<uint32_t>(tutti_scheduler_get_num_workers, raw());
     }
@@ -84,8 +96,8 @@ public:
     }
 
     /// How many tasks are in each state.
-    [[nodiscard]] tutti_counters counters() const {
-        return detail::described<tutti_counters>(tutti_scheduler_get_counters, raw());
+    [[nodiscard]] tutti_scheduler_counters counters() const {
+        return detail::described<tutti_scheduler_counters>(tutti_scheduler_get_counters, raw());
     }
 
     /// The tasks that failed, were cancelled or were deadlocked themselves, in the order they ended.

@@ -39,6 +39,11 @@ template <class T> uint32_t element_bits(T value) noexcept {
     return bits;
 }
 
+/// The size of `count` elements. One that would overflow becomes one that no memory has.
+template <class T> size_t bytes_of(size_t count) noexcept {
+    return (count < SIZE_MAX / sizeof(T) ? count : SIZE_MAX / sizeof(T)) * sizeof(T);
+}
+
 } // namespace detail
 
 /// A copyable view of a stream. Its waits are for the work so far, and throw if the stream has failed.
@@ -50,9 +55,9 @@ public:
     /// conversion to its parameter's type, except that a `Memory` stands for its address.
     template <class... Arguments>
     void launch(KernelRef kernel, const Geometry &geometry, const Arguments &...arguments) const {
+        const tutti_geometry shape = geometry.raw();
         const tutti_argument all[] = {detail::argument(arguments)..., {}};
-        check(tutti_stream_launch(raw(), kernel.raw(), geometry.grid, geometry.block, geometry.shared_bytes,
-                                  all, sizeof...(arguments)));
+        check(tutti_stream_launch(raw(), kernel.raw(), &shape, all, sizeof...(arguments)));
     }
 
     void copy(Location to, Location from, size_t bytes) const {
@@ -67,8 +72,8 @@ public:
 
     /// Sets `count` elements to a value of 1, 2 or 4 bytes.
     template <class T> void fill(Location to, T value, size_t count) const {
-        check(
-            tutti_stream_fill(raw(), to.memory, to.offset, detail::element_bits(value), sizeof value, count));
+        check(tutti_stream_fill(raw(), to.memory, to.offset, detail::element_bits(value), sizeof value,
+                                detail::bytes_of<T>(count)));
     }
 
     /// Has a worker call `body` after the work so far. `body(tutti_status)` is always called, and `body()`
@@ -104,7 +109,7 @@ public:
 
     /// `Native` is `CUstream` or `cudaStream_t`. Ask again after adding a callback.
     template <class Native> [[nodiscard]] Native native() const {
-        return reinterpret_cast<Native>(detail::output<uintptr_t>(tutti_stream_get_native, raw()));
+        return static_cast<Native>(detail::output<void *>(tutti_stream_get_native, raw()));
     }
 };
 
@@ -126,7 +131,7 @@ private:
         : Owner(adopt, nullptr) {
         auto options = detail::sized<tutti_stream_options>();
         options.flags = flags;
-        options.native = reinterpret_cast<uintptr_t>(native);
+        options.native = native;
         check(tutti_stream_create(scheduler.raw(), device.raw(), &options, &raw_));
     }
 };

@@ -86,8 +86,8 @@ public:
         return detail::output<tutti_task_state>(tutti_task_get_state, raw());
     }
 
-    [[nodiscard]] tutti_readiness readiness() const {
-        return detail::output<tutti_readiness>(tutti_task_get_readiness, raw());
+    [[nodiscard]] tutti_task_readiness readiness() const {
+        return detail::output<tutti_task_readiness>(tutti_task_get_readiness, raw());
     }
 
     /// By slot. A task has them from its mapping until it ends or continues.

@@ -53,7 +53,7 @@ public:
     }
 
     /// These three apply to whichever trace is being recorded, also one that `TUTTI_TRACE` started.
-    [[nodiscard]] static bool is_active() noexcept { return tutti_trace_is_active(); }
+    [[nodiscard]] static bool is_active() noexcept { return tutti_trace_is_active() != 0; }
     static void mark(CString text) { check(tutti_trace_mark(text.get())); }
     static void flush() { check(tutti_trace_flush()); }
 

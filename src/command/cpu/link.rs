@@ -150,7 +150,9 @@ impl Linker {
                     Action::Host(function) => self.code.steps.push(Step::Host(&**function)),
                     Action::Nested(nested) => self.program(nested),
                     Action::Traced(Traced::Operations(all)) => all.iter().for_each(|one| self.operation(one)),
-                    Action::Traced(Traced::Captured(_)) => unreachable!("only a GPU's trace is captured"),
+                    Action::Traced(Traced::Captured(_)) => {
+                        unreachable!("only a GPU captures through its driver")
+                    }
                     Action::Test(conditional) => {
                         let choice = self.code.choices.len() as u32;
                         self.code.choices.push(AtomicU32::new(0));

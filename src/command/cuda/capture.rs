@@ -39,7 +39,7 @@ impl Capture {
         })?;
         if std::mem::take(&mut *is_wanted.lock()) {
             stream.fault().map_or(Ok(()), Err)?;
-            return Err(error!(InvalidState, "cannot trace {stream} while a callback holds it up"));
+            return Err(error!(InvalidState, "cannot capture {stream} while a callback holds it up"));
         }
         Ok(Self { gpu, stream: Some(Handle(with_exposed_provenance_mut(raw))) })
     }
@@ -48,7 +48,7 @@ impl Capture {
         ensure!(
             !matches!(operation.work, Work::Copy(copy) if copy.to.gpu.or(copy.from.gpu).is_none()),
             Unsupported,
-            "a copy within the host cannot be traced on {}; record it as a copy of pinned memory",
+            "a copy within the host cannot be captured on {}; record it as a copy of pinned memory",
             self.gpu.device
         );
         let _current = self.gpu.context.enter()?;
@@ -60,8 +60,8 @@ impl Capture {
     pub fn end(mut self, operations: Vec<Operation>) -> Result<Arc<Captured>> {
         let graph = self.take_graph().map_err(|why| {
             let hint =
-                "a traced function must not wait for the stream, and must join the streams that it forks";
-            Error::new(why.status(), format!("cannot end the trace: {}; {hint}", why.message()))
+                "a captured function must not wait for the stream, and must join the streams that it forks";
+            Error::new(why.status(), format!("cannot end the capture: {}; {hint}", why.message()))
         })?;
         Ok(Arc::new(Captured { graph: graph.map(Lock::new), _operations: operations }))
     }
@@ -86,8 +86,8 @@ fn begin(gpu: &Gpu, stream: CUstream) -> Result<()> {
     let (graphs, mode) = (&gpu.graphs, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
     // SAFETY: the stream is alive.
     unsafe { call!(gpu, graphs.cuStreamBeginCapture_v2(stream, mode)) }.map_err(|why| {
-        let hint = "a default stream cannot be traced, nor one that the host is capturing";
-        Error::new(why.status(), format!("cannot begin the trace: {}; {hint}", why.message()))
+        let hint = "a default stream cannot be captured, nor one that the host is capturing";
+        Error::new(why.status(), format!("cannot begin the capture: {}; {hint}", why.message()))
     })
 }
 

@@ -135,7 +135,7 @@ fn write(gpu: &Gpu, target: Target, content: &Content, handles: &[u64]) -> Resul
         }
         (Content::Child(captured), _) => {
             let child =
-                captured.graph.as_ref().ok_or_else(|| error!(Internal, "a trace has no graph"))?.lock();
+                captured.graph.as_ref().ok_or_else(|| error!(Internal, "a capture has no graph"))?.lock();
             return give!(cuGraphAddChildGraphNode, cuGraphExecChildGraphNodeSetParams, child.raw.0)
                 .map(|()| node);
         }

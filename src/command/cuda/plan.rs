@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
                     after,
                     captured.graph.as_ref().map_or(Content::Empty, |_| Content::Child(captured)),
                 ),
-                Action::Traced(Traced::Operations(_)) => unreachable!("a GPU's trace is captured"),
+                Action::Traced(Traced::Operations(_)) => unreachable!("a GPU captures through its driver"),
                 Action::Test(conditional) => {
                     let [test, bodies] = if self.has_conditionals && !node.action.extent().has_host_function {
                         self.on_device(conditional, graph, after)

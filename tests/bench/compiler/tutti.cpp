@@ -63,12 +63,12 @@ __global__ void sum(int n, const float *x, float *z) {
 }
 )";
 
-tutti::Group group_for(const std::string &kind, const std::string &form, size_t n) {
+tutti::KernelGroup group_for(const std::string &kind, const std::string &form, size_t n) {
     if (form == "elementwise") {
-        return tutti::Group::elementwise(kind, "float a, const float *x, const float *y, float *z",
-                                         "z = a * x + y");
+        return tutti::KernelGroup::elementwise(kind, "float a, const float *x, const float *y, float *z",
+                                               "z = a * x + y");
     }
-    auto group = tutti::Group::from_source("bench.cu", source, form == "strided" ? form : kind);
+    auto group = tutti::KernelGroup::from_source("bench.cu", source, form == "strided" ? form : kind);
     const size_t tile = form == "tile32" ? 32 : 16;
     group.defines = {"ITERATIONS=" + std::to_string(bench::iterations), "TILE=" + std::to_string(tile),
                      form == "fibers" ? "BARRIER=meet" : "BARRIER=__syncthreads"};
@@ -125,7 +125,7 @@ struct Folder {
 bench::Report compile(bench::Settings &settings) {
     const tutti::Scheduler scheduler(tutti::SchedulerOptions{settings.number("workers", 2)});
     const bool for_cuda = settings.text("target", "cpu") == "cuda";
-    std::vector<tutti::Group> groups;
+    std::vector<tutti::KernelGroup> groups;
     for (uint32_t index = 0, count = settings.number("groups", 32); index < count; ++index) {
         const char *kinds[] = {"saxpy", "iterate", "product", "saxpy"};
         groups.push_back(group_for(kinds[index % 4], index % 4 == 3 ? "elementwise" : "", 64));
@@ -134,7 +134,7 @@ bench::Report compile(bench::Settings &settings) {
     settings.refuse_unused();
 
     const Folder cache;
-    const auto milliseconds = [&](const std::vector<tutti::Group> &batch, uint32_t flags) {
+    const auto milliseconds = [&](const std::vector<tutti::KernelGroup> &batch, uint32_t flags) {
         const double start = bench::now_ns();
         const auto compiled = tutti::Compiler(scheduler, {0, {}, {}, cache.path})
                                   .compile(batch, for_cuda ? tutti::CompileOptions{TUTTI_TARGET_CUDA, "sm_90"}
@@ -153,9 +153,9 @@ bench::Report compile(bench::Settings &settings) {
         return (end - start) / 1e6;
     };
     // Reads the compiler from the disk.
-    milliseconds({tutti::Group::elementwise("first", "int *z", "z = 0")}, 0);
+    milliseconds({tutti::KernelGroup::elementwise("first", "int *z", "z = 0")}, 0);
     const double cold = milliseconds(groups, 0);
-    return {{"cold_ms", cold}, {"warm_ms", milliseconds(groups, TUTTI_GROUP_RESULT_CACHED)}};
+    return {{"cold_ms", cold}, {"warm_ms", milliseconds(groups, TUTTI_KERNEL_GROUP_RESULT_CACHED)}};
 }
 
 } // namespace

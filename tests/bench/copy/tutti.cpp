@@ -45,7 +45,7 @@ bench::Report transfer(bench::Settings &settings, bool fills) {
         from[i] = fills ? filler : static_cast<unsigned char>((i * 0x9e3779b97f4a7c15) >> 56U | 1U);
     }
     const auto with_engine = [&] {
-        (fills ? engine.fill_n(to, size, filler) : engine.copy(to, from, size)).wait();
+        (fills ? engine.fill(to, filler, size) : engine.copy(to, from, size)).wait();
     };
     const auto with_library = [&] { fills ? library_fill(to, filler, size) : library_copy(to, from, size); };
 

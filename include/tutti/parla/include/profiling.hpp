@@ -29,7 +29,7 @@ template <class T> std::string text([[maybe_unused]] T *object) {
 
 template <class... Parts> void write(const char *category, int level, const Parts &...parts) {
     static constexpr const char *levels[] = {"trace", "debug", "info", "warning", "error", "fatal"};
-    if (tutti_trace_is_active()) {
+    if (tutti_trace_is_active() != 0) {
         std::string line =
             std::string(category) + ' ' + (level >= 0 && level < 6 ? levels[level] : "log") + ':';
         ((line += ' ' + text(parts)), ...);
