@@ -34,12 +34,14 @@ impl Shared for tutti_array {
     }
 }
 
+/// What a task does with an array: one of `TUTTI_ACCESS_*`.
 pub type tutti_access_mode = i32;
 
 /// The task reads the array.
 pub const TUTTI_ACCESS_IN: tutti_access_mode = 0;
 /// The task writes all of it, and reads none of what it held.
 pub const TUTTI_ACCESS_OUT: tutti_access_mode = 1;
+/// The task reads and writes it.
 pub const TUTTI_ACCESS_INOUT: tutti_access_mode = 2;
 
 pub(super) fn mode(mode: tutti_access_mode) -> Result<Mode> {
@@ -78,11 +80,12 @@ pub(super) unsafe fn managed_uses(given: &[tutti_access], uses: &mut Uses) -> Op
     Some(())
 }
 
+/// For `tutti_array_declare`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_array_declaration {
     pub struct_size: u32,
-    /// Must be 0.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// What messages call the array.
     pub name: *const c_char,
@@ -209,7 +212,8 @@ pub unsafe extern "C" fn tutti_array_get_presence(
     })
 }
 
-/// Says that a task that has not been spawned uses an array on its device in `slot`.
+/// Says that a task that has not been spawned uses an array on its device in `slot`. The task keeps the array
+/// alive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_add_array(
     task: tutti_task,
@@ -222,7 +226,7 @@ pub unsafe extern "C" fn tutti_task_add_array(
     })
 }
 
-/// What a data task is to do. Its pointers are lent until that ends. Set `struct_size` before passing it.
+/// What a data task is to do. Its pointers are lent until that ends.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_transfer {
@@ -241,7 +245,7 @@ unsafe impl Growable for tutti_transfer {
     const NAME: &'static str = "tutti_transfer";
 }
 
-/// Fills in `out`.
+/// Says whether a task is a data task, and if so what it is to move.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_get_transfer(task: tutti_task, out: *mut tutti_transfer) -> tutti_status {
     guard(|| unsafe {

@@ -26,6 +26,9 @@ use crate::sync::Arc;
 ///
 /// Commands are checked as they are recorded. They keep their kernels and `tutti_memory` alive, but not
 /// memory that they know only by its address.
+///
+/// A call that does not suit the buffer's state or mode gives `TUTTI_INVALID_STATE`, as does one from the
+/// buffer's own builder. Threads may record at the same time, in an order that is theirs to settle.
 pub struct tutti_command_buffer;
 
 impl Opaque for tutti_command_buffer {
@@ -41,9 +44,10 @@ impl Shared for tutti_command_buffer {
     }
 }
 
-/// A line of commands within a buffer, which barriers order: any number.
+/// Any number. The commands of a buffer that are given the same one are ordered by the same barriers.
 pub type tutti_execution_scope = u64;
 
+/// How a command buffer is used: one of `TUTTI_COMMAND_BUFFER_MODE_*`.
 pub type tutti_command_buffer_mode = i32;
 
 /// The buffer can be submitted and updated.
@@ -51,6 +55,7 @@ pub const TUTTI_COMMAND_BUFFER_MODE_PRIMARY: tutti_command_buffer_mode = 0;
 /// The buffer runs only inside another.
 pub const TUTTI_COMMAND_BUFFER_MODE_NESTED: tutti_command_buffer_mode = 1;
 
+/// What a command buffer takes now: one of `TUTTI_COMMAND_BUFFER_STATE_*`.
 pub type tutti_command_buffer_state = i32;
 
 /// Its first version is being recorded.
@@ -60,6 +65,7 @@ pub const TUTTI_COMMAND_BUFFER_STATE_UPDATING: tutti_command_buffer_state = 1;
 /// It takes no commands, and can be submitted.
 pub const TUTTI_COMMAND_BUFFER_STATE_FINALIZED: tutti_command_buffer_state = 2;
 
+/// For `tutti_command_buffer_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_command_buffer_options {
@@ -75,6 +81,7 @@ unsafe impl Growable for tutti_command_buffer_options {
 /// A command that runs on the host. Returning anything but 0 fails the stream.
 pub type tutti_host_fn = Option<unsafe extern "C" fn(arg: *mut c_void) -> i32>;
 
+/// Creates an empty buffer for a device, ready to record.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_create(
     device: *mut tutti_device,
@@ -111,6 +118,7 @@ pub unsafe extern "C" fn tutti_command_buffer_get_device(
     })
 }
 
+/// The mode that the buffer was created with. That of a builder's buffer is nested.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_get_mode(
     buffer: *const tutti_command_buffer,
@@ -125,6 +133,7 @@ pub unsafe extern "C" fn tutti_command_buffer_get_mode(
     })
 }
 
+/// Whether the buffer is being recorded, being updated or finalized.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_get_state(
     buffer: *const tutti_command_buffer,
@@ -275,8 +284,8 @@ pub unsafe extern "C" fn tutti_command_buffer_add_nested(
 
 /// Ends the recording or the update, and prepares the buffer to run.
 ///
-/// If an update fails here, as it does when the structure has changed, it is dropped: the buffer is finalized,
-/// with its last version.
+/// If an update fails here, as it does with `TUTTI_INVALID_ARGUMENT` when the structure has changed, it is
+/// dropped: the buffer is finalized, with its last version.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_finalize(buffer: *mut tutti_command_buffer) -> tutti_status {
     guard(|| unsafe { borrow(buffer)?.clone().finalize() })
@@ -292,7 +301,8 @@ pub unsafe extern "C" fn tutti_command_buffer_update(buffer: *mut tutti_command_
     guard(|| unsafe { borrow(buffer)?.begin_update() })
 }
 
-/// Drops an update that has begun. The buffer is finalized, with its last version.
+/// Drops an update that has begun. The buffer is finalized, with its last version. `TUTTI_INVALID_STATE` if
+/// none has begun.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_command_buffer_cancel_update(
     buffer: *mut tutti_command_buffer,

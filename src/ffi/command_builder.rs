@@ -21,7 +21,8 @@ use crate::sys::thread::PerThread;
 pub type tutti_builder_fn =
     Option<unsafe extern "C" fn(arg: *mut c_void, buffer: *mut tutti_command_buffer) -> tutti_status>;
 
-/// The builders of a command are called once each, in their order, before the call that records it returns.
+/// A builder and its argument. The builders of a command are called once each, in their order, before the
+/// call that records it returns.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_builder {
@@ -29,7 +30,7 @@ pub struct tutti_builder {
     pub arg: *mut c_void,
 }
 
-/// Enqueues the work to capture. It returns what a builder does.
+/// Enqueues the work to capture on `stream`. It returns what a builder does.
 pub type tutti_enqueue_fn =
     Option<unsafe extern "C" fn(arg: *mut c_void, stream: *mut tutti_stream) -> tutti_status>;
 

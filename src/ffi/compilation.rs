@@ -31,6 +31,7 @@ pub struct tutti_kernel_group_result {
     /// Any of `TUTTI_KERNEL_GROUP_RESULT_*`.
     pub flags: u32,
     pub status: tutti_status,
+    /// Always 0.
     pub padding: u32,
     /// Why the status is not `TUTTI_OK`.
     pub message: *const c_char,
@@ -76,7 +77,7 @@ pub unsafe extern "C" fn tutti_compilation_get_task(
     })
 }
 
-/// Fills in `out`, whose `struct_size` must be set. `TUTTI_INVALID_STATE` while the group is unfinished.
+/// Says what became of the group at `index`. `TUTTI_INVALID_STATE` while it is unfinished.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_compilation_get_result(
     compilation: *const tutti_compilation,
@@ -104,6 +105,7 @@ pub unsafe extern "C" fn tutti_compilation_get_result(
 }
 
 /// A group's instruction, which the caller destroys. If the group failed, this gives its status and message.
+/// `TUTTI_INVALID_STATE` while it is unfinished, or if `last_stage` left the instruction out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_compilation_get_instruction(
     compilation: *const tutti_compilation,

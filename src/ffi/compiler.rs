@@ -29,6 +29,7 @@ impl Opaque for tutti_compiler {
 /// Neither read nor write the disk cache.
 pub const TUTTI_COMPILER_NO_CACHE: u32 = 1;
 
+/// For `tutti_compiler_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_compiler_options {
@@ -57,7 +58,7 @@ unsafe impl Growable for tutti_compiler_options {
 #[derive(Clone, Copy)]
 pub struct tutti_kernel_group {
     pub struct_size: u32,
-    /// None yet.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// For messages, where it is also the file name.
     pub name: *const c_char,
@@ -86,10 +87,12 @@ unsafe impl Growable for tutti_kernel_group {
     const NAME: &'static str = "tutti_kernel_group";
 }
 
+/// Compile for the CPU and simulated devices, with the C++ compiler.
 pub const TUTTI_TARGET_CPU: u32 = 1;
+/// Compile for GPUs, with NVRTC.
 pub const TUTTI_TARGET_CUDA: u32 = 2;
 
-/// A step of a compilation.
+/// A step of a compilation: one of `TUTTI_COMPILE_STAGE_*`.
 pub type tutti_compile_stage = i32;
 
 /// Makes CUDA C++ of element-wise statements.
@@ -99,6 +102,7 @@ pub const TUTTI_COMPILE_STAGE_GENERATE: tutti_compile_stage = 2;
 /// Joins the code to its dimensions and argument names.
 pub const TUTTI_COMPILE_STAGE_BUILD_INSTRUCTION: tutti_compile_stage = 3;
 
+/// For `tutti_compiler_compile`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_compile_options {
@@ -107,7 +111,7 @@ pub struct tutti_compile_options {
     pub targets: u32,
     /// The last stage to run. 0 means all.
     pub last_stage: tutti_compile_stage,
-    /// None yet.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// Such as "sm_90" for a cubin and PTX, or "compute_80" for PTX alone. It needs no GPU. NULL means those
     /// of the GPUs, or "compute_75" if there is none.
@@ -164,8 +168,7 @@ unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
     unsafe {
         convert::flags(given.flags, 0, tutti_kernel_group::NAME)?;
         let name = convert::name(given.name)?;
-        let geometry =
-            (given.geometry.grid.x | given.geometry.block.x != 0).then(|| given.geometry.checked());
+        let geometry = (given.geometry != tutti_geometry::default()).then(|| given.geometry.checked());
         let content = if given.parameters.is_null() && given.statements.is_null() {
             let has_arguments = !given.arguments.is_null() || given.num_arguments > 0;
             let include_paths = paths(given.include_paths, given.num_include_paths, "include_paths")?;

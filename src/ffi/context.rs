@@ -9,8 +9,8 @@ use super::task::{self, tutti_drop_fn, tutti_task, tutti_task_fn};
 use crate::error::{HostPointer, Payload, Result, ensure, error};
 use crate::executor::Context;
 
-/// A body's view of its task. It lasts until the body returns. Any thread may use its getters; the other
-/// calls are for the body's own thread.
+/// A body's view of its task, lent until the body returns. Any thread may make the calls that take it as
+/// `const`. The others are for the body's own thread, and give `TUTTI_INVALID_STATE` on another.
 pub struct tutti_context;
 
 pub(super) unsafe fn shared<'a>(context: *const tutti_context) -> Result<&'a Context> {
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn tutti_context_get_task(
     })
 }
 
-/// The scheduler that runs the task.
+/// The scheduler that runs the task. It is lent for as long as the host has not destroyed it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_context_get_scheduler(
     context: *const tutti_context,
@@ -63,6 +63,7 @@ pub unsafe extern "C" fn tutti_context_get_instance(
 /// `dependencies` have succeeded. No thread is held meanwhile. A NULL `body` means the same one again.
 ///
 /// With no dependency left to wait for, the task goes behind other ready tasks. Once for each body.
+/// `TUTTI_INVALID_STATE` the second time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_context_continue_after(
     context: *mut tutti_context,

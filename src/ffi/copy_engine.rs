@@ -32,6 +32,7 @@ pub const TUTTI_COPY_PATH_HARDWARE: tutti_copy_path = 2;
 /// Lets the automatic path use DSA. The CPU then does whatever the device refuses or gets wrong.
 pub const TUTTI_COPY_ENGINE_ALLOW_HARDWARE: u32 = 1;
 
+/// For `tutti_copy_engine_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_copy_engine_options {
@@ -53,7 +54,7 @@ unsafe impl Growable for tutti_copy_engine_options {
     const NAME: &'static str = "tutti_copy_engine_options";
 }
 
-/// What is in effect. Set `struct_size` before passing it.
+/// What is in effect in a copy engine.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_copy_engine_properties {
@@ -73,11 +74,12 @@ unsafe impl Growable for tutti_copy_engine_properties {
     const NAME: &'static str = "tutti_copy_engine_properties";
 }
 
-/// What became of the work that was meant for DSA. Set `struct_size` before passing it.
+/// What became of the work that was meant for DSA.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_copy_engine_statistics {
     pub struct_size: u32,
+    /// Always 0.
     pub padding: u32,
     /// Written by the device.
     pub hardware_bytes: u64,
@@ -98,7 +100,9 @@ unsafe impl Growable for tutti_copy_engine_statistics {
 /// What an entry of a batch does: one of `TUTTI_COPY_ENTRY_*`.
 pub type tutti_copy_entry_kind = i32;
 
+/// Copies `size` bytes from `source` to `destination`.
 pub const TUTTI_COPY_ENTRY_COPY: tutti_copy_entry_kind = 0;
+/// Fills `size` bytes at `destination` with `pattern`.
 pub const TUTTI_COPY_ENTRY_FILL: tutti_copy_entry_kind = 1;
 /// All entries before it finish before any after it starts.
 pub const TUTTI_COPY_ENTRY_FENCE: tutti_copy_entry_kind = 2;

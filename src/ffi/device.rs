@@ -26,10 +26,12 @@ impl Shared for tutti_device {
     }
 }
 
-/// The kind of code that a device runs.
+/// The kind of code that a device runs: one of `TUTTI_ARCHITECTURE_*`.
 pub type tutti_architecture = i32;
 
+/// The CPU, or a simulated device.
 pub const TUTTI_ARCHITECTURE_CPU: tutti_architecture = 0;
+/// An NVIDIA GPU.
 pub const TUTTI_ARCHITECTURE_CUDA: tutti_architecture = 1;
 
 pub(super) fn architecture(code: tutti_architecture) -> Result<Architecture> {
@@ -50,6 +52,7 @@ pub(super) fn architecture_code(architecture: Architecture) -> tutti_architectur
 /// The device runs on the CPU but has memory of its own, as a GPU does.
 pub const TUTTI_DEVICE_SIMULATED: u32 = 1;
 
+/// For `tutti_device_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_device_options {
@@ -73,6 +76,7 @@ unsafe impl Growable for tutti_device_options {
     const NAME: &'static str = "tutti_device_options";
 }
 
+/// The options that a device has, with the defaults filled in.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_device_properties {
@@ -163,7 +167,7 @@ pub unsafe extern "C" fn tutti_device_destroy(device: *mut tutti_device) -> tutt
     guard(|| unsafe { shared::release(device).map(drop) })
 }
 
-/// Fills in `out`, whose `struct_size` must be set.
+/// Says what the device is, and what capacities its tasks share out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_properties(
     device: *const tutti_device,
@@ -209,7 +213,7 @@ pub unsafe extern "C" fn tutti_device_get_host(
 
 /// A grid in blocks, a block in threads, or a position in either.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct tutti_dim3 {
     pub x: u32,
     pub y: u32,
@@ -251,7 +255,7 @@ unsafe impl Growable for tutti_device_hardware {
     const NAME: &'static str = "tutti_device_hardware";
 }
 
-/// Fills in `out`, whose `struct_size` must be set. `TUTTI_UNSUPPORTED` if the device is only declared.
+/// Describes the hardware behind the device. `TUTTI_UNSUPPORTED` if the device is only declared.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_hardware(
     device: *const tutti_device,

@@ -25,6 +25,7 @@ pub const TUTTI_EVENT_TIMING: u32 = 1;
 /// The event is the host's own `native`, which it keeps until this one is destroyed.
 pub const TUTTI_EVENT_BORROWED: u32 = 2;
 
+/// For `tutti_event_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_event_options {

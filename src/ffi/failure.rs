@@ -12,7 +12,7 @@ use crate::error::error;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 
-/// How a task ended. Set `struct_size` before passing it.
+/// How a task ended.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_failure {
@@ -63,7 +63,7 @@ pub unsafe extern "C" fn tutti_task_get_failure(task: tutti_task, out: *mut tutt
 }
 
 /// Lists the tasks that failed, were cancelled or were deadlocked themselves, rather than skipped, in the
-/// order they ended. Writes up to `capacity` of them, and how many there are unless `out_count` is NULL.
+/// order they ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_get_failures(
     scheduler: *const tutti_scheduler,
@@ -84,13 +84,16 @@ pub unsafe extern "C" fn tutti_scheduler_clear_failures(scheduler: *mut tutti_sc
     guard(|| unsafe { borrow(scheduler).map(|executor| executor.clear_failures()) })
 }
 
+/// Looks at a failure's payload, for `tutti_visit_failure_payload`.
+pub type tutti_visit_fn = Option<unsafe extern "C" fn(payload: *mut c_void, arg: *mut c_void)>;
+
 /// For language bindings: if the calling thread's last error was a task's outcome, and its root cause has
-/// a payload with this tag, calls `visit(payload, user)`. The payload stays alive during that call.
+/// a payload with this tag, calls `visit(payload, arg)`. The payload stays alive during that call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_visit_failure_payload(
     tag: u64,
-    visit: Option<unsafe extern "C" fn(payload: *mut c_void, user: *mut c_void)>,
-    user: *mut c_void,
+    visit: tutti_visit_fn,
+    arg: *mut c_void,
 ) -> tutti_status {
     guard(|| unsafe {
         let visit = visit.ok_or_else(|| error!(InvalidArgument, "`visit` is NULL"))?;
@@ -98,7 +101,7 @@ pub unsafe extern "C" fn tutti_visit_failure_payload(
         if let Some(payload) =
             cause.and_then(|cause| cause.payload.lock().clone()).filter(|payload| payload.tag == tag)
         {
-            visit(payload.pointer.get(), user);
+            visit(payload.pointer.get(), arg);
         }
         Ok(())
     })

@@ -23,6 +23,10 @@ impl Opaque for tutti_instruction {
 ///
 /// `geometry` replaces the group's, and may be NULL. An element-wise instruction takes none: it covers its
 /// arrays, which must have the same number of elements.
+///
+/// `TUTTI_INVALID_ARGUMENT` if the scope lacks an argument, or has one that does not suit its parameter. If
+/// the instruction has to be compiled for the device first, the call can give what `tutti_compilation_wait`
+/// does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_instruction_run(
     instruction: *const tutti_instruction,

@@ -51,6 +51,11 @@ const _: () = assert!(
 pub type tutti_kernel_fn =
     Option<unsafe extern "C" fn(block: *const tutti_block, arguments: *const *mut c_void) -> i32>;
 
+const SIZE_MAX: usize = usize::MAX;
+
+/// As the size of a `tutti_argument`: its value is a `tutti_memory *`.
+pub const TUTTI_ARGUMENT_MEMORY: usize = SIZE_MAX;
+
 /// One argument of a launch, which is copied at the call. With a size of `TUTTI_ARGUMENT_MEMORY`, `value` is
 /// a `tutti_memory *`: the kernel gets its address, and the launch checks that the device can reach it.
 #[repr(C)]
@@ -74,7 +79,7 @@ pub(super) unsafe fn arguments(
         {
             ensure!(!value.is_null(), InvalidArgument, "the value of argument {index} is NULL");
             out.push(match size {
-                usize::MAX => Argument::Memory(borrow(value.cast::<tutti_memory>())?),
+                TUTTI_ARGUMENT_MEMORY => Argument::Memory(borrow(value.cast::<tutti_memory>())?),
                 _ => Argument::Value(convert::array(value.cast(), size, "an argument")?),
             });
         }
@@ -84,7 +89,7 @@ pub(super) unsafe fn arguments(
 
 /// The shape of a launch. No dimension may be 0.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct tutti_geometry {
     pub grid: tutti_dim3,
     pub block: tutti_dim3,
@@ -114,12 +119,12 @@ pub(super) unsafe fn geometry(pointer: *const tutti_geometry) -> Result<Geometry
 /// `function` runs `tutti_block.count` blocks in one call.
 pub const TUTTI_KERNEL_BLOCK_RANGES: u32 = 1;
 
-/// Give `function` for the CPU, `image` or `native` for CUDA, or one of each.
+/// For `tutti_kernel_create`. Give `function` for the CPU, `image` or `native` for CUDA, or one of each.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_kernel_options {
     pub struct_size: u32,
-    /// Any of `TUTTI_KERNEL_*`.
+    /// 0 or `TUTTI_KERNEL_BLOCK_RANGES`.
     pub flags: u32,
     /// For messages, and the kernel's name in `image`.
     pub name: *const c_char,

@@ -16,11 +16,12 @@ use crate::executor::Deadline;
 use crate::scheduler;
 use crate::task::Task;
 
+/// For `tutti_array_register` and `tutti_array_allocate`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_array_options {
     pub struct_size: u32,
-    /// Must be 0.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// What messages call the array.
     pub name: *const c_char,
@@ -88,6 +89,7 @@ pub unsafe extern "C" fn tutti_array_unregister(array: *mut tutti_array, timeout
 ///
 /// If a last writer did not succeed, `TUTTI_ACCESS_IN` and `TUTTI_ACCESS_INOUT` give the status that a task
 /// would end with, and `TUTTI_ACCESS_OUT` makes the bytes usable again. The timeout does not cover the copy.
+/// `TUTTI_INVALID_STATE` if the array has been unregistered.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_acquire(
     array: *mut tutti_array,
@@ -102,17 +104,18 @@ pub unsafe extern "C" fn tutti_array_acquire(
     })
 }
 
-/// Ends one `tutti_array_acquire` of the same bytes, from any thread.
+/// Ends one `tutti_array_acquire` of the same bytes, from any thread. `TUTTI_INVALID_STATE` if there is none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_release(array: *mut tutti_array) -> tutti_status {
     guard(|| unsafe { borrow(array)?.clone().release() })
 }
 
-/// The bytes that have been copied for a managed array and its slices. Set `struct_size` before passing it.
+/// The bytes that have been copied for a managed array and its slices.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_array_traffic {
     pub struct_size: u32,
+    /// Always 0.
     pub padding: u32,
     /// From the host.
     pub bytes_to_devices: u64,
@@ -129,7 +132,7 @@ unsafe impl Growable for tutti_array_traffic {
     const NAME: &'static str = "tutti_array_traffic";
 }
 
-/// Fills in `out`. A slice stands for its whole array.
+/// Says what has been copied for a managed array so far. A slice stands for its whole array.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_get_traffic(
     array: *const tutti_array,

@@ -33,6 +33,7 @@ pub const TUTTI_MEMORY_PINNED: u32 = 1;
 /// The bytes at `address` are the host's, which keeps them until the work that uses them is over.
 pub const TUTTI_MEMORY_BORROWED: u32 = 2;
 
+/// For `tutti_memory_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_memory_options {

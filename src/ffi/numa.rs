@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::sys::numa::{self, Placement, Topology};
 use crate::sys::thread::{PerThread, per_thread};
 
-/// What took effect of a request to place memory or a thread. Set `struct_size` before passing it.
+/// What took effect of a request to place memory or a thread.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_numa_location {
@@ -54,7 +54,6 @@ unsafe fn place(out: *mut tutti_numa_location, request: impl FnOnce() -> Result<
 }
 
 /// Lists the numbers of the machine's NUMA nodes, which may have gaps. A machine without NUMA has node 0.
-/// Writes up to `capacity` of them, and how many there are unless `out_count` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_get_nodes(
     out: *mut i32,
@@ -67,7 +66,7 @@ pub unsafe extern "C" fn tutti_numa_get_nodes(
     })
 }
 
-/// Lists a node's CPUs in the same way, whether this process may use them or not. A node may have none.
+/// Lists a node's CPUs, whether this process may use them or not. A node may have none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_get_cpus(
     node: i32,
@@ -104,7 +103,7 @@ pub unsafe extern "C" fn tutti_numa_get_node_of(address: *const c_void, out: *mu
 /// Allocates `size` bytes on a node: zeroed, aligned to a page, and with every page present.
 ///
 /// If the node is full or has no memory, or the kernel refuses, the memory is elsewhere and the call still
-/// succeeds. `out_location`, which may be NULL, says where it is.
+/// succeeds. `out_location`, which may be NULL, says where it is. Free it with `tutti_numa_free`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_numa_allocate(
     node: i32,

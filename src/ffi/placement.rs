@@ -50,7 +50,8 @@ unsafe impl Growable for tutti_requirement {
     const NAME: &'static str = "tutti_requirement";
 }
 
-/// How a task's start is ordered after work that its dependencies have enqueued on devices.
+/// How a task's start is ordered after work that its dependencies have enqueued on devices: one of
+/// `TUTTI_SYNCHRONIZATION_*`.
 pub type tutti_synchronization = i32;
 
 /// It starts when they have ended, and its dependents start when it has.
@@ -102,8 +103,9 @@ pub unsafe extern "C" fn tutti_placement_add_alternative(
     })
 }
 
-/// The default is `TUTTI_SYNCHRONIZATION_NON_BLOCKING`, unless the placement allows the real CPU, where bodies
-/// mostly do their work themselves: then it is `TUTTI_SYNCHRONIZATION_NONE`.
+/// Sets how the start of a task with this placement is ordered after device work. The default is
+/// `TUTTI_SYNCHRONIZATION_NON_BLOCKING`, unless the placement allows the real CPU, where bodies mostly do
+/// their work themselves: then it is `TUTTI_SYNCHRONIZATION_NONE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_placement_set_synchronization(
     placement: *mut tutti_placement,
@@ -142,8 +144,8 @@ unsafe fn write_devices(
     unsafe { convert::write_array(&pointers, out, capacity, out_count) }
 }
 
-/// Writes up to `capacity` of a task's devices, by slot, and how many there are unless `out_count` is NULL. A
-/// task has them from its mapping until it ends or continues. They are lent: do not destroy them.
+/// Lists a task's devices, by slot. A task has them from its mapping until it ends or continues, and they are
+/// lent for that long.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_get_devices(
     task: tutti_task,
@@ -168,7 +170,8 @@ pub unsafe extern "C" fn tutti_context_get_device(
     })
 }
 
-/// Makes a device one of those that the scheduler's later tasks choose from when they name only an architecture.
+/// Makes a device one of those that the scheduler's later tasks choose from when they name only an
+/// architecture. The scheduler keeps it alive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_add_device(
     scheduler: *mut tutti_scheduler,
@@ -180,8 +183,7 @@ pub unsafe extern "C" fn tutti_scheduler_add_device(
     })
 }
 
-/// Writes up to `capacity` of the devices that were added, in order, and how many there are unless `out_count`
-/// is NULL. They are lent for as long as the scheduler exists.
+/// Lists the devices that were added, in order. They are lent for as long as the scheduler exists.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_get_devices(
     scheduler: *const tutti_scheduler,
@@ -192,7 +194,7 @@ pub unsafe extern "C" fn tutti_scheduler_get_devices(
     guard(|| unsafe { write_devices(&scheduler::fleet(borrow(scheduler)?), out, capacity, out_count) })
 }
 
-/// What the tasks of all schedulers have of a device. Set `struct_size` before passing it.
+/// What the tasks of all schedulers have of a device.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_device_usage {
@@ -214,7 +216,7 @@ unsafe impl Growable for tutti_device_usage {
     const NAME: &'static str = "tutti_device_usage";
 }
 
-/// Fills in `out`.
+/// Says what tasks have of the device now.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_device_get_usage(
     device: *const tutti_device,

@@ -50,6 +50,7 @@ pub unsafe extern "C" fn tutti_task_get_state(task: tutti_task, out: *mut tutti_
 /// no array passes all phases at once, and as a dependency reaches them all by ending.
 pub type tutti_task_readiness = i32;
 
+/// It can enter no phase yet.
 pub const TUTTI_TASK_READINESS_INITIAL: tutti_task_readiness = 0;
 /// They have all been spawned.
 pub const TUTTI_TASK_READINESS_SPAWNABLE: tutti_task_readiness = 1;
@@ -59,6 +60,7 @@ pub const TUTTI_TASK_READINESS_MAPPABLE: tutti_task_readiness = 2;
 pub const TUTTI_TASK_READINESS_RESERVABLE: tutti_task_readiness = 3;
 /// Only its data tasks are missing.
 pub const TUTTI_TASK_READINESS_COMPUTE_RUNNABLE: tutti_task_readiness = 4;
+/// Nothing that it depends on holds it back.
 pub const TUTTI_TASK_READINESS_RUNNABLE: tutti_task_readiness = 5;
 
 /// How far the task's dependencies have come.
@@ -80,7 +82,7 @@ pub unsafe extern "C" fn tutti_task_get_readiness(
     })
 }
 
-/// How many of a scheduler's tasks are in each state, the library's own too. Set `struct_size` before passing it.
+/// How many of a scheduler's tasks are in each state, the library's own too.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_scheduler_counters {
@@ -104,8 +106,8 @@ unsafe impl Growable for tutti_scheduler_counters {
     const NAME: &'static str = "tutti_scheduler_counters";
 }
 
-/// Fills in `out`. Tasks move on meanwhile, so the sum is exact only while none does. The cost grows with
-/// the most tasks that the process has had alive at once.
+/// Counts the scheduler's tasks by state. Tasks move on meanwhile, so the sum is exact only while none does.
+/// The cost grows with the most tasks that the process has had alive at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_get_counters(
     scheduler: *const tutti_scheduler,

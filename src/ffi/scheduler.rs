@@ -22,6 +22,7 @@ pub const TUTTI_SCHEDULER_HOST_WORKERS_ONLY: u32 = 1;
 /// Pin the workers, in order, to the CPUs that the creating thread may use.
 pub const TUTTI_SCHEDULER_PIN_WORKERS: u32 = 2;
 
+/// For `tutti_scheduler_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_scheduler_options {
@@ -146,8 +147,9 @@ pub unsafe extern "C" fn tutti_scheduler_increase_num_active_tasks(
     guard(|| unsafe { borrow(scheduler)?.hold() })
 }
 
-/// Drops one of the host's active counts. Once there is none and every task has ended the scheduler
-/// stops: the stop callback fires, host workers are dismissed and spawns give `TUTTI_INVALID_STATE`.
+/// Drops one of the host's active counts. Once there is none and every task has ended the scheduler stops:
+/// the stop callback fires, host workers are dismissed and spawns give `TUTTI_INVALID_STATE`.
+/// `TUTTI_INVALID_STATE` if the host holds none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_decrease_num_active_tasks(
     scheduler: *mut tutti_scheduler,

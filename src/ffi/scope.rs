@@ -69,25 +69,25 @@ pub unsafe extern "C" fn tutti_scope_set_memory_range(
     name: *const c_char,
     memory: *mut tutti_memory,
     offset: usize,
-    bytes: usize,
+    size: usize,
 ) -> tutti_status {
-    unsafe { set(scope, name, || Buffer::within(borrow(memory)?, offset, bytes).map(Binding::Buffer)) }
+    unsafe { set(scope, name, || Buffer::within(borrow(memory)?, offset, size).map(Binding::Buffer)) }
 }
 
-/// Names a buffer by its address, which may be NULL if `bytes` is 0. The host sees to it that the device can
+/// Names a buffer by its address, which may be NULL if `size` is 0. The host sees to it that the device can
 /// reach it, until the runs that use it are over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scope_set_pointer(
     scope: *mut tutti_scope,
     name: *const c_char,
     pointer: *const c_void,
-    bytes: usize,
+    size: usize,
 ) -> tutti_status {
     let address = pointer.expose_provenance();
     let binding = || {
-        let is_possible = (address != 0 || bytes == 0) && address.checked_add(bytes).is_some();
-        ensure!(is_possible, InvalidArgument, "there cannot be {bytes} bytes at {address:#x}");
-        Ok(Binding::Buffer(Buffer { address, bytes, memory: None }))
+        let is_possible = (address != 0 || size == 0) && address.checked_add(size).is_some();
+        ensure!(is_possible, InvalidArgument, "there cannot be {size} bytes at {address:#x}");
+        Ok(Binding::Buffer(Buffer { address, bytes: size, memory: None }))
     };
     unsafe { set(scope, name, binding) }
 }

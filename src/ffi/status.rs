@@ -11,6 +11,7 @@ use crate::sys::thread::{PerThread, per_thread};
 /// What every call that can fail returns. Anything but `TUTTI_OK` leaves a message for `tutti_last_error`.
 pub type tutti_status = i32;
 
+/// The call did what was asked.
 pub const TUTTI_OK: tutti_status = 0;
 /// An argument is NULL, out of range or inconsistent. Fix it.
 pub const TUTTI_INVALID_ARGUMENT: tutti_status = 1;
@@ -38,6 +39,9 @@ pub const TUTTI_UNSUPPORTED: tutti_status = 11;
 pub const TUTTI_DEVICE_ERROR: tutti_status = 12;
 /// A kernel does not compile. The message has the compiler's own.
 pub const TUTTI_COMPILE_FAILED: tutti_status = 13;
+
+/// A timeout that never expires.
+pub const TUTTI_FOREVER: u64 = u64::MAX;
 
 pub(super) fn code(status: Status) -> tutti_status {
     match status {
@@ -105,7 +109,7 @@ pub extern "C" fn tutti_last_error() -> *const c_char {
     catch_unwind(read).unwrap_or(c"internal error in Tutti while describing an error".as_ptr())
 }
 
-/// The name of a status, such as "TUTTI_TIMEOUT". Never NULL.
+/// The name of a status, such as "TUTTI_TIMEOUT". It is never NULL, and lasts as long as the process.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
     let name = match status {
@@ -126,10 +130,4 @@ pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
         _ => c"unknown status",
     };
     name.as_ptr()
-}
-
-/// The version of the library that is loaded, as "major.minor.patch".
-#[unsafe(no_mangle)]
-pub extern "C" fn tutti_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }

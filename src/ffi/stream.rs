@@ -38,6 +38,7 @@ impl Shared for tutti_stream {
 /// The stream is the host's own `native`, which it keeps until this one is destroyed and its work is over.
 pub const TUTTI_STREAM_BORROWED: u32 = 1;
 
+/// For `tutti_stream_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_stream_options {
@@ -120,7 +121,8 @@ pub unsafe extern "C" fn tutti_stream_get_native(
     })
 }
 
-/// Enqueues a kernel on a grid of blocks.
+/// Enqueues a kernel on a grid of blocks. `TUTTI_INVALID_ARGUMENT` if the geometry is past the limits of the
+/// device, or the kernel has no code for it or takes other arguments.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_stream_launch(
     stream: *mut tutti_stream,
@@ -220,7 +222,7 @@ pub unsafe extern "C" fn tutti_stream_add_callback(
 }
 
 /// For a callback or CPU kernel to call just before it returns a nonzero code: adds `reason` to the error of
-/// the stream that it is about to fail.
+/// the stream that it is about to fail. NULL takes it back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_set_stream_failure_reason(reason: *const c_char) -> tutti_status {
     guard(|| unsafe {

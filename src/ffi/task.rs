@@ -17,7 +17,7 @@ use crate::task::{Body, INLINE_ARG_BYTES, Kind, Task};
 /// A task. 0 is never one. A handle is safe to use however long ago its task ended.
 pub type tutti_task = u64;
 
-/// A task's body. Returning anything but 0 fails the task. It must not throw or jump out.
+/// A task's body. Returning anything but 0 fails the task.
 pub type tutti_task_fn = Option<unsafe extern "C" fn(arg: *mut c_void, context: *mut tutti_context) -> i32>;
 
 /// Disposes of something that the host gave to the library.
@@ -30,6 +30,7 @@ pub const TUTTI_TASK_DEFERRED: u32 = 1;
 pub const TUTTI_MAX_ARG_SIZE: u32 = 56;
 const _: () = assert!(TUTTI_MAX_ARG_SIZE as usize == INLINE_ARG_BYTES);
 
+/// For `tutti_spawn`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_task_options {
@@ -43,7 +44,7 @@ pub struct tutti_task_options {
     pub drop: tutti_drop_fn,
     /// If not NULL, the task goes to a host worker, which gets this pointer.
     pub host_task: *mut c_void,
-    /// Any of `TUTTI_TASK_*`.
+    /// 0 or `TUTTI_TASK_DEFERRED`.
     pub flags: u32,
     /// If not 0, this many bytes at `arg` are copied into the task, and the body and `drop` get the copy,
     /// aligned for any type. That saves allocating a small argument.
@@ -195,7 +196,8 @@ unsafe fn spawn_in_full(
 
 /// Creates a task to be set up step by step. Others can depend on it at once. Release it when done with it.
 ///
-/// The setters and `tutti_task_queue_dependency` give `TUTTI_INVALID_STATE` once it is spawned.
+/// The setters, `tutti_task_defer`, `tutti_task_add_array` and `tutti_task_queue_dependency` give
+/// `TUTTI_INVALID_STATE` once it is spawned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_create(out: *mut tutti_task) -> tutti_status {
     guard(|| unsafe {

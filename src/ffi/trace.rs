@@ -6,12 +6,13 @@ use super::convert::{self, Growable};
 use super::status::{guard, tutti_status};
 use crate::{executor, trace};
 
-/// Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is the standard error.
+/// For `tutti_trace_start`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
+/// the standard error.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_trace_options {
     pub struct_size: u32,
-    /// None is defined yet.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// Gets Chrome's trace-event JSON, which Perfetto opens.
     pub timeline_path: *const c_char,
@@ -28,12 +29,12 @@ unsafe impl Growable for tutti_trace_options {
     const NAME: &'static str = "tutti_trace_options";
 }
 
-/// The totals of a trace. Set `struct_size` before passing it.
+/// The totals of a trace.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tutti_trace_summary {
     pub struct_size: u32,
-    /// 0.
+    /// Always 0.
     pub padding: u32,
     /// Data tasks are among them, and the library's own jobs are not.
     pub num_tasks: u64,
@@ -82,6 +83,7 @@ pub unsafe extern "C" fn tutti_trace_start(options: *const tutti_trace_options) 
 /// Ends the trace, writes its files and fills in `out`, which may be NULL.
 ///
 /// `TUTTI_OUT_OF_RESOURCES` if a file could not be written; the trace has ended all the same.
+/// `TUTTI_INVALID_STATE` if there is no trace.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_trace_stop(out: *mut tutti_trace_summary) -> tutti_status {
     guard(|| unsafe {
@@ -112,7 +114,7 @@ pub extern "C" fn tutti_trace_flush() -> tutti_status {
     guard(trace::flush)
 }
 
-/// Whether a trace or an NVTX tool would get a mark. It lets a caller skip making the text.
+/// 1 if a trace or an NVTX tool would get a mark, and otherwise 0. It lets a caller skip making the text.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_trace_is_active() -> i32 {
     trace::is_on().into()

@@ -13,6 +13,8 @@ use crate::sync::Arc;
 
 /// Room for the host to run one task at a time. It gets the tasks that have a `host_task`, and under
 /// `TUTTI_SCHEDULER_HOST_WORKERS_ONLY` all the others.
+///
+/// The calls that run, clean up or continue its task give `TUTTI_INVALID_STATE` if it has none.
 pub struct tutti_worker;
 
 impl Opaque for tutti_worker {
@@ -42,14 +44,16 @@ pub unsafe extern "C" fn tutti_worker_destroy(worker: *mut tutti_worker) -> tutt
     guard(|| unsafe { object::retire(worker).map(|worker| worker.destroy()) })
 }
 
-/// Offers the worker for tasks. Call it once; each clean-up offers it again. From now on the host must
-/// serve the worker or stop it, because destroying the scheduler waits for the tasks assigned to it.
+/// Offers the worker for tasks. Call it once; each clean-up offers it again. From now on the host must serve
+/// the worker or stop it, because destroying the scheduler waits for the tasks assigned to it.
+/// `TUTTI_INVALID_STATE` if it has been enqueued or stopped.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_worker_enqueue(worker: *mut tutti_worker) -> tutti_status {
     guard(|| unsafe { borrow(worker)?.clone().enqueue() })
 }
 
 /// Waits until the worker has a task. `TUTTI_CANCELLED` once the worker or its scheduler has stopped.
+/// `TUTTI_INVALID_STATE` if it has never been enqueued.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_worker_wait(worker: *mut tutti_worker, timeout_ns: u64) -> tutti_status {
     guard(|| unsafe { borrow(worker)?.clone().wait(Deadline::from_timeout(timeout_ns)) })

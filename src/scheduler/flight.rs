@@ -205,7 +205,7 @@ pub(super) fn take_off(task: Task, done: bool, work: Option<Box<dyn Any>>) -> Or
         stream.forget_native();
         let traced = stream
             .end_capture()
-            .map(|_| error!(InvalidState, "its body returned while {stream} was being traced"));
+            .map(|_| error!(InvalidState, "its body returned while {stream} was being captured"));
         match stream.mark() {
             Ok(mark) => flight.legs.push(Leg { lease, mark, passed_on: false }),
             Err(refusal) => flight.fault = Some(fault(task, &refusal)),
