@@ -1409,10 +1409,12 @@ tutti_status tutti_array_get_traffic(const tutti_array *array, tutti_array_traff
 // access's slot. It is good for the task's work there, until the task ends or continues.
 tutti_status tutti_context_get_array(const tutti_context *context, size_t index, void **out);
 
-// The same place as memory and an offset in it, for a stream's copies and fills. The memory is lent until the
-// body returns, and may be larger than the slice.
-tutti_status tutti_context_get_array_memory(const tutti_context *context, size_t index,
-                                            tutti_memory **out_memory, size_t *out_offset);
+// The bytes of `tutti_context_get_array` as memory of just their size, for launches, copies, fills, scopes and
+// command buffers. It is lent until the body returns.
+//
+// The array may move after that, so a scope or command buffer that still names the memory then gives
+// `TUTTI_INVALID_STATE` when it is run or submitted. Runs that were enqueued by the body are not affected.
+tutti_status tutti_context_get_array_memory(tutti_context *context, size_t index, tutti_memory **out);
 
 // `tutti_context_get_array` for a host worker, which has no context. `TUTTI_INVALID_STATE` unless the task runs.
 tutti_status tutti_task_get_array(tutti_task task, size_t index, void **out);

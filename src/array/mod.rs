@@ -61,6 +61,7 @@ impl Access {
 pub struct Location<'a> {
     pub memory: Cow<'a, Arc<Memory>>,
     pub offset: usize,
+    pub size: usize,
 }
 
 impl Location<'_> {

@@ -319,6 +319,10 @@ impl Buffer {
         );
         let mut inner = self.inner.lock();
         let program = self.finalized("submit", &inner)?;
+        program.check_loans().map_err(|why| {
+            let remedy = "record or update the buffer in the task that submits it";
+            error!(InvalidState, "cannot submit {self}: it names {}, so {remedy}", why.message())
+        })?;
         let prepared = match &inner.prepared {
             Some(prepared) => prepared.clone(),
             // A failed update has used it up.

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::HostFunction;
 use super::condition::Conditional;
 use super::cuda::Captured;
-use crate::device::{Operation, Work};
+use crate::device::{Memory, Operation, Work};
+use crate::error::Result;
 use crate::sync::Arc;
 
 #[derive(Clone)]
@@ -46,6 +47,7 @@ pub struct Extent {
     pub commands: usize,
     pub depth: usize,
     pub has_host_function: bool,
+    pub has_lent_memory: bool,
 }
 
 pub struct Program {
@@ -60,6 +62,7 @@ impl Extent {
             commands: self.commands.saturating_add(other.commands),
             depth: self.depth.max(other.depth),
             has_host_function: self.has_host_function || other.has_host_function,
+            has_lent_memory: self.has_lent_memory || other.has_lent_memory,
         }
     }
 
@@ -70,7 +73,8 @@ impl Extent {
 
 impl Action {
     pub fn extent(&self) -> Extent {
-        let plain = Extent { commands: 1, ..Extent::default() };
+        let has_lent_memory = self.memories().any(Memory::is_lent);
+        let plain = Extent { commands: 1, has_lent_memory, ..Extent::default() };
         match self {
             Self::Join | Self::Bodies => Extent::default(),
             Self::Work(_) | Self::Traced(Traced::Captured(_)) => plain,
@@ -79,8 +83,20 @@ impl Action {
             Self::Traced(Traced::Operations(operations)) => Extent { commands: operations.len(), ..plain },
             // A While's condition is laid out twice: before the loop, and at the end of its body.
             Self::Test(conditional) => (conditional.parts().chain(&conditional.condition))
-                .fold(Extent::default(), |sum, part| sum.and(part.extent.nested())),
+                .fold(Extent { commands: 0, ..plain }, |sum, part| sum.and(part.extent.nested())),
         }
+    }
+
+    /// What it names itself, apart from what is nested in it.
+    fn memories(&self) -> impl Iterator<Item = &Memory> {
+        let (operations, value) = match self {
+            Self::Work(operation) => (std::slice::from_ref(operation), None),
+            Self::Traced(Traced::Operations(operations)) => (&operations[..], None),
+            Self::Traced(Traced::Captured(captured)) => (&captured.operations[..], None),
+            Self::Test(conditional) => (&[][..], Some(&conditional.memory)),
+            _ => (&[][..], None),
+        };
+        operations.iter().flat_map(Operation::memories).chain(value).map(|memory| &**memory)
     }
 
     fn name(&self) -> &'static str {
@@ -135,6 +151,21 @@ impl Program {
             Action::Test(conditional) => conditional,
             _ => unreachable!("the bodies of a conditional come after its test"),
         }
+    }
+
+    /// Fails as [`Memory::check_loan`] does for any memory that it names.
+    pub fn check_loans(&self) -> Result<()> {
+        if !self.extent.has_lent_memory {
+            return Ok(());
+        }
+        self.nodes.iter().try_for_each(|Node { action, .. }| {
+            action.memories().try_for_each(Memory::check_loan)?;
+            match action {
+                Action::Nested(program) => program.check_loans(),
+                Action::Test(conditional) => conditional.parts().try_for_each(|part| part.check_loans()),
+                _ => Ok(()),
+            }
+        })
     }
 
     /// The nodes that no other comes after.

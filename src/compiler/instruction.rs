@@ -111,6 +111,9 @@ impl Instruction {
                     InvalidArgument,
                     "'{name}' is {memory}; copy it to this device first"
                 );
+                memory
+                    .check_loan()
+                    .map_err(|why| error!(InvalidState, "'{name}' is {}, so set it again", why.message()))?;
                 memories.push(memory.clone());
             }
             buffers.push(buffer);

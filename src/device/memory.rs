@@ -7,6 +7,7 @@ use super::retire::retire;
 use super::{Architecture, Device, Facade, Place};
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, Ordering::*};
+use crate::task::Task;
 
 /// Dropping it returns its share of the device's capacity at once. Its bytes are reused only after the
 /// work enqueued until then.
@@ -20,7 +21,35 @@ pub struct Memory {
     travelled: AtomicBool,
     /// None if the bytes are the host's.
     allocation: Option<Allocation>,
+    /// Whom it was lent to, if it is the part of a [`Loan`].
+    borrower: Option<Task>,
+    is_recalled: AtomicBool,
     pub facade: Facade,
+}
+
+/// A range of some memory, which a task's body may use as memory of its own until this is dropped. Scopes and
+/// command buffers may keep the part for longer, so it does not keep the whole, and they check it at each use.
+pub struct Loan {
+    whole: Arc<Memory>,
+    pub part: Arc<Memory>,
+}
+
+impl Loan {
+    pub fn new(whole: Arc<Memory>, offset: usize, size: usize, borrower: Task) -> Self {
+        assert!(offset + size <= whole.size);
+        let mut part = Memory::new(&whole.device, whole.address + offset, size, whole.pinned, None);
+        part.borrower = Some(borrower);
+        Self { whole, part: Arc::new(part) }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.part.is_recalled.store(true, Relaxed);
+        if self.part.travelled.load(Relaxed) {
+            self.whole.travelled.store(true, Relaxed);
+        }
+    }
 }
 
 impl Memory {
@@ -42,7 +71,7 @@ impl Memory {
             device.used.fetch_sub(counted, Relaxed);
             refused(why)
         })?;
-        Ok(Self::new(device, allocation.address, size, pinned, Some(allocation)))
+        Ok(Arc::new(Self::new(device, allocation.address, size, pinned, Some(allocation))))
     }
 
     /// Stands for bytes that stay the host's, and that count against no capacity.
@@ -61,7 +90,7 @@ impl Memory {
             "cannot borrow {size} bytes at {address:#x}"
         );
         device.gpu()?;
-        Ok(Self::new(device, address, size, pinned, None))
+        Ok(Arc::new(Self::new(device, address, size, pinned, None)))
     }
 
     fn new(
@@ -70,10 +99,10 @@ impl Memory {
         size: usize,
         pinned: bool,
         allocation: Option<Allocation>,
-    ) -> Arc<Self> {
+    ) -> Self {
         let place = if pinned { Place::Host } else { device.place() };
         let travelled = AtomicBool::new(false);
-        Arc::new(Self {
+        Self {
             device: device.clone(),
             place,
             address,
@@ -81,8 +110,10 @@ impl Memory {
             pinned,
             travelled,
             allocation,
+            borrower: None,
+            is_recalled: AtomicBool::new(false),
             facade: Facade::default(),
-        })
+        }
     }
 
     pub fn device(&self) -> &Arc<Device> {
@@ -104,10 +135,28 @@ impl Memory {
         self.size
     }
 
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        self.borrower.is_some()
+    }
+
+    /// Refuses the part of a [`Loan`] that is over.
+    #[inline]
+    pub fn check_loan(&self) -> Result<()> {
+        match self.borrower {
+            Some(task) if self.is_recalled.load(Relaxed) => Err(error!(
+                InvalidState,
+                "an array as {task} had it, whose body has returned; the array may have moved since"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the device's kernels may read and write it.
     #[inline]
     pub fn is_mapped_on(&self, device: &Device) -> bool {
         self.place == device.place()
+            || self.size == 0
             || self.pinned
                 && (device.architecture == Architecture::Cpu
                     || self.device.architecture == Architecture::Cuda)

@@ -30,7 +30,7 @@ pub use self::fault::{Callback, Completion, Fault, Outcome, Replay, set_failure_
 pub use self::geometry::{Dim3, Geometry, Limits};
 pub use self::kernel::{Kernel, KernelParts};
 pub use self::mark::{Mark, StreamId};
-pub use self::memory::Memory;
+pub use self::memory::{Loan, Memory};
 pub use self::operation::{Address, Fill, Launch, Operation, Region, Transfer, Work};
 pub use self::pool::Pool;
 pub use self::stream::{Recorder, Stream};

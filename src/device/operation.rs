@@ -134,9 +134,9 @@ impl Fill {
                 "that is not a multiple of the pattern's {size}"
             );
             ensure!(
-                memory.place() == device.place(),
+                memory.place() == device.place() || memory.size() == 0,
                 InvalidArgument,
-                "the target is {memory}; use a stream of the device that holds it"
+                "the target is {memory}, and a device fills only its own memory"
             );
             let address = memory.range(offset, bytes, device)?;
             ensure!(
@@ -241,6 +241,10 @@ impl Operation {
 
     fn new<'a>(device: &Device, work: Work, memories: impl Iterator<Item = &'a Arc<Memory>>) -> Self {
         Self { work, place: device.place(), memories: memories.cloned().collect() }
+    }
+
+    pub fn memories(&self) -> &[Arc<Memory>] {
+        &self.memories
     }
 
     /// Also owns memory that the work knows only by its address.

@@ -28,6 +28,8 @@ pub(super) struct Requests {
     payload: Option<Payload>,
     /// The planner's notes on the device work that the body has started.
     work: Option<Box<dyn Any>>,
+    /// What the body has been lent.
+    loans: Option<Box<dyn Any>>,
 }
 
 /// Calls the body of a claimed task, if it has one. Returns its code and what it asked for.
@@ -108,10 +110,12 @@ impl Context {
 
     /// Changes the planner's notes. A planned task that has any lingers after its body.
     pub fn with_work<W: Any + Default, T>(&self, change: impl FnOnce(&mut W) -> T) -> T {
-        self.request(|requests| {
-            let work = requests.work.get_or_insert_with(|| Box::<W>::default());
-            change(work.downcast_mut().expect("the planner keeps one type of notes"))
-        })
+        self.request(|requests| change(notes(&mut requests.work)))
+    }
+
+    /// Changes a value that is dropped when the body returns.
+    pub fn with_loans<L: Any + Default, T>(&self, change: impl FnOnce(&mut L) -> T) -> T {
+        self.request(|requests| change(notes(&mut requests.loans)))
     }
 
     pub fn set_reason(&self, reason: String) {
@@ -123,12 +127,17 @@ impl Context {
     }
 }
 
+fn notes<N: Any + Default>(place: &mut Option<Box<dyn Any>>) -> &mut N {
+    place.get_or_insert_with(|| Box::<N>::default()).downcast_mut().expect("a place has one type of notes")
+}
+
 impl Batch<'_> {
     /// A body has returned `code`, and may have asked for something.
     #[inline(never)]
     pub(super) fn follow_requests(&mut self, task: Task, code: i32, requests: Option<Box<Requests>>) {
-        let Requests { continuation, next_body, reason, mut payload, work } =
+        let Requests { continuation, next_body, reason, mut payload, work, loans } =
             requests.map(|boxed| *boxed).unwrap_or_default();
+        drop(loans);
         let failure = (code != 0).then(|| task.failure(code, reason.as_deref(), payload.take()));
         drop(payload);
         task.slot().set_body(next_body.or(task.slot().body()));

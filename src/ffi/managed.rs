@@ -167,20 +167,20 @@ pub unsafe extern "C" fn tutti_context_get_array(
     })
 }
 
-/// The same place as memory and an offset in it, for a stream's copies and fills. The memory is lent until the
-/// body returns, and may be larger than the slice.
+/// The bytes of `tutti_context_get_array` as memory of just their size, for launches, copies, fills, scopes and
+/// command buffers. It is lent until the body returns.
+///
+/// The array may move after that, so a scope or command buffer that still names the memory then gives
+/// `TUTTI_INVALID_STATE` when it is run or submitted. Runs that were enqueued by the body are not affected.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_context_get_array_memory(
-    context: *const tutti_context,
+    context: *mut tutti_context,
     index: usize,
-    out_memory: *mut *mut tutti_memory,
-    out_offset: *mut usize,
+    out: *mut *mut tutti_memory,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (out_memory, out_offset) = (output(out_memory, "out_memory")?, output(out_offset, "out_offset")?);
-        let location = scheduler::location(context::shared(context)?, index)?;
-        out_memory.write(shared::lend(&*location.memory));
-        out_offset.write(location.offset);
+        let (context, out) = (context::own(context)?, output(out, "out")?);
+        out.write(shared::lend(&scheduler::lend_memory(context, index)?));
         Ok(())
     })
 }

@@ -34,7 +34,7 @@ pub use self::ordering::spawn_unplaced;
 pub use self::placement::{Amounts, Placement, Requirement, Synchronization};
 pub use self::query::{Readiness, State, counters, device, devices, readiness, state, usage};
 pub use self::spawn::{add_array, add_device, fleet, set_placement, shut_down, spawn, spawn_task};
-pub use self::staging::{address, location};
+pub use self::staging::{address, lend_memory, location};
 use crate::device::Pool;
 use crate::executor::plan::Orders;
 use crate::sync::{Arc, Lock, MutexGuard};

@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::task::{Poll, Wake, Waker};
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::ledger::{ClaimId, Class, Need, Needs, Resource};
@@ -14,6 +15,7 @@ use super::node::{Milestone, Node, Stage};
 use super::ordering::fail;
 use super::{Plan, lock};
 use crate::array::{self, Demand, Devices, Location, Staging};
+use crate::device::{Loan, Memory};
 use crate::error::{Error, Result, ensure, error};
 use crate::executor::plan::carry_out;
 use crate::executor::{Context, Executor};
@@ -212,7 +214,8 @@ fn planned_location(task: Task, index: usize) -> Result<Option<Location<'static>
     let staging = node.staged.as_ref().filter(|_| node.stage >= Stage::Started).map(|staged| &staged.staging);
     let staging = staging.ok_or_else(|| error!(InvalidState, "{task} has its arrays only while it runs"))?;
     let (memory, offset) = staging.location(index).unwrap_or(host);
-    Ok(Some(Location { memory: Cow::Owned(memory), offset }))
+    let size = node.request.accesses[index].array.size() as usize;
+    Ok(Some(Location { memory: Cow::Owned(memory), offset, size }))
 }
 
 /// Where the running task has the array of one of its accesses.
@@ -225,6 +228,15 @@ pub fn location(context: &Context, index: usize) -> Result<Location<'_>> {
         return Ok(found);
     }
     array::order::plain_location(context, index).ok_or_else(|| no_such_array(task, index))
+}
+
+/// The same bytes as memory, which is good until the body returns.
+pub fn lend_memory(context: &Context, index: usize) -> Result<Arc<Memory>> {
+    let Location { memory, offset, size } = location(context, index)?;
+    let lend = || Loan::new(memory.into_owned(), offset, size, context.task());
+    Ok(context.with_loans(|loans: &mut FxHashMap<usize, Loan>| {
+        loans.entry(index).or_insert_with(lend).part.clone()
+    }))
 }
 
 /// The same address, for a task that a host worker runs.

@@ -240,7 +240,7 @@ DEVICE_TEST(a_continuation_finds_what_it_wrote_even_after_an_eviction) {
     pair.spawn(pair.on[0], {out(tiled[0])},
                [&](Context context) {
                    if (context.instance() == 0) {
-                       context.stream().fill(context.location(0), 20U, TILE);
+                       context.stream().fill(context.memory(0), 20U, TILE);
                        context.continue_after(pair.fill(pair.on[0], tiled[1], 9));
                    } else {
                        pair.affine(context, 0, TILE, 2, 2);

@@ -287,7 +287,7 @@ TEST(a_refused_spawn_leaves_no_trace_in_the_order) {
     host.spawn({out(array)},
                [](Context context) {
                    CHECK_THROWN(context.array(1), TUTTI_INVALID_ARGUMENT, "no managed array at index 1");
-                   CHECK_STATUS(tutti_memory_destroy(context.location(0).memory), TUTTI_INVALID_HANDLE);
+                   CHECK_STATUS(tutti_memory_destroy(context.memory(0).raw()), TUTTI_INVALID_HANDLE);
                })
         .wait();
     host.spawn({}, [](Context context) { CHECK_THROWN(context.array(0), TUTTI_INVALID_ARGUMENT, "index 0"); })

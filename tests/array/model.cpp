@@ -56,10 +56,7 @@ struct Step {
     }
 
     void enqueue(const Pair &pair, Context context) const {
-        run(
-            [&](size_t to) {
-                context.stream(uses[to].slot).fill(context.location(to), salt, uses[to].words);
-            },
+        run([&](size_t to) { context.stream(uses[to].slot).fill(context.memory(to), salt, uses[to].words); },
             [&](size_t to) { pair.affine(context, to, uses[to].words, 3, salt, uses[to].slot); },
             [&](size_t to, size_t from, uint32_t words) {
                 pair.combine(context, to, from, words, uses[to].slot);

@@ -117,7 +117,7 @@ struct Pair : conformance::Kernels {
 
     Task fill(tutti::PlacementRef where, ArrayRef array, uint32_t value) const {
         return spawn(where, {out(array)}, [value, words = array.size() / WORD](Context context) {
-            context.stream().fill(context.location(0), value, words);
+            context.stream().fill(context.memory(0), value, words);
         });
     }
 
@@ -125,7 +125,7 @@ struct Pair : conformance::Kernels {
     Task look(tutti::PlacementRef where, ArrayRef array, Words &seen) const {
         seen.resize(array.size() / WORD);
         return spawn(where, {in(array)}, [&seen](Context context) {
-            context.stream().copy(seen.data(), context.location(0), seen.size() * WORD);
+            context.stream().copy(seen.data(), context.memory(0), seen.size() * WORD);
         });
     }
 

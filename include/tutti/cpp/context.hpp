@@ -34,11 +34,9 @@ public:
         return static_cast<T *>(detail::output<void *>(tutti_context_get_array, raw(), index));
     }
 
-    /// The same for a stream's copies and fills, until the body returns.
-    [[nodiscard]] Location location(size_t index) const {
-        Location location{MemoryRef()};
-        check(tutti_context_get_array_memory(raw(), index, &location.memory, &location.offset));
-        return location;
+    /// The same bytes for launches, copies, fills, scopes and command buffers, until the body returns.
+    [[nodiscard]] MemoryRef memory(size_t index) const {
+        return MemoryRef(detail::output<tutti_memory *>(tutti_context_get_array_memory, raw(), index));
     }
 
     /// How many times the task has been continued: 0 in the first call of its body.

@@ -65,7 +65,8 @@ impl Use {
     #[inline]
     unsafe fn location<'a>(self) -> Location<'a> {
         // SAFETY: the caller's contract.
-        Location { memory: Cow::Borrowed(unsafe { &(*self.array).host }), offset: self.span.start as usize }
+        let memory = Cow::Borrowed(unsafe { &(*self.array).host });
+        Location { memory, offset: self.span.start as usize, size: self.span.len() as usize }
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Capture {
 pub struct Captured {
     /// None if it has no nodes. The driver lets only one thread use a graph at a time.
     pub(super) graph: Option<Lock<OwnedGraph>>,
-    _operations: Vec<Operation>,
+    pub operations: Vec<Operation>,
 }
 
 impl Capture {
@@ -63,7 +63,7 @@ impl Capture {
                 "a captured function must not wait for the stream, and must join the streams that it forks";
             Error::new(why.status(), format!("cannot end the capture: {}; {hint}", why.message()))
         })?;
-        Ok(Arc::new(Captured { graph: graph.map(Lock::new), _operations: operations }))
+        Ok(Arc::new(Captured { graph: graph.map(Lock::new), operations }))
     }
 
     fn take_graph(&mut self) -> Result<Option<OwnedGraph>> {
