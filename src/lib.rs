@@ -3,10 +3,14 @@
 //! The crate's only interface is the C ABI in `ffi`. A module uses only those in groups above its own;
 //! `docs/architecture.md` has the tour.
 
-mod error;
-mod sync;
-mod sys;
 mod tuning;
+
+mod sync;
+mod text;
+
+mod error;
+
+mod sys;
 
 mod trace;
 

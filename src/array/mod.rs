@@ -21,7 +21,7 @@ use self::ranges::Span;
 use self::tracker::Tracker;
 pub use self::tracker::tracked_bytes;
 use crate::device::{Device, Facade, Memory};
-use crate::error::{Error, HostPointer, Result, ensure};
+use crate::error::{HostPointer, Result, ensure};
 use crate::sync::{Arc, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use crate::task::Body;
 
@@ -126,9 +126,7 @@ impl Array {
     /// A managed array with no contents yet.
     pub fn allocate(name: &[u8], size: u64) -> Result<Arc<Self>> {
         let memory = Memory::allocate(Device::cpu(), size as usize, false);
-        let refused =
-            |why: Error| Error::new(why.status(), format!("there can be no such array: {}", why.message()));
-        Self::manage(name, memory.map_err(refused)?, false)
+        Self::manage(name, memory.map_err(|why| why.context("there can be no such array"))?, false)
     }
 
     fn manage(name: &[u8], host: Arc<Memory>, is_registered: bool) -> Result<Arc<Self>> {

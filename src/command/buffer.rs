@@ -15,8 +15,9 @@ use crate::compiler::{Instruction, Scope};
 use crate::device::{
     Architecture, Argument, Device, Facade, Geometry, Kernel, Memory, Operation, Region, Stream,
 };
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::sync::{Arc, Lock, MutexGuard};
+use crate::sys::thread::this_thread;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -50,7 +51,7 @@ struct Inner {
     /// The last finalized version.
     program: Option<Arc<Program>>,
     /// The threads that are in one of its builders.
-    building: SmallVec<[libc::pthread_t; 2]>,
+    building: SmallVec<[usize; 2]>,
 }
 
 /// A program as a back end runs it.
@@ -58,11 +59,6 @@ struct Inner {
 enum Prepared {
     Cpu(Arc<cpu::Machine>),
     Cuda(Arc<cuda::Executable>),
-}
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no precondition.
-    unsafe { libc::pthread_self() }
 }
 
 impl Inner {
@@ -218,7 +214,7 @@ impl Buffer {
     /// Adds the work that `function` enqueues on `stream`.
     pub fn capture(&self, scope: u64, stream: &Stream, function: impl FnOnce() -> Result<()>) -> Result<()> {
         self.check_place("capture", stream, stream.device())?;
-        let function = || function().map_err(|why| context("the captured function failed", &why));
+        let function = || function().map_err(|why| why.context("the captured function failed"));
         self.build(scope, || trace::trace(stream, function).map(Action::Traced))
     }
 
@@ -236,7 +232,7 @@ impl Buffer {
         let record_part = |index| {
             let part = Self::new(&self.device, Mode::Part(depth))?;
             builder(index, &part)
-                .map_err(|why| context(&format!("the builder of {} failed", control.part(index)), &why))?;
+                .map_err(|why| why.context(format_args!("the builder of {} failed", control.part(index))))?;
             let mut inner = part.inner.lock();
             let program = inner.recording.take().map(Recording::finish).or_else(|| inner.program.take());
             program.ok_or_else(|| error!(Internal, "a builder's commands were lost"))
@@ -276,7 +272,7 @@ impl Buffer {
             discarded.prepared = inner.prepared.take();
             let prepared = self.prepare(&program, &mut discarded.prepared).map_err(|why| {
                 inner.recording = inner.program.is_none().then(|| Recording::resume(&program, scopes));
-                context(&format!("cannot finalize {self}"), &why)
+                why.context(format_args!("cannot finalize {self}"))
             })?;
             inner.prepared = Some(prepared);
         }
@@ -352,11 +348,6 @@ impl Buffer {
             }
         }
     }
-}
-
-#[cold]
-fn context(what: &str, why: &Error) -> Error {
-    Error::new(why.status(), format!("{what}: {}", why.message()))
 }
 
 impl fmt::Display for Buffer {

@@ -3,7 +3,7 @@
 //! An entry is one file, named for the hash of everything that went into it. It appears by a rename and
 //! carries a checksum, so processes need no lock. Trouble with the cache is only ever a miss.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{DirBuilder, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +13,8 @@ use sha2::{Digest, Sha256};
 
 use super::unit::Code;
 use crate::sync::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use crate::sys::env;
+use crate::sys::files::{is_private, open_private};
 
 /// The number changes with the layout: this line, a checksum, then each field after its length.
 const HEADER: &[u8] = b"tutti kernel 1\n";
@@ -72,7 +74,7 @@ impl Cache {
 
     /// The XDG cache folder, if the environment gives one.
     pub fn default_folder() -> Option<PathBuf> {
-        let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let absolute = |name| env::variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
         Some(
             absolute("XDG_CACHE_HOME")
                 .or_else(|| Some(absolute("HOME")?.join(".cache")))?
@@ -92,11 +94,8 @@ impl Cache {
     }
 
     pub fn load(&self, key: &Key) -> Option<Code> {
-        // The open file is judged, not its path, so whoever can write to a folder above gains nothing.
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let mut file =
-            OpenOptions::new().read(true).custom_flags(flags).open(self.folder.join(key.file_name())).ok()?;
-        file.metadata().ok().filter(|it| it.is_file() && is_private(it) && it.len() <= self.max_bytes)?;
+        let (mut file, _) =
+            open_private(&self.folder.join(key.file_name())).filter(|(_, it)| it.len() <= self.max_bytes)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
         let (checksum, mut rest) = bytes.strip_prefix(HEADER)?.split_first_chunk::<32>()?;
@@ -171,9 +170,4 @@ impl Cache {
             }
         }
     }
-}
-
-fn is_private(file: &Metadata) -> bool {
-    // SAFETY: the call has no arguments and cannot fail.
-    file.uid() == unsafe { libc::geteuid() } && file.mode() & 0o022 == 0
 }

@@ -13,6 +13,7 @@ use crate::error::{Error, Result, Status, ensure, error};
 use crate::executor::{self, Deadline, Executor};
 use crate::sync::Arc;
 use crate::task::Task;
+use crate::text::c_string;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -125,7 +126,7 @@ impl Batch {
         let (name, mut report, mut log) = (group.name.clone(), Report::default(), String::new());
         if let Err(why) = self.run_stages(group, &mut report, &mut log) {
             report.failure =
-                Some((why.status(), c_string(&format!("group {index} ('{name}'): {}", why.message()))));
+                Some((why.status(), c_string(format!("group {index} ('{name}'): {}", why.message()))));
         }
         // Lowering, or a limit, can fail a group without a word from any compiler.
         let reason = report.failure.as_ref().filter(|_| log.is_empty()).map(|(_, message)| message.clone());
@@ -192,8 +193,4 @@ impl Batch {
             .chain(architectures.into_iter().map(Target::Cuda))
             .collect())
     }
-}
-
-fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }

@@ -69,7 +69,7 @@ impl Instruction {
 
     fn refusal(&self, device: &Device, why: &Error) -> Error {
         let name = &self.program.recipe.unit.name;
-        Error::new(why.status(), format!("cannot run instruction '{name}' on {device}: {}", why.message()))
+        why.context(format_args!("cannot run instruction '{name}' on {device}"))
     }
 
     /// The argument names, if there is one for each of the kernel's parameters.

@@ -24,8 +24,3 @@ pub use self::group::{Content, Group, Source};
 pub use self::instruction::Instruction;
 pub use self::scope::{Binding, Buffer, Scope};
 pub use self::tools::{Options, Tools};
-
-/// What the dynamic loader said, which libloading keeps one level down.
-fn loader_message(error: &libloading::Error) -> String {
-    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
-}

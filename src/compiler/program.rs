@@ -12,6 +12,7 @@ use super::unit::{Code, Refusal, Unit};
 use crate::device::{self, Block, Device, HostCode, Kernel, KernelParts, cuda, set_failure_reason};
 use crate::error::{Error, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, Lock};
+use crate::text::shortened;
 use crate::tuning::LOG_BYTES_IN_MESSAGES;
 
 /// What it takes to compile a unit again.
@@ -35,8 +36,8 @@ pub struct Loaded {
 
 impl Refusal {
     pub fn explain(&self, target: &Target) -> Error {
-        let cut = self.log.char_indices().nth(LOG_BYTES_IN_MESSAGES).map_or(self.log.len(), |(at, _)| at);
-        error!(CompileFailed, "it does not compile for {target}:\n{}", self.log[..cut].trim_end())
+        let start = shortened(&self.log, LOG_BYTES_IN_MESSAGES);
+        error!(CompileFailed, "it does not compile for {target}:\n{}", start.trim_end())
     }
 }
 
@@ -88,13 +89,12 @@ impl Program {
             .find_or_build(suits, || Ok(Target::Cuda(Architecture::for_gpu(tools.nvrtc()?, capability))))?;
         if let Err(why) = loaded.kernel.load(device) {
             let (nvrtc, driver) = (tools.nvrtc()?, cuda::driver_version()?);
-            let versions = format!(
+            return Err(why.hint(format_args!(
                 "{nvrtc} compiled it for {}, and the driver is for CUDA {}.{}",
                 loaded.target,
                 driver / 1000,
                 driver % 1000 / 10
-            );
-            return Err(Error::new(why.status(), format!("{}; {versions}", why.message())));
+            )));
         }
         Ok(loaded)
     }

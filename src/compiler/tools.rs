@@ -11,6 +11,7 @@ use super::cuda::{self, Architecture, Nvrtc};
 use super::unit::{Code, Refusal, TimeLimit, Unit};
 use crate::device::cuda::driver_version;
 use crate::error::{Result, error};
+use crate::sys::env::{self, variable};
 use crate::tuning::{DEFAULT_CACHE_BYTES, DEFAULT_COMPILE_TIME};
 
 /// What is not set here comes from the environment.
@@ -50,18 +51,10 @@ pub struct Built {
 impl Tools {
     /// A missing compiler is an error only once it is needed.
     pub fn new(options: Options) -> Result<Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let bound = variable("TUTTI_CACHE_MAX_BYTES").filter(|_| options.cache_bytes.is_none()).map(|text| {
-            let bytes = text.to_str().and_then(|text| text.trim().parse().ok());
-            bytes.ok_or_else(|| {
-                error!(
-                    InvalidArgument,
-                    "TUTTI_CACHE_MAX_BYTES is '{}', which is not a number of bytes",
-                    text.display()
-                )
-            })
-        });
-        let max_bytes = options.cache_bytes.or(bound.transpose()?).unwrap_or(DEFAULT_CACHE_BYTES);
+        let max_bytes = match options.cache_bytes {
+            Some(bytes) => bytes,
+            None => env::bytes("TUTTI_CACHE_MAX_BYTES")?.unwrap_or(DEFAULT_CACHE_BYTES),
+        };
         let absolute = |path: OsString| std::path::absolute(&path).unwrap_or_else(|_| path.into());
         let folder = options.cache_folder.or_else(|| variable("TUTTI_CACHE_DIR")).map(absolute);
         let folder = folder.or_else(Cache::default_folder).filter(|_| !options.no_cache && max_bytes > 0);

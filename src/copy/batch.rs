@@ -116,7 +116,7 @@ impl Batch {
 }
 
 fn in_entry(position: usize, error: &Error) -> Error {
-    Error::new(error.status(), format!("entry {position} of the batch: {}", error.message()))
+    error.context(format_args!("entry {position} of the batch"))
 }
 
 fn refuse_races(accesses: &mut [Access]) -> Result<()> {

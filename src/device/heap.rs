@@ -8,7 +8,7 @@ use crate::error::{Result, Status, error};
 use crate::executor::{Awaited, Deadline, Signal, Wakers, sleep};
 use crate::sync::{Arc, Lock};
 use crate::sys::fork::PerProcess;
-use crate::sys::memory::{HUGE_PAGE, physical_bytes};
+use crate::sys::memory::{self, HUGE_PAGE, physical_bytes};
 use crate::tuning::{CACHED_MEMORY_DIVISOR, RETIRING_MEMORY_DIVISOR, RETIRING_PATIENCE};
 
 /// What CUDA promises.
@@ -125,7 +125,9 @@ impl Source {
 
     fn obtain(&self, size: usize) -> Result<usize> {
         match self {
-            Self::Host => allocate_on_host(size),
+            Self::Host => memory::allocate(size, ALIGNMENT)
+                .map(<*mut u8>::expose_provenance)
+                .ok_or_else(|| error!(OutOfResources, "the host is out of memory")),
             Self::Gpu(context) => context.allocate(size),
             Self::Pinned(context) => context.allocate_pinned(size),
         }
@@ -135,26 +137,12 @@ impl Source {
         // SAFETY: the address came from `obtain`, and neither the cache nor any work has it any more.
         unsafe {
             match self {
-                Self::Host => libc::free(std::ptr::with_exposed_provenance_mut(address)),
+                Self::Host => memory::free(std::ptr::with_exposed_provenance_mut(address)),
                 Self::Gpu(context) => context.free(address),
                 Self::Pinned(context) => context.free_pinned(address),
             }
         }
     }
-}
-
-fn allocate_on_host(size: usize) -> Result<usize> {
-    let (mut start, large) = (std::ptr::null_mut(), size >= 2 * HUGE_PAGE);
-    // SAFETY: both alignments are valid, and the advice changes no contents.
-    unsafe {
-        if libc::posix_memalign(&mut start, if large { HUGE_PAGE } else { ALIGNMENT }, size) != 0 {
-            return Err(error!(OutOfResources, "the host is out of memory"));
-        }
-        if large {
-            libc::madvise(start, size, libc::MADV_HUGEPAGE);
-        }
-    }
-    Ok(start.expose_provenance())
 }
 
 /// An allocation that has been freed, and that enqueued work may still use.

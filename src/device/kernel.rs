@@ -106,10 +106,7 @@ impl Kernel {
 
     #[cold]
     fn refusal(&self, action: &str, device: &Device, why: &Error) -> Error {
-        Error::new(
-            why.status(),
-            format!("cannot {action} kernel '{}' on {device}: {}", self.name, why.message()),
-        )
+        why.context(format_args!("cannot {action} kernel '{}' on {device}", self.name))
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Outcome, cpu, cuda};
 use crate::error::{Result, ensure};
 use crate::executor::{Awaited, Deadline, Signal, StreamJob, sleep};
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use crate::sys::thread::{PerThread, per_thread};
+use crate::sys::thread::{PerThread, per_thread, this_thread};
 use crate::task::Task;
 
 #[derive(Clone)]
@@ -95,15 +95,10 @@ pub(super) struct Runner {
 }
 
 impl Runner {
-    fn this_thread() -> usize {
-        // SAFETY: it has no precondition.
-        unsafe { libc::pthread_self() as usize }
-    }
-
     /// `promise` stands for the stream meanwhile.
     pub fn enter(&self, promise: Option<Task>) {
         self.job.store(StreamJob::declare(promise).map_or(0, Task::raw), Relaxed);
-        self.thread.store(Self::this_thread(), Relaxed);
+        self.thread.store(this_thread(), Relaxed);
     }
 
     fn job(&self) -> Option<Task> {
@@ -113,11 +108,11 @@ impl Runner {
 
     /// Does nothing if another thread has taken over.
     pub fn leave(&self) {
-        let _ = self.thread.compare_exchange(Self::this_thread(), 0, Relaxed, Relaxed);
+        let _ = self.thread.compare_exchange(this_thread(), 0, Relaxed, Relaxed);
     }
 
     pub fn is_this_thread(&self) -> bool {
-        self.thread.load(Relaxed) == Self::this_thread() || Helping::get().0.get() == self.id()
+        self.thread.load(Relaxed) == this_thread() || Helping::get().0.get() == self.id()
     }
 
     pub fn id(&self) -> StreamId {

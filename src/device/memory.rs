@@ -60,7 +60,7 @@ impl Memory {
             device.context()?.map_or(Source::Host, if pinned { Source::Pinned } else { Source::Gpu });
         let refused = |why: Error| {
             let kind = if pinned { "pinned bytes for" } else { "bytes on" };
-            Error::new(why.status(), format!("cannot allocate {size} {kind} {device}: {}", why.message()))
+            why.context(format_args!("cannot allocate {size} {kind} {device}"))
         };
         let (counted, capacity) = (if pinned { 0 } else { size as u64 }, device.capacity.memory_bytes);
         let take = |used: u64| used.checked_add(counted).filter(|&total| total <= capacity);

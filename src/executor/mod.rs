@@ -44,7 +44,7 @@ use self::queue::{Lanes, Orphans, Ranked};
 pub use self::quick::Call;
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
 pub use self::spawn::Spawn;
-pub use self::stall::{Obstacle, describe_tasks, list, suspect, suspect_if_awaited, timed_out};
+pub use self::stall::{Obstacle, describe_tasks, suspect, suspect_if_awaited, timed_out};
 pub use self::steering::{end_unspawned, set_pulled};
 pub use self::wait::{wait, wait_until_ended};
 use crate::error::{HostPointer, Result, ensure, error};
@@ -101,7 +101,7 @@ impl Executor {
         let pool = Pool::new(workers, if spares == 0 { DEFAULT_SPARE_THREADS } else { spares }, pinned);
 
         crate::trace::start_from_environment()?;
-        crate::sys::fence::prepare_fences();
+        crate::sync::prepare_fences();
         let mut registry = REGISTRY.get().lock();
         let id = (1..=u16::MAX).find(|id| registry.get(id).is_none_or(|old| old.strong_count() == 0));
         let id = id.ok_or_else(|| error!(OutOfResources, "{} schedulers exist; destroy some", u16::MAX))?;

@@ -2,10 +2,11 @@
 
 use super::local::Local;
 use super::sleep::Awaited;
-use super::stall::{self, Obstacle, WaitGraph, list};
+use super::stall::{self, Obstacle, WaitGraph};
 use super::{Executor, manual};
 use crate::sys::thread::PerThread;
 use crate::task::{self, Phase, Task};
+use crate::text::list;
 
 /// Ends a task that has not been spawned: with success, or as cancelled for a reason that follows
 /// "was cancelled". Does nothing to any other task.

@@ -6,11 +6,12 @@ use std::ffi::{CString, c_char, c_void};
 use super::convert::{self, Growable};
 use super::object::borrow;
 use super::scheduler::tutti_scheduler;
-use super::status::{LastError, TUTTI_OK, c_string, code, guard, tutti_status};
+use super::status::{LastError, TUTTI_OK, code, guard, tutti_status};
 use super::task::tutti_task;
 use crate::error::error;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
+use crate::text::c_string;
 
 /// How a task ended.
 #[repr(C)]

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
 
 use super::convert::{self, Growable, output, write_array};
-use super::status::{c_string, guard, tutti_status};
+use super::status::{guard, tutti_status};
 use crate::error::Result;
 use crate::sys::numa::{self, Placement, Topology};
 use crate::sys::thread::{PerThread, per_thread};
+use crate::text::c_string;
 
 /// What took effect of a request to place memory or a thread.
 #[repr(C)]

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Error, Result, Status, error};
 use crate::sys::thread::{PerThread, per_thread};
+use crate::text::c_string;
 
 /// What every call that can fail returns. Anything but `TUTTI_OK` leaves a message for `tutti_last_error`.
 pub type tutti_status = i32;
@@ -88,10 +89,6 @@ fn report(error: Error) -> tutti_status {
 fn report_panic(panic: &(dyn Any + Send)) -> tutti_status {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
     report(error!(Internal, "internal error in Tutti: {}", text.unwrap_or("no details")))
-}
-
-pub(super) fn c_string(text: String) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
 /// The message of the calling thread's last failing call, in UTF-8; empty if there was none. Never NULL.

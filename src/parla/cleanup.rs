@@ -15,7 +15,7 @@ use crate::scheduler;
 use crate::sync::{Arc, MutexGuard, Ordering::*};
 use crate::tuning::PARLA_RESULT_GRACE;
 
-/// Set in a task's `finisher` once an awaiter may be asleep. A thread's own number is an aligned address.
+/// Set in a task's `finisher` once an awaiter may be asleep. A thread's own number is even.
 const WATCHED: usize = 1;
 
 /// The worker's job, if `host` is its task. That pointer is only compared: the task may have been deleted.

@@ -34,15 +34,13 @@ pub use self::scheduler::{DataTasks, Scheduler, Spawned};
 pub use self::stop::SchedulerFields;
 pub use self::task::{Node, State, Status, TaskFields};
 pub use self::worker::{Worker, WorkerFields};
+use crate::sys::thread::this_thread;
+use crate::text::printable;
 
 /// Writes one line to stderr. Parla's methods have no other way to report an error.
 #[cold]
 pub fn complain(message: &str) {
-    let mut line = String::from("tutti: ");
-    for letter in message.chars() {
-        if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
-    }
-    line.push('\n');
+    let line = format!("tutti: {}\n", printable(message.as_bytes()));
     // If stderr is closed there is nobody left to tell.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
@@ -64,10 +62,4 @@ impl<T> Field<T> {
         // SAFETY: promised to `new`.
         unsafe { self.0.as_ref() }
     }
-}
-
-/// Tells the calling thread from all others that exist. Never 0.
-fn this_thread() -> usize {
-    // SAFETY: always safe to call.
-    unsafe { libc::pthread_self() as usize }
 }

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use crate::device::{Architecture, Device, Origin};
 use crate::error::{Result, ensure};
-use crate::executor::list;
 use crate::sync::Arc;
+use crate::text::list;
 use crate::tuning::{MAX_ALTERNATIVES, MAX_TASK_DEVICES};
 
 /// How a task's start is ordered after the device work of its dependencies.

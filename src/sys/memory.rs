@@ -1,6 +1,8 @@
-//! Large zeroed blocks, and cache hints.
+//! The C library's memory, the machine's, and cache hints.
 
 use std::ptr::NonNull;
+
+use super::mapping::Mapping;
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
@@ -25,30 +27,50 @@ impl Block {
     pub fn start(&self) -> *mut u8 {
         self.allocation.as_ptr().map_addr(|address| address.next_multiple_of(HUGE_PAGE))
     }
+}
 
-    /// Asks for the first `bytes` to be faulted in a huge page at a time. The kernel may decline.
-    pub fn prefer_huge_pages(&self, bytes: usize) {
-        // SAFETY: the advice changes no contents.
-        unsafe { libc::madvise(self.start().cast(), bytes, libc::MADV_HUGEPAGE) };
+/// Asks for a range to be faulted in a huge page at a time. The kernel may decline.
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    // SAFETY: the advice changes no contents, and is refused for what is not mapped.
+    unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
+}
+
+/// Bytes that are not cleared, in huge pages if there are enough. `alignment` is a power of two.
+pub fn allocate(bytes: usize, alignment: usize) -> Option<*mut u8> {
+    let (mut start, large) = (std::ptr::null_mut(), bytes >= 2 * HUGE_PAGE);
+    // SAFETY: it writes one pointer.
+    if unsafe { libc::posix_memalign(&mut start, if large { HUGE_PAGE } else { alignment }, bytes) } != 0 {
+        return None;
     }
+    if large {
+        prefer_huge_pages(start.cast(), bytes);
+    }
+    Some(start.cast())
+}
+
+/// # Safety
+/// `start` came from [`allocate`], and is not used again.
+pub unsafe fn free(start: *mut u8) {
+    // SAFETY: the caller's contract.
+    unsafe { libc::free(start.cast()) }
+}
+
+pub fn page_bytes() -> usize {
+    // SAFETY: `sysconf` only reads.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// The machine's memory.
 pub fn physical_bytes() -> u64 {
     // SAFETY: `sysconf` only reads.
-    let (pages, page) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    pages.max(0) as u64 * page.max(0) as u64
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    pages.max(0) as u64 * page_bytes() as u64
 }
 
 /// Whether `bytes` more could be allocated now.
 pub fn has_room_for(bytes: usize) -> bool {
     // Not `malloc`: where that fails, glibc maps another arena, and so uses up the room that was left.
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: the mapping is new, and nothing else learns of it.
-    unsafe {
-        let probe = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-        probe != libc::MAP_FAILED && libc::munmap(probe, bytes) == 0
-    }
+    Mapping::sparse(bytes).is_ok()
 }
 
 /// Starts to fetch the cache line at any address, without taking it from another core.

@@ -1,13 +1,13 @@
 //! Starting threads, and state for each thread that works at any point of that thread's life.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::thread::{JoinHandle, LocalKey};
 
 use crate::error::{Result, error};
-use crate::sync::{AtomicU64, Ordering};
+use crate::sync::{AtomicU64, AtomicUsize, Ordering};
 use crate::tuning::STACK_BYTES;
 
 /// Starts a named thread that takes none of the host's asynchronous signals.
@@ -41,6 +41,31 @@ pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHa
             "cannot start thread {name}: {cause}; ask for fewer threads or raise the limit"
         )
     })
+}
+
+/// A number for the calling thread: even, and not 0. Unlike a `pthread_t`, no later thread gets it again.
+#[inline]
+pub fn this_thread() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(2);
+    thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
+    if NUMBER.get() == 0 {
+        NUMBER.set(NEXT.fetch_add(2, Ordering::Relaxed));
+    }
+    NUMBER.get()
+}
+
+/// The id by which the kernel, and so a profiler, knows the calling thread.
+pub fn kernel_id() -> u32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// The kernel's name for the calling thread, which has at most 15 bytes.
+pub fn kernel_name() -> Vec<u8> {
+    let mut name = [0_u8; 17];
+    // SAFETY: it writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes().to_vec()
 }
 
 /// The half of the calling thread's stack that is used first. Empty if it cannot be found.

@@ -12,7 +12,7 @@ use super::vacancies::Vacancies;
 use crate::error::{Result, ensure, error};
 use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
-use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefetch_for_write};
+use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefer_huge_pages, prefetch_for_write};
 use crate::tuning::{HEADROOM_PER_TASK, SLOT_BATCH, SLOT_PREFETCH};
 
 const SEGMENT_SLOTS: u32 = (HUGE_PAGE / size_of::<Slot>()) as u32;
@@ -120,7 +120,7 @@ impl Shared {
             .ok_or_else(exhausted)?;
         // A program with few tasks should not pay for a whole huge page.
         if !self.blocks.is_empty() {
-            block.prefer_huge_pages(2 * HUGE_PAGE);
+            prefer_huge_pages(block.start(), 2 * HUGE_PAGE);
         }
         block.start().expose_provenance();
         SEGMENTS[(start / SEGMENT_SLOTS) as usize].store(block.start().cast(), Release);

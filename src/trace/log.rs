@@ -5,15 +5,16 @@
 //! writer keeps the mapping alive, so one that is late for the end of a trace writes to a log that nobody reads.
 
 use std::cell::{Cell, RefCell};
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
-use super::clock::Clock;
 use super::event::{Event, Tag};
-use super::{LISTENERS, NVTX, roster};
+use super::{LISTENERS, NVTX};
 use crate::error::{Result, error};
 use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sys::clock::Clock;
 use crate::sys::fork::{ChildHandler, PerProcess};
-use crate::sys::thread::{PerThread, per_thread};
+use crate::sys::mapping::Mapping;
+use crate::sys::thread::{PerThread, kernel_id, kernel_name, per_thread};
 use crate::tuning::{TRACE_CHUNK_BYTES, TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
 
 const CHUNK_WORDS: usize = TRACE_CHUNK_BYTES / 8;
@@ -24,7 +25,7 @@ const _: () = assert!(HEADER_WORDS + 4 + TRACED_EDGES_AN_EVENT + TRACED_TEXT_BYT
 pub struct Log {
     /// As it stands in [`LISTENERS`].
     serial: u32,
-    start: NonNull<u64>,
+    pages: Mapping,
     chunks: usize,
     /// How many chunks have been asked for.
     taken: AtomicUsize,
@@ -35,11 +36,6 @@ pub struct Log {
     /// How many events GPUs still owe.
     pub expected: AtomicUsize,
 }
-
-// SAFETY: the mapping is shared as the module's comment says.
-unsafe impl Send for Log {}
-// SAFETY: as above.
-unsafe impl Sync for Log {}
 
 static CURRENT: PerProcess<Lock<Option<Arc<Log>>>> = PerProcess::new();
 
@@ -65,18 +61,12 @@ impl Log {
     pub fn new(bytes: usize) -> Result<Arc<Self>> {
         static SERIALS: AtomicU32 = AtomicU32::new(0);
         let chunks = bytes / TRACE_CHUNK_BYTES;
-        let (size, access) = (chunks * TRACE_CHUNK_BYTES, libc::PROT_READ | libc::PROT_WRITE);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: the mapping is new.
-        let start = unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) };
-        let start = NonNull::new(start).filter(|_| start != libc::MAP_FAILED);
-        let start = start
-            .ok_or_else(|| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
-        // SAFETY: the advice changes no contents.
-        unsafe { libc::madvise(start.as_ptr(), size, libc::MADV_HUGEPAGE) };
+        let pages = Mapping::sparse(chunks * TRACE_CHUNK_BYTES)
+            .map_err(|_| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
+        pages.prefer_huge_pages();
         Ok(Arc::new(Self {
             serial: (SERIALS.fetch_add(1, Relaxed) % (u32::MAX >> 1) + 1) << 1,
-            start: start.cast(),
+            pages,
             chunks,
             taken: AtomicUsize::new(0),
             full_at: AtomicU64::new(u64::MAX),
@@ -87,7 +77,7 @@ impl Log {
     }
 
     fn chunk(&self, number: usize) -> *mut u64 {
-        self.start.as_ptr().wrapping_add(number * CHUNK_WORDS)
+        self.pages.start().cast::<u64>().wrapping_add(number * CHUNK_WORDS)
     }
 
     fn take_chunk(&self) -> Option<*mut u64> {
@@ -129,16 +119,7 @@ impl Log {
     /// Nothing that [`Self::read`] returned is used afterwards, and it is not called again.
     pub unsafe fn discard(&self) {
         // SAFETY: a late writer reads nothing, and finds fresh pages.
-        unsafe {
-            libc::madvise(self.start.as_ptr().cast(), self.chunks * TRACE_CHUNK_BYTES, libc::MADV_DONTNEED)
-        };
-    }
-}
-
-impl Drop for Log {
-    fn drop(&mut self) {
-        // SAFETY: no writer is left.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.chunks * TRACE_CHUNK_BYTES) };
+        unsafe { self.pages.discard() };
     }
 }
 
@@ -193,11 +174,11 @@ impl Pen {
             self.serial.set(log.serial);
             self.clock.set(Some(log.clock));
             self.log.replace(Some(log));
-            self.thread.set(roster::thread_id());
+            self.thread.set(kernel_id());
             if !self.next_chunk() {
                 return false;
             }
-            let name = roster::thread_name();
+            let name = kernel_name();
             let event = Event { text: &name, ..Event::new(Tag::Thread, self.thread.get().into()) };
             self.write(event, event.words());
         }

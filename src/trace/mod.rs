@@ -4,7 +4,6 @@
 //! trace is written: [`replay`] turns the events into a [`model`], and [`write`] turns that into files.
 //! Tasks are known here only by their handles.
 
-mod clock;
 mod event;
 mod log;
 mod model;
@@ -19,7 +18,7 @@ use self::event::{Event, Tag};
 pub use self::event::{Flavor, Hindrance, Outcome};
 pub use self::roster::Enlisted;
 pub use self::session::{Options, checkpoint, flush, start, start_from_environment, stop};
-pub use self::write::printable;
+
 use crate::sync::{AtomicU32, Ordering::Relaxed};
 use crate::tuning::TRACED_EDGES_AN_EVENT;
 

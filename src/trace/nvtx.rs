@@ -7,9 +7,11 @@ use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use super::{LISTENERS, NVTX, printable};
+use super::{LISTENERS, NVTX};
 use crate::sync::{AtomicPtr, Ordering::*};
+use crate::sys::env;
 use crate::sys::fork::PerProcess;
+use crate::text::printable;
 
 const VERSION: u16 = 3;
 
@@ -95,10 +97,9 @@ pub fn attach() {
 
 fn load() -> Option<Profiler> {
     type Initialize = unsafe extern "C" fn(extern "C" fn(u32) -> *const c_void) -> c_int;
-    let declined = std::env::var_os("TUTTI_NVTX").is_some_and(|value| value == "0");
-    // SAFETY: `getauxval` only reads. A privileged program must not load what its environment names.
-    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let path = std::env::var_os("NVTX_INJECTION64_PATH").filter(|_| !declined && !privileged)?;
+    let declined = env::variable("TUTTI_NVTX").is_some_and(|value| value == "0");
+
+    let path = env::variable("NVTX_INJECTION64_PATH").filter(|_| !declined)?;
     // SAFETY: the user has named this library as an NVTX tool. It is never unloaded.
     unsafe {
         let library = std::mem::ManuallyDrop::new(libloading::Library::new(&path).ok()?);

@@ -1,8 +1,8 @@
 //! The files of a trace. They are opened at its start, so that a bad path is an error then.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use super::model::Model;
@@ -33,8 +33,7 @@ impl Output {
         let file = file.map_err(refusal)?;
         let is_regular = !is_stderr && file.metadata().map_err(refusal)?.is_file();
         // A file system without locks is no reason to refuse.
-        if is_regular && flock(&file, libc::LOCK_EX).is_err_and(|why| why.kind() == io::ErrorKind::WouldBlock)
-        {
+        if is_regular && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             return Err(error!(
                 InvalidArgument,
                 "cannot write the trace to {path:?}: another output or process is using that file; \
@@ -86,13 +85,7 @@ impl Drop for Output {
             let _ = std::fs::remove_file(&self.path);
         }
         if self.is_regular {
-            let _ = flock(&self.file, libc::LOCK_UN);
+            let _ = self.file.unlock();
         }
     }
-}
-
-fn flock(file: &File, operation: libc::c_int) -> io::Result<()> {
-    // SAFETY: the descriptor is open.
-    let failed = unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) } != 0;
-    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

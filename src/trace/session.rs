@@ -11,10 +11,11 @@ use super::output::Output;
 use super::replay::replay;
 use super::write::{self, Format};
 use super::{nvtx, roster};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicU32, Lock, Ordering::*};
 use crate::sys::fork::PerProcess;
 use crate::sys::memory::has_room_for;
+use crate::sys::{env, process};
 use crate::tuning::{
     DEFAULT_TRACE_BYTES, TRACE_BYTES, TRACE_GPU_PATIENCE, TRACE_MODEL_GROWTH, TRACE_REWRITE_BYTES,
 };
@@ -59,35 +60,24 @@ pub fn start_from_environment() -> Result<()> {
     if state.has_read_environment {
         return Ok(());
     }
-    // SAFETY: `getauxval` only reads. A privileged program must not write where its environment says.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+
     let is_forked = ![0, std::process::id()].contains(&OWNER.load(Relaxed));
     let paths = PATHS.map(|name| {
-        let path = std::env::var_os(name).filter(|_| !is_privileged).unwrap_or_default().into_encoded_bytes();
+        let path = env::variable(name).unwrap_or_default().into_encoded_bytes();
         if is_forked && expand(&path).as_os_str().as_bytes() == path { Vec::new() } else { path }
     });
     let asked: Vec<_> =
         PATHS.iter().zip(&paths).filter(|(_, path)| !path.is_empty()).map(|(name, _)| *name).collect();
     if !asked.is_empty() && state.session.is_none() {
         let [timeline, graph, summary] = &paths;
-        let started =
-            state.start(&Options { timeline, graph, summary, max_bytes: max_bytes_in_environment()? });
-        started
-            .map_err(|why| Error::new(why.status(), format!("{}: {}", asked.join(", "), why.message())))?;
+        let max_bytes = env::bytes("TUTTI_TRACE_MAX_BYTES")?.unwrap_or(0);
+        state
+            .start(&Options { timeline, graph, summary, max_bytes })
+            .map_err(|why| why.context(asked.join(", ")))?;
         OWNER.store(std::process::id(), Relaxed);
     }
     state.has_read_environment = true;
     Ok(())
-}
-
-fn max_bytes_in_environment() -> Result<u64> {
-    let Some(text) = std::env::var_os("TUTTI_TRACE_MAX_BYTES").filter(|text| !text.is_empty()) else {
-        return Ok(0);
-    };
-    let bytes = text.to_str().and_then(|text| text.parse().ok());
-    bytes.ok_or_else(|| {
-        error!(InvalidArgument, "TUTTI_TRACE_MAX_BYTES is {text:?}; set it to a number of bytes")
-    })
 }
 
 /// Replaces `%p` with the process id.
@@ -141,8 +131,7 @@ fn write_at_exit() {
     }
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     if !REGISTERED.swap(true, Relaxed) {
-        // SAFETY: the library is never unloaded, so the handler stays callable.
-        unsafe { libc::atexit(write) };
+        process::at_exit(write);
     }
 }
 

@@ -1,4 +1,4 @@
-//! `src/sync.rs`, on loom.
+//! `src/sync`, on loom.
 
 /// Not loom's: no protocol relies on the ordering of a count, and each would multiply the interleavings.
 pub use std::sync::Arc;

@@ -127,8 +127,9 @@ impl Shipment {
 
     fn note(&self, array: &Managed, device: &Device, outcome: Result<()>) {
         if let Err(why) = outcome {
-            let message = format!("a copy of {array} failed on {device}: {}", why.message());
-            self.failure.lock().get_or_insert(Error::new(why.status(), message));
+            self.failure
+                .lock()
+                .get_or_insert(why.context(format_args!("a copy of {array} failed on {device}")));
         }
     }
 

@@ -149,8 +149,7 @@ impl Staging {
                     match room::allocate(need, &self.devices[slot], executor) {
                         Ok(id) => progress.pinned[at] = id,
                         Err(why) => {
-                            let message = format!("there is no room for {}: {}", need.array, why.message());
-                            let why = Error::new(why.status(), message);
+                            let why = why.context(format_args!("there is no room for {}", need.array));
                             if why.status() != Status::OutOfResources {
                                 return Poll::Ready(Err(why));
                             }

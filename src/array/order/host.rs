@@ -11,20 +11,16 @@ use crate::array::{Array, Mode};
 use crate::device::Device;
 use crate::error::{Error, Result, Status, ensure, error};
 use crate::executor::{self, Awaited, Deadline, wait_until_ended};
-use crate::sync::{Arc, MutexGuard};
+use crate::sync::{Arc, Lock, MutexGuard};
+use crate::sys::thread::this_thread;
 use crate::task::{self, Outside, Phase, Task};
 
 pub(super) struct Hold {
     span: Span,
     mode: Mode,
     token: Task,
-    thread: libc::pthread_t,
+    thread: usize,
     staging: Arc<Staging>,
-}
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no precondition.
-    unsafe { libc::pthread_self() }
 }
 
 impl Hold {
@@ -119,7 +115,7 @@ impl Array {
             for task in unfinished {
                 wait_until_ended(task, || Awaited::Task(task), &mut deadline).map_err(|why| {
                     let (array, status) = (self.to_string(), why.status());
-                    let why = crate::sync::Lock::new(why);
+                    let why = Lock::new(why);
                     Error::deferred(status, move || format!("{array} is in use: {}", why.lock().message()))
                 })?;
             }

@@ -7,7 +7,7 @@ use cudarc::driver::sys::{CUstream, CUstream_st, CUstreamCaptureMode};
 use super::api::{Gpu, OwnedGraph, call};
 use crate::device::cuda::{Handle, submit};
 use crate::device::{Operation, Stream, Work};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::sync::{Arc, Lock};
 
 /// A capture that is under way. Dropping it ends it.
@@ -61,7 +61,7 @@ impl Capture {
         let graph = self.take_graph().map_err(|why| {
             let hint =
                 "a captured function must not wait for the stream, and must join the streams that it forks";
-            Error::new(why.status(), format!("cannot end the capture: {}; {hint}", why.message()))
+            why.context("cannot end the capture").hint(hint)
         })?;
         Ok(Arc::new(Captured { graph: graph.map(Lock::new), operations }))
     }
@@ -87,7 +87,7 @@ fn begin(gpu: &Gpu, stream: CUstream) -> Result<()> {
     // SAFETY: the stream is alive.
     unsafe { call!(gpu, graphs.cuStreamBeginCapture_v2(stream, mode)) }.map_err(|why| {
         let hint = "a default stream cannot be captured, nor one that the host is capturing";
-        Error::new(why.status(), format!("cannot begin the capture: {}; {hint}", why.message()))
+        why.context("cannot begin the capture").hint(hint)
     })
 }
 

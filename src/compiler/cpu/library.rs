@@ -1,19 +1,13 @@
 //! A compiled kernel, loaded. `prelude/blocks.hpp` has the other side of these structs.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::fs::File;
-use std::io::Write;
-use std::ops::Range;
-use std::os::fd::FromRawFd;
-use std::path::Path;
 
-use super::scratch::Scratch;
 use super::workspace;
-use crate::compiler::loader_message;
+
 use crate::compiler::parameter::{Kind, Parameter};
 use crate::device::{Block, Dim3};
 use crate::error::{Result, ensure, error};
-use crate::sync::{AtomicU64, Ordering::Relaxed};
+use crate::sys::library::load_copy;
 use crate::tuning::FIBER_STACK_BYTES;
 
 #[repr(C)]
@@ -46,18 +40,10 @@ pub struct Library {
 }
 
 impl Library {
-    /// Loads a private copy, so that nothing can change between checking the bytes and running them.
     pub fn load(binary: &[u8]) -> Result<Self> {
-        // The loader takes a path that it has seen for the library that it loaded then.
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let serial = SERIAL.fetch_add(1, Relaxed);
-        let loaded = match load_from_memory(binary, serial) {
-            Some(loaded) => loaded,
-            None => {
-                let scratch = Scratch::new()?;
-                open(&scratch.write(&format!("{serial}.so"), binary)?)?
-            }
-        };
+        // SAFETY: running the user's kernel is what was asked for.
+        let loaded =
+            unsafe { load_copy(binary) }.map_err(|why| why.context("cannot load the compiled kernel"))?;
         // SAFETY: the prelude defines this symbol with that layout, and ends the parameters with a size of 0.
         unsafe {
             let exports = loaded.get::<*const Exports>(b"tutti_exports\0");
@@ -106,38 +92,4 @@ fn kind_of(code: u32) -> Kind {
         6 => Kind::Boolean,
         _ => Kind::Other,
     }
-}
-
-/// Needs no folder, writable or executable.
-fn load_from_memory(binary: &[u8], serial: u64) -> Option<libloading::Library> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"tutti-kernel".as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new.
-    let mut file = (descriptor >= 0).then(|| unsafe { File::from_raw_fd(descriptor) })?;
-    file.write_all(binary).ok()?;
-    // A debugger would look for /proc/self in its own process. The padding spells out the serial.
-    let process = std::fs::canonicalize("/proc/self").ok()?;
-    let padding = format!("{serial:b}").replace('1', "./").replace('0', "//");
-    open(format!("{}/fd/{padding}{descriptor}", process.display()).as_ref()).ok()
-}
-
-fn open(path: &Path) -> Result<libloading::Library> {
-    use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-    // SAFETY: running the user's kernel is what was asked for.
-    unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map(Into::into).map_err(|cause| {
-        let cause = loader_message(&cause);
-        error!(
-            Unsupported,
-            "cannot load the compiled kernel: {cause}; set TMPDIR to a folder that allows code"
-        )
-    })
-}
-
-/// Whether an ELF file reaches the end of its section table, which a linker puts last.
-pub fn is_whole(binary: &[u8]) -> bool {
-    let field = |range: Range<usize>| {
-        binary.get(range).map_or(0, |bytes| bytes.iter().rfold(0, |sum, &byte| sum << 8 | u128::from(byte)))
-    };
-    let (table, entry_bytes, entries) = (field(40..48), field(58..60), field(60..62));
-    binary.starts_with(b"\x7fELF") && entries > 0 && table + entry_bytes * entries <= binary.len() as u128
 }

@@ -1,9 +1,9 @@
 //! CUDA C++ for the CPU: preprocess, rewrite, and compile after a prelude into a shared library.
 
 mod library;
-mod process;
+
 mod rewrite;
-mod scratch;
+
 mod toolchain;
 mod workspace;
 
@@ -11,12 +11,14 @@ use std::ffi::OsStr;
 
 pub use self::library::Library;
 use self::rewrite::{Plan, Threads};
-use self::scratch::Scratch;
+
 pub use self::toolchain::Toolchain;
 use super::headers;
 use super::text::{functions, line_directive};
 use super::unit::{Code, Refusal, TimeLimit, Unit};
 use crate::error::Result;
+use crate::sys::elf;
+use crate::sys::files::Scratch;
 use crate::tuning::FIBER_FRAME_BYTES;
 
 /// The widest grid for which `blockIdx.x * blockDim.x + threadIdx.x` surely fits an `int`. Knowing that it
@@ -140,7 +142,7 @@ pub fn compile(
         let options: Vec<_> =
             options.into_iter().chain(without_macros(&unit.cpu_options)).map(OsStr::new).collect();
         let source = generate(&plan, unit, preprocessed.kernel, is_wide);
-        let outcome = toolchain.run(&scratch, &options, &source, &LIBRARIES, limit, library::is_whole)?;
+        let outcome = toolchain.run(&scratch, &options, &source, &LIBRARIES, limit, elf::is_whole)?;
         let log = first.log.clone() + &outcome.log;
         match outcome.product {
             Some(binary) => return Ok(Ok(Code { source, log, binary, ..Code::default() })),

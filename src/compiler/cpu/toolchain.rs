@@ -6,12 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::process::{self, Exit};
-use super::scratch::Scratch;
 use crate::compiler::cache::KeyBuilder;
 use crate::compiler::unit::TimeLimit;
 use crate::error::{Result, error};
+use crate::sys::env;
+use crate::sys::files::Scratch;
 use crate::sys::fork::PerProcess;
+use crate::sys::process::{self, Exit};
 use crate::tuning::MAX_LOG_BYTES;
 
 /// These would change the result unknown to the cache, the language of messages, or where files are left.
@@ -38,7 +39,7 @@ pub struct Outcome {
 impl Toolchain {
     /// `chosen` is a path, or a name to look for on `PATH`.
     pub fn find(chosen: Option<&OsStr>) -> Result<Self> {
-        let search = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let search = env::variable("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let locate = |name: &OsStr| {
             let is_path = name.as_encoded_bytes().contains(&b'/');
             let folders =
@@ -90,11 +91,11 @@ impl Toolchain {
         command.extend(libraries.iter().map(OsStr::new));
         let name = self.0.display();
         let exit = process::run(&command, &environment(scratch.path()), &log, limit.deadline()).map_err(
-            |cause| match cause.raw_os_error() {
-                Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE) => {
-                    error!(OutOfResources, "cannot start {name}: {cause}")
+            |cause| match process::is_exhaustion(&cause) {
+                true => error!(OutOfResources, "cannot start {name}: {cause}"),
+                false => {
+                    error!(Unsupported, "cannot start {name}: {cause}; name a C++ compiler in TUTTI_CXX")
                 }
-                _ => error!(Unsupported, "cannot start {name}: {cause}; name a C++ compiler in TUTTI_CXX"),
             },
         )?;
 

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
+use crate::sys::mapping::Mapping;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::tuning::{FIBER_STACK_BYTES, MAX_CPU_SHARED_BYTES};
 
@@ -17,46 +18,22 @@ struct Workspace {
 per_thread!(Workspace);
 
 pub fn dynamic_shared() -> Result<*mut c_void> {
-    Mapping::at_least(&Workspace::get().dynamic_shared, MAX_CPU_SHARED_BYTES as usize)
+    at_least(&Workspace::get().dynamic_shared, MAX_CPU_SHARED_BYTES as usize)
 }
 
 /// Room for `count` stacks, until this thread's next call.
 pub fn stacks(count: usize) -> Result<*mut c_void> {
-    Mapping::at_least(&Workspace::get().stacks, count * FIBER_STACK_BYTES)
+    at_least(&Workspace::get().stacks, count * FIBER_STACK_BYTES)
 }
 
-struct Mapping {
-    address: *mut c_void,
-    bytes: usize,
-}
-
-impl Mapping {
-    fn at_least(slot: &RefCell<Option<Self>>, bytes: usize) -> Result<*mut c_void> {
-        let mut slot = slot.borrow_mut();
-        if let Some(mapping) = slot.as_ref().filter(|mapping| mapping.bytes >= bytes) {
-            return Ok(mapping.address);
-        }
-        *slot = None;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new mapping, at an address of the kernel's choice.
-        let address = unsafe {
-            libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
-        };
-        ensure!(
-            address != libc::MAP_FAILED,
-            OutOfResources,
-            "cannot map {bytes} bytes for the threads of a block"
-        );
-        // SAFETY: advice on that mapping. Huge pages would make all of every stack resident.
-        unsafe { libc::madvise(address, bytes, libc::MADV_NOHUGEPAGE) };
-        *slot = Some(Self { address, bytes });
-        Ok(address)
+fn at_least(slot: &RefCell<Option<Mapping>>, bytes: usize) -> Result<*mut c_void> {
+    let mut slot = slot.borrow_mut();
+    if let Some(mapping) = slot.as_ref().filter(|mapping| mapping.bytes() >= bytes) {
+        return Ok(mapping.start().cast());
     }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: no block is running on the thread that owns it.
-        unsafe { libc::munmap(self.address, self.bytes) };
-    }
+    *slot = None;
+    let mapping = Mapping::sparse(bytes)
+        .map_err(|_| error!(OutOfResources, "cannot map {bytes} bytes for the threads of a block"))?;
+    mapping.avoid_huge_pages();
+    Ok(slot.insert(mapping).start().cast())
 }

@@ -13,6 +13,7 @@ use super::text::includes::Includes;
 use super::text::line_directive;
 use super::unit::{Code, Refusal, TimeLimit, Unit};
 use crate::error::{Result, ensure, error};
+use crate::text::shortened;
 use crate::tuning::{MAX_LOG_BYTES, NVRTC_GRACE};
 
 const ERROR_COMPILATION: c_int = 6;
@@ -152,10 +153,7 @@ impl Request {
                 self.check(set(program.raw, is_late, (&raw const self.deadline).cast_mut().cast()))?;
             }
             let code = (nvrtc.compile)(program.raw, options.len() as c_int, options.as_ptr());
-            let mut log = program.text(nvrtc.log);
-            log.truncate(
-                (0..=MAX_LOG_BYTES.min(log.len())).rfind(|&at| log.is_char_boundary(at)).unwrap_or(0),
-            );
+            let log = shortened(&program.text(nvrtc.log), MAX_LOG_BYTES).to_owned();
             if code == ERROR_COMPILATION || code != 0 && !log.is_empty() {
                 return Ok(Err(Refusal { source, log }));
             }

@@ -1,18 +1,19 @@
 //! Finding and opening NVRTC. cudarc knows the file names of only one major version, and panics without it.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_int, c_void};
+
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
 use crate::compiler::cache::KeyBuilder;
-use crate::compiler::loader_message;
+
 use crate::error::{Result, error};
 use crate::sync::Lock;
+use crate::sys::env;
 use crate::sys::fork::PerProcess;
+use crate::sys::library::{file_of, loader_message};
 
 pub type Program = *mut c_void;
 pub type Strings = *const *const c_char;
@@ -50,7 +51,7 @@ impl Nvrtc {
         }
         let toolkits = ["CUDA_HOME", "CUDA_PATH"]
             .into_iter()
-            .filter_map(std::env::var_os)
+            .filter_map(env::variable)
             .chain(["/usr/local/cuda".into()]);
         let folders: Vec<_> = match chosen {
             Some(path) => vec![path.to_owned()],
@@ -135,15 +136,5 @@ impl Nvrtc {
 impl std::fmt::Display for Nvrtc {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "NVRTC {}.{}", self.version.0, self.version.1)
-    }
-}
-
-/// The library that holds `address`.
-fn file_of(address: *const c_void) -> Option<PathBuf> {
-    let mut found = MaybeUninit::uninit();
-    // SAFETY: on success `found` is initialised, and its name is a C string.
-    unsafe {
-        (libc::dladdr(address, found.as_mut_ptr()) != 0)
-            .then(|| OsStr::from_bytes(CStr::from_ptr(found.assume_init().dli_fname).to_bytes()).into())
     }
 }

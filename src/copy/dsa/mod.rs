@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use self::offload::Offload;
 use self::queue::Queue;
 use crate::sync::{AtomicUsize, Lock};
-use crate::tuning::NAMED_IN_REPORTS;
+use crate::text::list;
 
 /// The work queues that one engine has open: at least one.
 pub struct Accelerator {
@@ -80,6 +80,5 @@ impl fmt::Display for Accelerator {
 }
 
 fn first_few(reasons: &[String]) -> String {
-    let (named, rest) = reasons.split_at(reasons.len().min(NAMED_IN_REPORTS));
-    named.join("; ") + &if rest.is_empty() { String::new() } else { format!("; {} more", rest.len()) }
+    list(reasons.iter(), String::clone, "; ")
 }

@@ -72,30 +72,24 @@ mod portal {
     use std::arch::asm;
     use std::fs::File;
     use std::io;
-    use std::os::fd::AsRawFd;
 
     use super::Descriptor;
-    use crate::error::HostPointer;
+    use crate::sys::mapping::Mapping;
 
     const BYTES: usize = 4096;
 
     /// The device's page that descriptors are written to.
-    pub struct Portal(HostPointer);
+    pub struct Portal(Mapping);
 
     impl Portal {
         pub fn map(file: &File) -> io::Result<Self> {
-            let (anywhere, kind) = (std::ptr::null_mut(), libc::MAP_SHARED | libc::MAP_POPULATE);
-            // SAFETY: the kernel chooses an unused address.
-            match unsafe { libc::mmap(anywhere, BYTES, libc::PROT_WRITE, kind, file.as_raw_fd(), 0) } {
-                libc::MAP_FAILED => Err(io::Error::last_os_error()),
-                page => Ok(Self(HostPointer::new(page))),
-            }
+            Mapping::portal(file, BYTES).map(Self)
         }
 
         /// # Safety
         /// As for `Queue::submit`, and a dedicated queue has room.
         pub unsafe fn submit(&self, descriptor: &Descriptor, dedicated: bool) -> bool {
-            let (portal, mut full) = (self.0.get(), 0_u8);
+            let (portal, mut full) = (self.0.start(), 0_u8);
             // SAFETY: the driver offers a queue only on a processor that has its instruction. Neither is
             // ordered after earlier stores, hence the fences.
             unsafe {
@@ -109,13 +103,6 @@ mod portal {
                 }
             }
             full == 0
-        }
-    }
-
-    impl Drop for Portal {
-        fn drop(&mut self) {
-            // SAFETY: `map` made this mapping, and nothing else refers to it.
-            unsafe { libc::munmap(self.0.get(), BYTES) };
         }
     }
 }

@@ -99,9 +99,8 @@ impl Context {
     pub(super) fn retain(gpu: &'static Gpu) -> Result<Arc<Self>> {
         let mut raw = null_mut();
         // SAFETY: it writes one handle.
-        unsafe { call!(gpu.driver, cuDevicePrimaryCtxRetain(&mut raw, gpu.handle)) }.map_err(|why| {
-            Error::new(why.status(), format!("cannot open {}: {}", gpu.device, why.message()))
-        })?;
+        unsafe { call!(gpu.driver, cuDevicePrimaryCtxRetain(&mut raw, gpu.handle)) }
+            .map_err(|why| why.context(format_args!("cannot open {}", gpu.device)))?;
         let context = Arc::new(Self {
             gpu,
             raw: Handle(raw),

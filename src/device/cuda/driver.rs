@@ -9,6 +9,7 @@ use cudarc::driver::sys::*;
 use libloading::Library;
 
 use crate::error::{Error, Result, Status, ensure, error};
+use crate::sys::library::loader_message;
 
 /// A `CUresult` of any driver.
 pub type Code = u32;
@@ -132,7 +133,7 @@ fn open_library() -> Result<&'static Library> {
         // SAFETY: the driver's initialisers are made to run in any process.
         match unsafe { Library::new(name) } {
             Ok(library) => return Ok(Box::leak(Box::new(library))),
-            Err(why) => reasons.push(std::error::Error::source(&why).unwrap_or(&why).to_string()),
+            Err(why) => reasons.push(loader_message(&why)),
         }
     }
     Err(error!(Unsupported, "no NVIDIA driver could be loaded ({}); install one to use a GPU", reasons[0]))

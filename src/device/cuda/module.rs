@@ -13,6 +13,7 @@ use crate::device::retire::retire;
 use crate::device::{Device, Limits};
 use crate::error::{Error, Result, Status, ensure, error};
 use crate::sync::{Arc, Lock};
+use crate::sys::elf;
 use crate::tuning::MAX_ARGUMENT_BYTES;
 
 /// PTX, a cubin or a fatbin.
@@ -51,22 +52,12 @@ pub struct Loaded {
     allowed_shared: Lock<u32>,
 }
 
-const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 
 /// Where a cubin's tables or a fatbin's contents end. 0 for PTX.
 fn claimed_size(image: &[u8]) -> u64 {
-    let field = |offset: usize, width: usize| {
-        image.iter().skip(offset).take(width).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
-    };
-    if image.starts_with(ELF_MAGIC) {
-        let table_end = |start, entry| field(start, 8).saturating_add(field(entry, 2) * field(entry + 2, 2));
-        table_end(32, 54).max(table_end(40, 58)).max(64)
-    } else if image.starts_with(FATBIN_MAGIC) {
-        field(6, 2).saturating_add(field(8, 8)).max(16)
-    } else {
-        0
-    }
+    let fatbin = || elf::field(image, 6, 2).saturating_add(elf::field(image, 8, 8)).max(16);
+    elf::claimed_size(image).or(image.starts_with(FATBIN_MAGIC).then(fatbin)).unwrap_or(0)
 }
 
 impl Module {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::graph::WaitGraph;
 use super::patrol::sleepers;
-use super::report::{Obstacle, list};
+use super::report::Obstacle;
 use crate::executor::sleep::Awaited;
 use crate::task::{self, Task};
-use crate::trace::printable;
+use crate::text::{list, printable};
 
 /// A line for each of the first `most` tasks, those that hold the others up first, and one for each wait for
 /// notifications. Empty if there is none of either.

@@ -11,6 +11,6 @@ pub use describe::describe_tasks;
 pub(super) use graph::WaitGraph;
 pub(super) use patrol::{Post, Seized, patrol, sleepers};
 pub use patrol::{suspect, suspect_if_awaited};
-pub use report::{Obstacle, list, timed_out};
+pub use report::{Obstacle, timed_out};
 pub(super) use starvation::starved_behind;
 pub(super) use watchdog::watch_if_asked;

@@ -9,7 +9,6 @@ use std::collections::{HashMap, HashSet};
 use std::task::Wake;
 use std::time::Instant;
 
-use super::report::list;
 use super::starvation;
 use crate::error::{Cause, Status};
 use crate::executor::manual;
@@ -19,6 +18,7 @@ use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
 use crate::sys::fork::PerProcess;
 use crate::sys::thread::time_worked;
 use crate::task::{Kind, Phase, Task};
+use crate::text::list;
 use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 
 static PATROL: PerProcess<Patrol> = PerProcess::new();

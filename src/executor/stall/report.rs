@@ -6,7 +6,7 @@ use crate::error::{Error, Status};
 use crate::executor::plan::planner;
 use crate::executor::sleep::Awaited;
 use crate::task::{self, Kind, Phase, Task};
-use crate::tuning::NAMED_IN_REPORTS;
+use crate::text::list;
 
 /// What keeps a task from ending, other than another task. Those that the host can mend come first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,17 +44,6 @@ impl Obstacle {
         };
         format!("{task} {state}")
     }
-}
-
-/// The first few of `items`, and how many more there are.
-pub fn list<T>(
-    items: impl ExactSizeIterator<Item = T>,
-    describe: impl Fn(T) -> String,
-    separator: &str,
-) -> String {
-    let more = items.len().checked_sub(NAMED_IN_REPORTS).filter(|&more| more > 0);
-    let parts = items.take(NAMED_IN_REPORTS).map(describe).chain(more.map(|more| format!("{more} more")));
-    parts.collect::<Vec<_>>().join(separator)
 }
 
 /// The error of a wait that ran out of time. Its message takes a pass over all tasks, and most polls

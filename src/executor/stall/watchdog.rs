@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::describe::describe_tasks;
 use super::patrol::sleepers;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::executor::REGISTRY;
 use crate::executor::sleep::Awaited;
 use crate::sync::Lock;
 use crate::sys::fork::PerProcess;
-use crate::sys::thread;
+use crate::sys::{env, thread};
 use crate::trace;
 use crate::tuning::{WATCHDOG_LINES, WATCHDOG_PAUSES};
 
@@ -22,13 +22,11 @@ static IS_WATCHING: PerProcess<Lock<bool>> = PerProcess::new();
 
 /// Call once a new executor is in the registry.
 pub fn watch_if_asked() -> Result<()> {
-    let Some(text) = std::env::var_os("TUTTI_WATCHDOG").filter(|text| !text.is_empty()) else {
+    let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
+    let Some(patience) = env::parsed("TUTTI_WATCHDOG", "a number of seconds, or to 0 for none", seconds)?
+    else {
         return Ok(());
     };
-    let patience = text.to_str().and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
-    let patience = patience.ok_or_else(|| {
-        error!(InvalidArgument, "TUTTI_WATCHDOG is {text:?}; set it to a number of seconds, or to 0 for none")
-    })?;
     let mut is_watching = IS_WATCHING.get().lock();
     if !*is_watching && !patience.is_zero() {
         thread::spawn("tutti-watchdog".into(), move || watch(patience))?;

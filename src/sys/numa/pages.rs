@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::ffi::{c_int, c_ulong};
 use std::io;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use super::Placement;
 use super::topology::{MAX_NODES, Topology};
 use crate::error::{Result, ensure, error};
 use crate::sync::Lock;
 use crate::sys::fork::PerProcess;
-use crate::sys::memory::HUGE_PAGE;
+use crate::sys::mapping::Mapping;
+use crate::sys::memory::{HUGE_PAGE, page_bytes};
 
-/// The length of each live allocation, by address.
-static ALLOCATIONS: PerProcess<Lock<HashMap<usize, usize>>> = PerProcess::new();
+/// By address.
+static ALLOCATIONS: PerProcess<Lock<HashMap<usize, Mapping>>> = PerProcess::new();
 
 /// Zeroed pages, all present, on `node` as far as the kernel agrees.
 pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
@@ -27,15 +28,19 @@ pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
         OutOfResources,
         "cannot allocate {bytes} bytes on node {node}: the whole machine has {machine}"
     );
-    let pointer = map(bytes)
+    let mapping = Mapping::dense(bytes)
         .map_err(|cause| error!(OutOfResources, "cannot allocate {bytes} bytes on node {node}: {cause}"))?;
 
+    if bytes >= HUGE_PAGE {
+        mapping.prefer_huge_pages();
+    }
+    let pointer = mapping.start();
     let target = topology.nearest(asked.id, |node| node.memory_bytes > 0).unwrap_or(asked).id;
     let refusal = prefer(pointer, bytes, target).err();
     let pages = || (0..bytes).step_by(page_bytes()).map(|offset| pointer.wrapping_add(offset));
     // SAFETY: the pages were mapped above, and hold zeros already.
     pages().for_each(|page| unsafe { page.write_volatile(0) });
-    ALLOCATIONS.get().lock().insert(pointer.addr(), bytes);
+    ALLOCATIONS.get().lock().insert(pointer.addr(), mapping);
 
     let found = common_node(pages());
     let shortfall = match (&found, refusal) {
@@ -51,12 +56,10 @@ pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
 /// # Safety
 /// If `pointer` came from [`allocate`], its memory is not used again.
 pub unsafe fn free(pointer: *mut u8) -> Result<()> {
-    let bytes = ALLOCATIONS.get().lock().remove(&pointer.addr()).ok_or_else(|| {
+    let mapping = ALLOCATIONS.get().lock().remove(&pointer.addr());
+    mapping.map(drop).ok_or_else(|| {
         error!(InvalidHandle, "{pointer:p} did not come from tutti_numa_allocate, or has been freed")
-    })?;
-    // SAFETY: this is a mapping that `map` made, and the caller is done with it.
-    unsafe { libc::munmap(pointer.cast(), bytes) };
-    Ok(())
+    })
 }
 
 /// The node that holds the page at `address`. This neither reads the page nor brings it in.
@@ -67,25 +70,6 @@ pub fn node_of(address: *const u8) -> Result<usize> {
     })?;
     usize::try_from(node[0])
         .map_err(|_| error!(InvalidState, "{address:p} is on no node: it is not mapped, or not written yet"))
-}
-
-fn page_bytes() -> usize {
-    // SAFETY: `sysconf` only reads.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-fn map(bytes: usize) -> io::Result<*mut u8> {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: the kernel chooses an unused address.
-    let pointer = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
-    if pointer == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
-    if bytes >= HUGE_PAGE {
-        // SAFETY: the advice changes no contents, and the kernel may decline it.
-        unsafe { libc::madvise(pointer, bytes, libc::MADV_HUGEPAGE) };
-    }
-    Ok(pointer.cast())
 }
 
 /// Not a strict binding: when a bound node is full, the kernel kills the process.

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashSet;
 
-use super::{Out, Time, printable};
+use super::{Out, Time};
+use crate::text::{printable, shortened};
 use crate::trace::event::{Flavor, Outcome};
 use crate::trace::model::{Model, Relation};
 use crate::tuning::GRAPH_LABEL_LETTERS;
@@ -46,7 +47,7 @@ pub fn graph(model: &Model, out: &mut Out) -> io::Result<()> {
 
 /// Graphviz gives backslashes and HTML's entities a meaning in labels.
 fn label(name: &str) -> String {
-    let cut = name.char_indices().nth(GRAPH_LABEL_LETTERS).map(|(at, _)| at);
-    let text = printable(&name.as_bytes()[..cut.unwrap_or(name.len())]);
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;") + cut.map_or("", |_| "...")
+    let start = shortened(name, GRAPH_LABEL_LETTERS);
+    let text = printable(start.as_bytes()).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+    text + if start.len() < name.len() { "..." } else { "" }
 }

@@ -16,15 +16,6 @@ use super::model::Model;
 type Out<'a> = BufWriter<&'a File>;
 pub type Format = fn(&Model, &mut Out) -> io::Result<()>;
 
-/// Any bytes as one line of UTF-8 that does nothing to a terminal.
-pub fn printable(text: &[u8]) -> String {
-    let mut line = String::with_capacity(text.len());
-    for letter in String::from_utf8_lossy(text).chars() {
-        if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
-    }
-    line
-}
-
 /// Nanoseconds, in the unit that suits them.
 struct Time(u128);
 

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{Out, Time, printable};
+use super::{Out, Time};
+use crate::text::printable;
 use crate::trace::event::{Flavor, Hindrance, Outcome};
 use crate::trace::model::{Model, Role};
 use crate::tuning::NAMED_IN_REPORTS;

@@ -22,7 +22,7 @@ use crate::device::fault::{AsyncWork, Listener};
 use crate::device::mark::{Kind, Runner};
 use crate::device::retire::{self, Backlog};
 use crate::device::{Callback, Device, Fault, Fill, Geometry, Mark, Outcome, Replay, Transfer};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
 use crate::sys::memory::prefetch_for_write;
@@ -127,7 +127,8 @@ impl Queue {
             return Err(error!(OutOfResources, "the host has no room for more work in a {}", self.label));
         }
         if !*active {
-            self.start_job(None).map_err(|why| self.refusal(&why))?;
+            self.start_job(None)
+                .map_err(|why| why.context(format_args!("cannot add work to a {}", self.label)))?;
             *active = true;
         }
         let start = batch.words.len();
@@ -143,11 +144,6 @@ impl Queue {
             .inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(STREAM_PREFETCH)));
         *position += 1;
         Ok(*position)
-    }
-
-    #[cold]
-    fn refusal(&self, why: &Error) -> Error {
-        Error::new(why.status(), format!("cannot add work to a {}: {}", self.label, why.message()))
     }
 
     pub fn wait(self: &Arc<Self>, mark: &Mark) -> Result<()> {

@@ -11,8 +11,8 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        let counts_cycles = cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n");
+        let source = super::sysfs::text("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let counts_cycles = cfg!(target_arch = "x86_64") && source.is_some_and(|source| source == "tsc");
         let origin = Instant::now();
         Self { counts_cycles, origin, origin_cycles: if counts_cycles { cycles(true) } else { 0 } }
     }

@@ -3,6 +3,8 @@
 //! The lock-free protocols import theirs from here, and `tests/loom` compiles the same source files
 //! against loom's versions instead.
 
+mod fence;
+
 pub use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
@@ -10,7 +12,7 @@ pub use std::sync::{Arc, MutexGuard};
 use std::sync::{Condvar, Mutex, PoisonError, TryLockError};
 use std::time::Instant;
 
-pub use crate::sys::fence::{fence_after_exchange, heavy_fence, light_fence};
+pub use self::fence::{fence_after_exchange, heavy_fence, light_fence, prepare_fences};
 use crate::tuning::{FIRST_BACKOFF, LAST_BACKOFF};
 
 /// A mutex without poisoning. It is a bare futex, with no global table that a fork could leave locked.

@@ -1,17 +1,33 @@
-//! A private temporary folder.
+//! Files and folders that no other user can change.
 
 use std::ffi::OsString;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, error};
 
-/// Removed, with all that is in it, when dropped.
+pub fn is_private(file: &Metadata) -> bool {
+    // SAFETY: the call has no arguments and cannot fail.
+    file.uid() == unsafe { libc::geteuid() } && file.mode() & 0o022 == 0
+}
+
+/// Opens a private, regular file to read it. The open file is judged, not its path, so whoever can write to a
+/// folder above gains nothing.
+pub fn open_private(path: &Path) -> Option<(File, Metadata)> {
+    let file =
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+    let metadata = file.metadata().ok().filter(|it| it.is_file() && is_private(it))?;
+    Some((file, metadata))
+}
+
+/// A temporary folder. It is removed, with all that is in it, when dropped.
 pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let parent = std::env::var_os("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
+        let parent = super::env::variable("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
         let parent = parent.unwrap_or_else(|| "/tmp".into());
         let mut name = parent.join("tutti-XXXXXX\0").into_os_string().into_vec();
         // SAFETY: `name` is writable and ends with a zero.

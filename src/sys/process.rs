@@ -1,4 +1,4 @@
-//! Running a program as a guest: with no shell, no signal handler, and no need of its exit status.
+//! This process's exit, and running a program as a guest: with no shell, no signal handler, and no need of its exit status.
 //!
 //! A host that ignores SIGCHLD, or reaps every child, takes that status away. Callers then judge by output.
 
@@ -9,6 +9,17 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
+
+/// Has `handler` called when the process exits.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the library is never unloaded, so the handler stays callable.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Whether [`run`] failed for want of processes, memory or descriptors.
+pub fn is_exhaustion(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::EMFILE))
+}
 
 pub enum Exit {
     Code(i32),

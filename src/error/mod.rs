@@ -1,9 +1,13 @@
 //! Statuses, errors, and the causes that travel along edges.
 
-use std::ffi::c_void;
-use std::sync::Arc;
+mod cause;
+mod host;
 
-use crate::sync::Lock;
+use std::fmt::Display;
+
+pub use self::cause::Cause;
+pub use self::host::{HostPointer, Payload};
+use crate::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -52,6 +56,18 @@ impl Error {
         Self(Box::new(Details { status, message: Message::Deferred(Box::new(message)), cause: None }))
     }
 
+    /// The same status, with a message of "`what`: why".
+    #[cold]
+    pub fn context(&self, what: impl Display) -> Self {
+        Self::new(self.status(), format!("{what}: {}", self.message()))
+    }
+
+    /// The same status, with a message of "why; `more`".
+    #[cold]
+    pub fn hint(&self, more: impl Display) -> Self {
+        Self::new(self.status(), format!("{}; {more}", self.message()))
+    }
+
     pub fn caused_by(mut self, cause: Arc<Cause>) -> Self {
         self.0.cause = Some(cause);
         self
@@ -96,53 +112,3 @@ macro_rules! ensure {
 }
 
 pub(crate) use {ensure, error};
-
-/// Why a task did not succeed. Every task skipped because of it shares the one value.
-pub struct Cause {
-    /// The handle of the task where the trouble began.
-    pub task: u64,
-    /// That task's outcome.
-    pub status: Status,
-    /// The outcome of its dependents.
-    pub inherited: Status,
-    /// What its body returned, or 0.
-    pub code: i32,
-    /// A whole sentence that names the task.
-    pub message: Arc<str>,
-    /// Emptied when the host clears its failures, which may be before the last reference goes.
-    pub payload: Lock<Option<Arc<Payload>>>,
-}
-
-/// A host's object that goes with a failure, such as a C++ exception.
-pub struct Payload {
-    pub tag: u64,
-    pub pointer: HostPointer,
-    pub drop: Option<unsafe extern "C" fn(*mut c_void)>,
-}
-
-impl Drop for Payload {
-    fn drop(&mut self) {
-        if let Some(drop) = self.drop {
-            // SAFETY: the host gave this function to be called once with this pointer.
-            unsafe { drop(self.pointer.get()) }
-        }
-    }
-}
-
-/// A pointer that the library keeps for the host and never dereferences.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct HostPointer(usize);
-
-impl HostPointer {
-    pub fn new(pointer: *mut c_void) -> Self {
-        Self(pointer.expose_provenance())
-    }
-
-    pub fn get(self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.0)
-    }
-
-    pub fn is_null(self) -> bool {
-        self.0 == 0
-    }
-}

@@ -1,0 +1,83 @@
+//! Pages straight from the kernel.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use super::memory::prefer_huge_pages;
+
+/// It is unmapped when dropped.
+pub struct Mapping {
+    start: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: a `Mapping` only names its pages. Whoever follows `start` answers for what it does there.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+const READ_AND_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+impl Mapping {
+    /// Zeroed pages, which cost nothing until they are touched.
+    pub fn sparse(bytes: usize) -> io::Result<Self> {
+        Self::new(bytes, READ_AND_WRITE, PRIVATE | libc::MAP_NORESERVE, -1)
+    }
+
+    /// Zeroed pages that will all be used, so the kernel should refuse them if it lacks the memory.
+    pub fn dense(bytes: usize) -> io::Result<Self> {
+        Self::new(bytes, READ_AND_WRITE, PRIVATE, -1)
+    }
+
+    /// The first pages of a device, to write to.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only DSA has a portal"))]
+    pub fn portal(device: &File, bytes: usize) -> io::Result<Self> {
+        Self::new(bytes, libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_POPULATE, device.as_raw_fd())
+    }
+
+    fn new(bytes: usize, access: c_int, kind: c_int, descriptor: c_int) -> io::Result<Self> {
+        // SAFETY: the kernel chooses an unused address.
+        match unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, kind, descriptor, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(Self { start: start.cast(), bytes }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn prefer_huge_pages(&self) {
+        prefer_huge_pages(self.start, self.bytes);
+    }
+
+    /// For pages of which few are touched: huge ones would make them all resident.
+    pub fn avoid_huge_pages(&self) {
+        // SAFETY: the advice changes no contents.
+        unsafe { libc::madvise(self.start.cast(), self.bytes, libc::MADV_NOHUGEPAGE) };
+    }
+
+    /// Gives the pages back and keeps their addresses, which then read as zeros.
+    ///
+    /// # Safety
+    /// Nothing relies on the contents any more.
+    pub unsafe fn discard(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { libc::madvise(self.start.cast(), self.bytes, libc::MADV_DONTNEED) };
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: `new` made this mapping, and its address is good only while this value lives.
+        unsafe { libc::munmap(self.start.cast(), self.bytes) };
+    }
+}
