@@ -1,6 +1,7 @@
 // Tutti's MPI component: requests, sends and receives as tasks. Link Tutti::mpi, or compile
 // share/tutti/tutti_mpi.c with your MPI's compiler. The rules at the top of tutti.h hold here too.
 //
+// - A buffer and an MPI_Status are the host's, and must last until their task has ended.
 // - No thread blocks in MPI. Requests are polled as in `tutti_spawn_poll`, and only while some are pending.
 // - A task whose request has begun counts as running: it cannot be cancelled, and it ends only when MPI has
 //   let go of its buffer. An MPI error fails it, with MPI's text in the message.
@@ -21,7 +22,8 @@ extern "C" {
 typedef struct tutti_mpi tutti_mpi;
 
 // Joins a scheduler to a communicator. The call is local. Both must last until the last call with the result,
-// and the communicator until its tasks have ended. `TUTTI_UNSUPPORTED` unless MPI gives MPI_THREAD_MULTIPLE.
+// and the communicator until its tasks have ended. `TUTTI_UNSUPPORTED` unless MPI gives MPI_THREAD_MULTIPLE,
+// and `TUTTI_INVALID_STATE` before MPI_Init_thread or after MPI_Finalize.
 //
 // If `comm`, MPI_COMM_WORLD or MPI_COMM_SELF has the handler MPI_ERRORS_ARE_FATAL, it gets one that is as
 // fatal to the host's own calls, but lets Tutti's return.

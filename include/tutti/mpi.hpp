@@ -25,11 +25,13 @@ public:
         check(tutti_mpi_attach(raw(), context.raw(), request, status));
     }
 
+    /// A task that sends `count` elements.
     Task send(const void *buffer, int count, MPI_Datatype type, int destination, int tag,
               TaskList dependencies = {}, const TaskOptions &options = {}) const {
         return spawn(dependencies, options, tutti_mpi_send, buffer, count, type, destination, tag);
     }
 
+    /// A task that receives up to `count` elements.
     Task receive(void *buffer, int count, MPI_Datatype type, int source, int tag, TaskList dependencies = {},
                  const TaskOptions &options = {}, MPI_Status *status = nullptr) const {
         return spawn(dependencies, options, tutti_mpi_receive, buffer, count, type, source, tag, status);

@@ -1,7 +1,7 @@
 // A progress bar, drawn from a scheduler's counters.
 #pragma once
 
-#include <tutti/cpp/scheduler.hpp>
+#include <tutti/tutti.hpp>
 
 #include <unistd.h>
 

@@ -173,6 +173,12 @@ TEST(a_malformed_batch_is_refused_at_once) {
     refuse("struct_size", [](tutti_kernel_group &group) { group.struct_size = 0; });
     refuse("`source` is NULL", [](tutti_kernel_group &group) { group.source = nullptr; });
     refuse("takes no source", [](tutti_kernel_group &group) { group.statements = "y = 1"; });
+    refuse("or geometry", [](tutti_kernel_group &group) {
+        group.source = nullptr;
+        group.parameters = "float *y";
+        group.statements = "y = 1";
+        group.geometry.shared_bytes = 8;
+    });
     refuse("`defines` is NULL", [](tutti_kernel_group &group) { group.num_defines = 1; });
     refuse("not the name of a kernel", [](tutti_kernel_group &group) { group.kernel = "a b"; });
     auto group = storing("1");

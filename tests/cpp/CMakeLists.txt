@@ -12,6 +12,13 @@ add_test(NAME cpp.headers_work_with_${other_compiler}
 set_tests_properties(cpp.headers_work_with_${other_compiler} PROPERTIES
   LABELS cpp TIMEOUT 300 SKIP_RETURN_CODE ${tutti_skip_status})
 
+add_test(NAME cpp.every_call_and_option_has_a_cpp_form
+  COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/coverage.sh" "${PROJECT_SOURCE_DIR}/include/tutti")
+add_test(NAME cpp.objects_do_not_compile_as_kernel_arguments
+  COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/misuse.sh" "${CMAKE_CXX_COMPILER}" "${PROJECT_SOURCE_DIR}/include")
+set_tests_properties(cpp.every_call_and_option_has_a_cpp_form cpp.objects_do_not_compile_as_kernel_arguments
+  PROPERTIES LABELS cpp TIMEOUT 60)
+
 if(TUTTI_BUILD_SAMPLES)
   add_test(NAME cpp.samples_refuse_bad_flags
     COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/flags.sh" $<TARGET_FILE:cholesky>)

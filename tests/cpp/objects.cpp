@@ -243,3 +243,34 @@ TEST(a_host_worker_can_tell_a_data_task_from_another) {
     worker.task_cleanup();
     owner.wait();
 }
+
+TEST(the_version_and_the_names_of_statuses_are_the_librarys) {
+    CHECK_EQ(version(), std::to_string(TUTTI_VERSION_MAJOR) + '.' + std::to_string(TUTTI_VERSION_MINOR) +
+                            '.' + std::to_string(TUTTI_VERSION_PATCH));
+    CHECK_EQ(status_name(TUTTI_DEADLOCK), "TUTTI_DEADLOCK");
+}
+
+TEST(options_are_named_and_a_view_is_sliced_in_one_expression) {
+    const Array whole = Array::allocate("whole", 64);
+    const Array part = ArrayRef(whole).slice(16, 8);
+    CHECK(part.offset() == 16 && part.size() == 8);
+    const Scheduler scheduler(1);
+    const TaskOptions first = with({out(part)}).named("first");
+    std::string names;
+    const auto body = [&](Context context) {
+        CHECK(context.array(0) != nullptr);
+        names += context.task().name();
+    };
+    scheduler.spawn(body, {}, first.named("other "));
+    scheduler.spawn(body, {}, first).wait();
+    CHECK_EQ(names, "other first");
+}
+
+TEST(a_count_whose_bytes_overflow_is_refused) {
+    const Scheduler scheduler(1);
+    const Device cpu = Device::cpu();
+    const Memory memory(cpu, 64);
+    const size_t wraps_to_one = SIZE_MAX / sizeof(int32_t) + 2;
+    CHECK_ERROR(Stream(scheduler, cpu).fill(memory, 7, wraps_to_one), TUTTI_INVALID_ARGUMENT, "range");
+    CHECK_ERROR(Scope().set("x", memory.data<int32_t>(), wraps_to_one), TUTTI_INVALID_ARGUMENT, "bytes");
+}

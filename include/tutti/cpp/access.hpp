@@ -50,6 +50,9 @@ public:
         return detail::output<uint64_t>(tutti_array_get_range, raw(), nullptr);
     }
 
+    /// An array that is part of this one.
+    [[nodiscard]] Array slice(uint64_t offset_bytes, uint64_t bytes) const;
+
     /// Waits for the tasks that use a managed array, and holds later ones back while the result lasts.
     /// `acquire<const T>()` reads, and `acquire<T>()` reads and writes.
     template <class T>
@@ -95,12 +98,15 @@ public:
 /// A task's use of an array, on its device in `slot`.
 using Access = tutti_access;
 
+/// The task reads the array.
 [[nodiscard]] inline Access in(ArrayRef array, uint32_t slot = 0) {
     return {array.raw(), TUTTI_ACCESS_IN, slot};
 }
+/// The task writes all of it, and reads none of what it held.
 [[nodiscard]] inline Access out(ArrayRef array, uint32_t slot = 0) {
     return {array.raw(), TUTTI_ACCESS_OUT, slot};
 }
+/// The task reads and writes it.
 [[nodiscard]] inline Access inout(ArrayRef array, uint32_t slot = 0) {
     return {array.raw(), TUTTI_ACCESS_INOUT, slot};
 }

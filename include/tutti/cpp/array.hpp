@@ -61,10 +61,6 @@ public:
         return create(name, bytes, nullptr, host_array);
     }
 
-    [[nodiscard]] Array slice(uint64_t offset_bytes, uint64_t bytes) const {
-        return {adopt, detail::output<tutti_array *>(tutti_array_slice, raw(), offset_bytes, bytes)};
-    }
-
 private:
     static tutti_array_options named(CString name) noexcept {
         auto options = detail::sized<tutti_array_options>();
@@ -93,5 +89,9 @@ private:
         return {adopt, detail::output<tutti_array *>(tutti_array_declare, &declaration)};
     }
 };
+
+inline Array ArrayRef::slice(uint64_t offset_bytes, uint64_t bytes) const {
+    return {adopt, detail::output<tutti_array *>(tutti_array_slice, raw(), offset_bytes, bytes)};
+}
 
 } // namespace tutti

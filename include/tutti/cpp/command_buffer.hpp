@@ -121,7 +121,7 @@ public:
 
     /// Sets `count` elements to a value of 1, 2 or 4 bytes.
     template <class T> void fill(Location to, T value, size_t count) const {
-        check(tutti_command_buffer_fill(raw(), scope_, to.memory, to.offset, detail::element_bits(value),
+        check(tutti_command_buffer_fill(raw(), scope_, to.memory, to.offset, detail::pattern_of<4>(value),
                                         sizeof value, detail::bytes_of<T>(count)));
     }
 
@@ -242,8 +242,7 @@ public:
     explicit CommandBuffer(DeviceRef device,
                            tutti_command_buffer_mode mode = TUTTI_COMMAND_BUFFER_MODE_PRIMARY)
         : Owner(adopt, nullptr) {
-        tutti_command_buffer_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_command_buffer_options>();
         options.mode = mode;
         check(tutti_command_buffer_create(device.raw(), &options, &raw_));
     }

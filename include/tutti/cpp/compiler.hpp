@@ -88,8 +88,7 @@ private:
 };
 
 inline tutti_kernel_group raw_group(const KernelGroup &group, StringArrays &arrays) {
-    tutti_kernel_group raw{};
-    raw.struct_size = sizeof raw;
+    auto raw = sized<tutti_kernel_group>();
     raw.name = group.name.c_str();
     raw.kernel = StringArrays::optional(group.kernel);
     raw.source = StringArrays::optional(group.source);
@@ -130,10 +129,7 @@ public:
     /// Waits for the batch. The result's strings last as long as the compilation.
     [[nodiscard]] tutti_kernel_group_result result(size_t index) const & {
         task().wait();
-        tutti_kernel_group_result result{};
-        result.struct_size = sizeof result;
-        check(tutti_compilation_get_result(raw(), index, &result));
-        return result;
+        return detail::described<tutti_kernel_group_result>(tutti_compilation_get_result, raw(), index);
     }
     void result(size_t index) const && = delete;
 
@@ -151,8 +147,7 @@ public:
 
     explicit Compiler(Handle<tutti_scheduler *> scheduler, const CompilerOptions &options = {})
         : Owner(adopt, nullptr) {
-        tutti_compiler_options all{};
-        all.struct_size = sizeof all;
+        auto all = detail::sized<tutti_compiler_options>();
         all.flags = options.flags;
         all.cxx = options.cxx.c_str();
         all.nvrtc = options.nvrtc.c_str();
@@ -171,8 +166,7 @@ public:
         for (const KernelGroup &group : groups) {
             raw_groups.push_back(detail::raw_group(group, arrays));
         }
-        tutti_compile_options all{};
-        all.struct_size = sizeof all;
+        auto all = detail::sized<tutti_compile_options>();
         all.targets = options.targets;
         all.last_stage = options.last_stage;
         all.cuda_architecture = detail::StringArrays::optional(options.cuda_architecture);

@@ -1,13 +1,14 @@
 // The copy engine, and its batches.
 #pragma once
 
+#include <tutti/cpp/elements.hpp>
 #include <tutti/cpp/scheduler.hpp>
 
-#include <cstring>
 #include <vector>
 
 namespace tutti {
 
+/// The fields of `tutti_copy_engine_options`.
 struct CopyEngineOptions {
     tutti_copy_path path = TUTTI_COPY_PATH_AUTOMATIC;
     /// Any of `TUTTI_COPY_ENGINE_*`.
@@ -21,8 +22,7 @@ struct CopyEngineOptions {
 
     /// The same for the C API.
     [[nodiscard]] tutti_copy_engine_options raw() const noexcept {
-        tutti_copy_engine_options options{};
-        options.struct_size = sizeof options;
+        auto options = detail::sized<tutti_copy_engine_options>();
         options.flags = flags;
         options.path = path;
         options.max_threads = max_threads;
@@ -47,14 +47,7 @@ namespace detail {
 template <class T> using FillValue = std::enable_if_t<std::is_trivially_copyable_v<T>, T>;
 
 template <class T> tutti_copy_entry fill_entry(T *destination, const T &value, size_t count) noexcept {
-    constexpr size_t size = sizeof(T);
-    static_assert(size == 1 || size == 2 || size == 4 || size == 8, "an element has 1, 2, 4 or 8 bytes");
-    using Wide = std::conditional_t<size == 4, uint32_t, uint64_t>;
-    std::conditional_t<size == 1, uint8_t, std::conditional_t<size == 2, uint16_t, Wide>> pattern = 0;
-    std::memcpy(&pattern, &value, size);
-    // A count that overflows must be refused, not wrapped.
-    const size_t bytes = count <= SIZE_MAX / size ? count * size : SIZE_MAX;
-    return {TUTTI_COPY_ENTRY_FILL, size, destination, nullptr, pattern, bytes};
+    return {TUTTI_COPY_ENTRY_FILL, sizeof(T), destination, nullptr, pattern_of<8>(value), bytes_of<T>(count)};
 }
 
 } // namespace detail
@@ -114,17 +107,13 @@ public:
     }
 
     [[nodiscard]] CopyEngineProperties properties() const {
-        tutti_copy_engine_properties found{};
-        found.struct_size = sizeof found;
-        check(tutti_copy_engine_get_properties(raw(), &found));
+        const auto found =
+            detail::described<tutti_copy_engine_properties>(tutti_copy_engine_get_properties, raw());
         return {found.path, found.max_threads, found.num_queues, found.offload_size, found.description};
     }
 
     [[nodiscard]] tutti_copy_engine_statistics statistics() const {
-        tutti_copy_engine_statistics found{};
-        found.struct_size = sizeof found;
-        check(tutti_copy_engine_get_statistics(raw(), &found));
-        return found;
+        return detail::described<tutti_copy_engine_statistics>(tutti_copy_engine_get_statistics, raw());
     }
 
 private:

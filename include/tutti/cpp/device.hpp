@@ -7,6 +7,7 @@
 
 namespace tutti {
 
+/// The fields of `tutti_device_options`.
 struct DeviceOptions {
     tutti_architecture architecture = TUTTI_ARCHITECTURE_CPU;
     uint32_t ordinal = 0;

@@ -10,6 +10,11 @@
 
 namespace tutti {
 
+/// Such as "TUTTI_TIMEOUT".
+[[nodiscard]] inline const char *status_name(tutti_status status) noexcept {
+    return tutti_status_name(status);
+}
+
 /// A status other than `TUTTI_OK`, with the library's message.
 class Error : public std::runtime_error {
 public:

@@ -35,7 +35,7 @@ public:
 
     /// Stands for a `CUevent` or `cudaEvent_t` that stays the caller's.
     static Event borrow(DeviceRef device, void *native, uint32_t flags = 0) {
-        return {device, flags | uint32_t{TUTTI_EVENT_BORROWED}, native};
+        return {device, flags | TUTTI_EVENT_BORROWED, native};
     }
 
 private:

@@ -5,6 +5,7 @@
 
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace tutti {
 
@@ -47,6 +48,7 @@ struct Geometry {
 /// What a CPU kernel is told about the block that it is to run.
 using Block = tutti_block;
 
+/// The fields of `tutti_kernel_options`.
 struct KernelOptions {
     /// For messages, and the kernel's name in `image`.
     std::string name = {};
@@ -58,6 +60,8 @@ struct KernelOptions {
     DeviceRef device = {};
     /// A `CUfunction` or `cudaFunction_t` of `device`.
     void *native = nullptr;
+    /// If there are any, launches are checked against them. A kernel with a body takes them from that.
+    std::vector<size_t> parameter_sizes = {};
 
     [[nodiscard]] tutti_kernel_options raw() const noexcept {
         auto options = detail::sized<tutti_kernel_options>();
@@ -67,6 +71,8 @@ struct KernelOptions {
         options.image = image.empty() ? nullptr : image.data();
         options.image_size = image.size();
         options.native = native;
+        options.parameter_sizes = parameter_sizes.empty() ? nullptr : parameter_sizes.data();
+        options.num_parameters = parameter_sizes.size();
         return options;
     }
 };
@@ -78,7 +84,7 @@ template <class T> tutti_argument argument(const T &value) noexcept {
     if constexpr (std::is_base_of_v<MemoryRef, T>) {
         return {value.raw(), TUTTI_ARGUMENT_MEMORY};
     } else {
-        static_assert(std::is_trivially_copyable_v<T>, "a kernel's argument is copied as bytes");
+        require_plain_value<T>();
         static_assert(!std::is_array_v<T>, "pass an array's address, or wrap the array in a struct");
         static_assert(alignof(T) <= 16, "a kernel's argument is aligned to at most 16");
         return {static_cast<const void *>(&value), sizeof(T)}; // NOLINT(bugprone-sizeof-expression)

@@ -3,6 +3,8 @@
 
 #include <tutti/cpp/device.hpp>
 
+#include <type_traits>
+
 namespace tutti {
 
 /// A copyable view of memory. As a kernel's argument it stands for its address.
@@ -37,7 +39,7 @@ public:
 
     /// Stands for bytes that stay the caller's. `flags` may say that they are `TUTTI_MEMORY_PINNED`.
     static Memory borrow(DeviceRef device, void *address, size_t bytes, uint32_t flags = 0) {
-        return {device, bytes, flags | uint32_t{TUTTI_MEMORY_BORROWED}, address};
+        return {device, bytes, flags | TUTTI_MEMORY_BORROWED, address};
     }
 
 private:
@@ -56,5 +58,23 @@ struct Location {
     tutti_memory *memory;
     size_t offset;
 };
+
+namespace detail {
+
+template <class Object> std::true_type is_object(const Handle<Object *> *);
+std::false_type is_object(const volatile void *);
+
+/// Refuses, as a kernel's argument, what would reach it as bytes that it cannot use.
+template <class T> constexpr void require_plain_value() noexcept {
+    constexpr bool is_handle = decltype(is_object(static_cast<const T *>(nullptr)))::value;
+    static_assert(!is_handle,
+                  "of Tutti's objects a kernel takes only memory; for an array, pass context.memory(index)");
+    static_assert(
+        !std::is_same_v<T, Location>,
+        "a kernel takes no Location: pass memory.data<T>() + index, or give Scope::set the bytes too");
+    static_assert(is_handle || std::is_trivially_copyable_v<T>, "a kernel's argument is copied as bytes");
+}
+
+} // namespace detail
 
 } // namespace tutti

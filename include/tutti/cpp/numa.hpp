@@ -21,9 +21,7 @@ struct Location {
 namespace tutti::detail {
 
 template <class Call, class... Inputs> numa::Location place(Call call, Inputs... inputs) {
-    tutti_numa_location found{};
-    found.struct_size = sizeof found;
-    check(call(inputs..., &found));
+    const auto found = described<tutti_numa_location>(call, inputs...);
     return {found.node, found.cpu, found.num_cpus, found.shortfall != nullptr ? found.shortfall : ""};
 }
 
@@ -38,16 +36,20 @@ template <class Call, class... Inputs> std::vector<int32_t> topology_list(Call c
 
 namespace tutti::numa {
 
+/// The numbers of the machine's nodes, which may have gaps.
 [[nodiscard]] inline std::vector<int32_t> nodes() { return detail::topology_list(tutti_numa_get_nodes); }
 
+/// A node's CPUs, whether this process may use them or not.
 [[nodiscard]] inline std::vector<int32_t> cpus(int32_t node) {
     return detail::topology_list(tutti_numa_get_cpus, node);
 }
 
+/// The bytes that a node has, used or not.
 [[nodiscard]] inline uint64_t memory_size(int32_t node) {
     return detail::output<uint64_t>(tutti_numa_get_memory_size, node);
 }
 
+/// The node that holds the page at `address`.
 [[nodiscard]] inline int32_t node_of(const void *address) {
     return detail::output<int32_t>(tutti_numa_get_node_of, address);
 }

@@ -8,6 +8,7 @@
 
 namespace tutti {
 
+/// The fields of `tutti_scheduler_options`.
 struct SchedulerOptions {
     /// 0 means as many as the CPU set and the CPU quota allow.
     uint32_t num_workers = 0;

@@ -1,6 +1,7 @@
 // Scopes: the named buffers and scalars that instructions take their arguments from.
 #pragma once
 
+#include <tutti/cpp/elements.hpp>
 #include <tutti/cpp/memory.hpp>
 
 #include <type_traits>
@@ -25,7 +26,7 @@ public:
                       ? tutti_scope_set_integer(raw(), name.get(), whole)
                       : tutti_scope_set_value(raw(), name.get(), &value, sizeof value));
         } else {
-            static_assert(std::is_trivially_copyable_v<T>, "a kernel's argument is copied as bytes");
+            detail::require_plain_value<T>();
             check(tutti_scope_set_value(raw(), name.get(), &value, sizeof value));
         }
         return *this;
@@ -39,7 +40,7 @@ public:
 
     /// Names `count` elements that the device can reach, and that the caller keeps until the runs are over.
     template <class T> ScopeRef set(CString name, const T *elements, size_t count) const {
-        check(tutti_scope_set_pointer(raw(), name.get(), elements, count * sizeof(T)));
+        check(tutti_scope_set_pointer(raw(), name.get(), elements, detail::bytes_of<T>(count)));
         return *this;
     }
 };

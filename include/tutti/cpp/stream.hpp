@@ -1,10 +1,9 @@
 // Streams.
 #pragma once
 
+#include <tutti/cpp/elements.hpp>
 #include <tutti/cpp/event.hpp>
 #include <tutti/cpp/kernel.hpp>
-
-#include <cstring>
 
 namespace tutti {
 
@@ -27,21 +26,6 @@ template <class Body> int32_t call_stream_callback(void *arg, tutti_status statu
     }
     drop<Body>(arg);
     return code;
-}
-
-/// The bits of a fill's element, as the C API takes them.
-template <class T> uint32_t element_bits(T value) noexcept {
-    static_assert(std::is_trivially_copyable_v<T> && (sizeof(T) == 1 || sizeof(T) == 2 || sizeof(T) == 4),
-                  "an element of a fill has 1, 2 or 4 bytes");
-    std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>> bits =
-        0;
-    std::memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-/// The size of `count` elements. One that would overflow becomes one that no memory has.
-template <class T> size_t bytes_of(size_t count) noexcept {
-    return (count < SIZE_MAX / sizeof(T) ? count : SIZE_MAX / sizeof(T)) * sizeof(T);
 }
 
 } // namespace detail
@@ -72,7 +56,7 @@ public:
 
     /// Sets `count` elements to a value of 1, 2 or 4 bytes.
     template <class T> void fill(Location to, T value, size_t count) const {
-        check(tutti_stream_fill(raw(), to.memory, to.offset, detail::element_bits(value), sizeof value,
+        check(tutti_stream_fill(raw(), to.memory, to.offset, detail::pattern_of<4>(value), sizeof value,
                                 detail::bytes_of<T>(count)));
     }
 

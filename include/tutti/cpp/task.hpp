@@ -16,6 +16,7 @@ class OwnedTask;
 class TaskList;
 struct Failure;
 
+/// The fields of `tutti_task_options`.
 struct TaskOptions {
     /// What messages call the task.
     std::string name{};
@@ -30,6 +31,16 @@ struct TaskOptions {
     /// The arrays that it uses, such as `{in(a), out(b)}`.
     std::vector<Access> accesses{};
 
+    /// These options with a name: `on(placement, {in(a)}).named("blur")`.
+    [[nodiscard]] TaskOptions named(std::string text) && {
+        name = std::move(text);
+        return std::move(*this);
+    }
+    [[nodiscard]] TaskOptions named(std::string text) const & {
+        return TaskOptions(*this).named(std::move(text));
+    }
+
+    /// Whether no field is set.
     [[nodiscard]] bool are_defaults() const noexcept {
         return name.empty() && priority == 0 && host_task == nullptr && !deferred && !placement &&
                accesses.empty();

@@ -28,6 +28,7 @@ private:
     uint64_t ns_ = TUTTI_FOREVER;
 };
 
+/// The timeout that never expires.
 inline constexpr Timeout forever{};
 
 /// A view of a C object that `Wait` waits for.

@@ -8,6 +8,7 @@ namespace tutti {
 /// Room for the host to run one task at a time. It gets none until it is enqueued.
 class Worker : public Owner<Handle<tutti_worker *>, tutti_worker_destroy> {
 public:
+    /// What a wait found.
     enum class State { idle, assigned, stopped };
 
     using Owner::Owner;
@@ -31,6 +32,7 @@ public:
         return State::assigned;
     }
 
+    /// The outputs of `tutti_worker_get_task`.
     struct Assignment {
         Task task;
         void *host_task;
