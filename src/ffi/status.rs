@@ -42,6 +42,7 @@ pub const TUTTI_DEVICE_ERROR: tutti_status = 12;
 pub const TUTTI_COMPILE_FAILED: tutti_status = 13;
 
 /// A timeout that never expires.
+#[allow(dead_code, reason = "it is for the header")]
 pub const TUTTI_FOREVER: u64 = u64::MAX;
 
 pub(super) fn code(status: Status) -> tutti_status {
