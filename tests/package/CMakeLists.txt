@@ -42,7 +42,7 @@ add_package_tests(interface.sh PROPERTIES FIXTURES_REQUIRED moved_prefix CASES
   each_header_compiles_alone
   two_files_with_every_header_link
   c_header_has_only_prefixed_names
-  libraries_export_what_the_c_header_declares
+  libraries_export_what_the_c_headers_declare
   soname_is_versioned
   needs_only_libc_and_libgcc)
 

@@ -50,13 +50,17 @@ c_header_has_only_prefixed_names() {
     if grep -vE '^(tutti|TUTTI)_' names; then fail "these names have no prefix"; fi
 }
 
-libraries_export_what_the_c_header_declares() {
+functions_of() {
+    "$CC" -E -P -x c "$1" | grep -oP '\btutti_\w+(?=\((?!\*))' | sort -u
+}
+
+libraries_export_what_the_c_headers_declare() {
     nm --dynamic --defined-only "$shared" | awk '{ print $3 }' | sort >exported
     if grep -v '^tutti_' exported; then fail "these symbols have no prefix"; fi
     nm --extern-only --defined-only "$prefix/$libdir/libtutti.a" | awk 'NF == 3 { print $3 }' | sort |
         diff exported -
-    "$CC" -E -P -x c "$c_header" | grep -oP '\btutti_\w+(?=\((?!\*))' | sort -u >declared
-    grep -v '^tutti_parla_' exported | diff declared -
+    functions_of "$c_header" | diff - <(grep -v '^tutti_parla_' exported)
+    functions_of "$prefix/$includedir/tutti/parla/tutti_parla.h" | diff - <(grep '^tutti_parla_' exported)
 }
 
 soname_is_versioned() {
