@@ -81,7 +81,7 @@ int main(int argc, char **argv) try {
     std::printf("Compiled %zu groups in %.0f ms\n", groups.size(), time.count());
     for (size_t index = 0; index < groups.size(); ++index) {
         const tutti_kernel_group_result result = compiled.result(index);
-        const bool cached = (result.flags & uint32_t{TUTTI_KERNEL_GROUP_RESULT_CACHED}) != 0;
+        const bool cached = (result.flags & TUTTI_KERNEL_GROUP_RESULT_CACHED) != 0;
         std::printf("  %-10s %s%s\n", groups[index].name.c_str(), tutti_status_name(result.status),
                     cached ? " (cached)" : "");
     }

@@ -8,7 +8,7 @@ TEST(every_block_of_a_grid_runs_once_whatever_the_workers_and_ranges) {
     for (const uint32_t workers : {1, 2, 5}) {
         const Scheduler scheduler(workers);
         const Stream stream(scheduler, Device::cpu());
-        for (const uint32_t flags : {0, TUTTI_KERNEL_BLOCK_RANGES}) {
+        for (const uint32_t flags : {0U, TUTTI_KERNEL_BLOCK_RANGES}) {
             for (const Dim3 grid :
                  {Dim3(1), Dim3(2), Dim3(1000), Dim3(1, 1, 9), Dim3(7, 5, 3), Dim3(1, 33, 2)}) {
                 std::vector<int> runs(size_t{grid.x} * grid.y * grid.z);
