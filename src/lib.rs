@@ -7,6 +7,7 @@ mod tuning;
 
 mod sync;
 mod text;
+mod tsan;
 
 mod error;
 

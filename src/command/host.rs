@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use crate::device::{Fault, Outcome};
 use crate::error::{HostPointer, Payload};
+use crate::tsan;
 
 pub struct HostFunction {
     /// Returns 0, or a code that fails the stream.
@@ -17,7 +18,7 @@ pub struct HostFunction {
 impl HostFunction {
     pub(super) fn call(&self) -> Outcome {
         // SAFETY: the host gave this function to be called with this pointer.
-        match unsafe { (self.function)(self.arg.get()) } {
+        match tsan::call_host(|| unsafe { (self.function)(self.arg.get()) }) {
             0 => Ok(()),
             code => Err(Fault::of_host_code(format_args!(
                 "a command buffer's host function failed with code {code}"

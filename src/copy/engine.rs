@@ -12,6 +12,7 @@ use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::task::Task;
 use crate::trace::Span;
+use crate::tsan;
 use crate::tuning::{COPY_OFFLOAD_BYTES, DEFAULT_DSA_TIMEOUT, DSA_OFFLOAD_BYTES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,6 +95,7 @@ impl Engine {
             return self.spawn(Batch::of(transfer), dependencies);
         }
         let _span = Span::copying(transfer.bytes());
+        transfer.show_to_sanitizer();
         split::run_one(&self.executor, transfer, self.max_threads);
         Ok(self.done)
     }
@@ -115,7 +117,9 @@ impl Engine {
         );
         // Spawning deals with every other kind of dependency, a bad handle included.
         let has_succeeded = |&raw: &u64| matches!(Task::checked(raw).map(Task::outcome), Ok(Some(Ok(()))));
-        Ok(bytes < self.offload_bytes && dependencies.iter().all(has_succeeded))
+        let at_once = bytes < self.offload_bytes && dependencies.iter().all(has_succeeded);
+        dependencies.iter().filter(|_| at_once).for_each(|&raw| Task::from_raw(raw).take_over());
+        Ok(at_once)
     }
 
     #[inline(never)]
@@ -137,6 +141,9 @@ impl Engine {
 
 fn run_in_software(executor: &Arc<Executor>, batch: &Batch, max_threads: usize) {
     let _span = Span::copying(batch.bytes());
+    if tsan::is_on() {
+        batch.transfers().iter().for_each(Transfer::show_to_sanitizer);
+    }
     for stage in batch.stages() {
         split::run_all(executor, &batch.transfers()[stage.clone()], max_threads);
     }

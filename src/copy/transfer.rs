@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::error::{Result, ensure, error};
 use crate::sys::numa::{self, Topology};
+use crate::tsan;
 
 /// Where the bytes of a transfer come from.
 #[derive(Clone, Copy)]
@@ -109,6 +110,15 @@ impl Transfer {
             }
         };
         Self { destination: self.destination.wrapping_add(range.start), source, bytes: range.len() }
+    }
+
+    /// Has ThreadSanitizer check the transfer against the host's own accesses.
+    #[inline(always)]
+    pub(super) fn show_to_sanitizer(&self) {
+        if tsan::is_on() {
+            let source = if let Source::Memory(source) = self.source { Some(source.addr()) } else { None };
+            tsan::note_transfer(self.destination.addr(), source, self.bytes);
+        }
     }
 
     /// Runs the transfer on the calling thread, through the cache.

@@ -9,6 +9,7 @@ use super::{Device, Mark, Stream};
 use crate::error::{Result, ensure, error};
 use crate::executor::Deadline;
 use crate::sync::{Arc, Lock};
+use crate::tsan::Key;
 
 pub struct Event {
     device: Arc<Device>,
@@ -47,6 +48,7 @@ impl Event {
         if let Some(native) = self.native.get() {
             stream.cuda()?.with_native(|raw| native.record(raw))?;
         }
+        mark.key().release();
         let _earlier = self.latest.lock().replace(mark);
         Ok(())
     }
@@ -82,6 +84,7 @@ impl Event {
         if let Some(native) = self.native.get() {
             // Saves making a copy that nobody would wait for.
             if native.is_complete()? {
+                Key::EVERYTHING.acquire();
                 return Ok(Self::inherited(self.latest.lock().as_ref())?);
             }
             ensure!(deadline != Deadline::from_timeout(0), Timeout, "{self} still has work to do");

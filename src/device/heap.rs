@@ -9,6 +9,7 @@ use crate::executor::{Awaited, Deadline, Signal, Wakers, sleep};
 use crate::sync::{Arc, Lock};
 use crate::sys::fork::PerProcess;
 use crate::sys::memory::{self, HUGE_PAGE, physical_bytes};
+use crate::tsan;
 use crate::tuning::{CACHED_MEMORY_DIVISOR, RETIRING_MEMORY_DIVISOR, RETIRING_PATIENCE};
 
 /// What CUDA promises.
@@ -160,7 +161,9 @@ impl Drop for Retiring {
         let Allocation { ref source, address, size } = self.0;
         let heap = source.heap();
         let mut state = heap.state.lock();
-        if state.cached + size as u64 <= heap.total / CACHED_MEMORY_DIVISOR {
+        // Only `free` makes ThreadSanitizer forget who has used the bytes.
+        let is_watched = tsan::is_on() && !matches!(source, Source::Gpu(_));
+        if !is_watched && state.cached + size as u64 <= heap.total / CACHED_MEMORY_DIVISOR {
             state.cached += size as u64;
             state.cache.entry(size).or_default().push(address);
         } else {

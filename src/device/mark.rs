@@ -9,6 +9,7 @@ use crate::executor::{Awaited, Deadline, Signal, StreamJob, sleep};
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use crate::sys::thread::{PerThread, per_thread, this_thread};
 use crate::task::Task;
+use crate::tsan::Key;
 
 #[derive(Clone)]
 pub struct Mark(pub(super) Kind);
@@ -22,9 +23,19 @@ pub(super) enum Kind {
 impl Mark {
     /// The outcome of the work before the mark, if that is over.
     pub fn poll(&self) -> Option<Outcome> {
-        match &self.0 {
+        let outcome = match &self.0 {
             Kind::Cpu(point) => point.poll(),
             Kind::Cuda(point) => point.poll(),
+        };
+        outcome.inspect(|_| self.key().acquire())
+    }
+
+    /// What ThreadSanitizer knows the work before the mark by. Only the driver knows the order of a GPU's.
+    #[inline]
+    pub(super) fn key(&self) -> Key {
+        match &self.0 {
+            Kind::Cpu(point) => point.key(),
+            Kind::Cuda(_) => Key::EVERYTHING,
         }
     }
 
@@ -33,6 +44,11 @@ impl Mark {
     /// It runs on a worker or, for CUDA, on the GPU's monitor, where it must not block. Only if the
     /// scheduler has stopped can it run inside this call.
     pub fn when_done(&self, listener: impl FnOnce(Outcome) + Send + 'static) {
+        let key = self.key();
+        let listener = move |outcome| {
+            key.acquire();
+            listener(outcome);
+        };
         match &self.0 {
             Kind::Cpu(point) => point.when_done(Box::new(listener)),
             Kind::Cuda(point) => point.when_done(Box::new(listener)),

@@ -11,6 +11,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::trace::Span;
+use crate::tsan;
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
@@ -251,6 +252,16 @@ impl Operation {
     pub fn keeping(mut self, memories: &[Arc<Memory>]) -> Self {
         self.memories.extend(memories.iter().cloned());
         self
+    }
+
+    /// Has ThreadSanitizer check a copy or fill of the CPU's against the host's own accesses.
+    #[inline(always)]
+    pub fn show_to_sanitizer(&self) {
+        match &self.work {
+            Work::Copy(transfer) if tsan::is_on() => transfer.show_to_sanitizer(),
+            Work::Fill(fill) if tsan::is_on() => fill.show_to_sanitizer(),
+            _ => {}
+        }
     }
 
     /// Does the work of a CPU or simulated device now, with the help of the executor's idle workers.

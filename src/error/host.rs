@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 
+use crate::tsan::{self, Key};
+
 /// A host's object that goes with a failure, such as a C++ exception.
 pub struct Payload {
     pub tag: u64,
@@ -12,8 +14,10 @@ pub struct Payload {
 impl Drop for Payload {
     fn drop(&mut self) {
         if let Some(drop) = self.drop {
+            // Its last user may have been any thread.
+            Key::EVERYTHING.acquire();
             // SAFETY: the host gave this function to be called once with this pointer.
-            unsafe { drop(self.pointer.get()) }
+            tsan::call_host(|| unsafe { drop(self.pointer.get()) });
         }
     }
 }

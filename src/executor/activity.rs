@@ -7,6 +7,7 @@
 
 use std::task::Waker;
 
+use super::handover::executor_key;
 use super::local::Local;
 use super::queue::Seat;
 use super::sleep::{Awaited, Deadline, Signal, Wakers, sleep};
@@ -14,6 +15,7 @@ use super::{Executor, stall};
 use crate::error::{Result, ensure, error};
 use crate::sync::{AtomicBool, Lock, Ordering::*, fence, heavy_fence, light_fence};
 use crate::sys::thread::PerThread;
+use crate::tsan::Key;
 
 #[derive(Default)]
 pub struct Activity {
@@ -86,7 +88,11 @@ impl Executor {
 
     /// Unfinished tasks and the host's holds.
     pub fn num_active(&self) -> u64 {
-        self.activity.state.lock().holds + self.unfinished()
+        let (holds, unfinished) = (self.activity.state.lock().holds, self.unfinished());
+        if unfinished == 0 {
+            executor_key(self.id).acquire();
+        }
+        holds + unfinished
     }
 
     pub fn hold(&self) -> Result<()> {
@@ -146,12 +152,14 @@ impl Executor {
         if !sleep(&Quiet { executor: self, stopped: false }, Awaited::Executor(id), &mut deadline)? {
             return Err(stall::timed_out(Awaited::Executor(id)));
         }
+        executor_key(id).acquire();
         self.failures.report()
     }
 
     /// Whether the executor stopped, and its stop callback returned, before the deadline.
     pub(super) fn wait_until_stopped(&self, mut deadline: Deadline) -> Result<bool> {
         sleep(&Quiet { executor: self, stopped: true }, Awaited::Executor(self.id), &mut deadline)
+            .inspect(|_| Key::EVERYTHING.acquire())
     }
 
     pub(super) fn refuse_from_inside(&self, action: &str) -> Result<()> {

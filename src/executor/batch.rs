@@ -107,7 +107,7 @@ impl<'a> Batch<'a> {
 
     #[inline(always)]
     fn end_plain(&mut self, task: Task, slot: &Slot, kind: Kind, seat: &Seat) {
-        self.drop_arg(task, slot, kind);
+        self.drop_arg(task, kind, || slot.drop_arg());
         let closed = seat.count_ended(|| slot.links.close_and_recycle());
         if closed.has_waiters() {
             wake_waiters(slot);
@@ -154,7 +154,7 @@ impl<'a> Batch<'a> {
         let kind = slot.kind();
         // Taken first: once the task has ended, nothing else keeps its executor alive.
         let seat = (kind.executor() != 0).then(|| self.local.seat(kind.executor())).flatten();
-        self.drop_arg(task, slot, kind);
+        self.drop_arg(task, kind, || observe::call(task, || slot.drop_arg()));
         observe::ended(task, cause.as_deref());
         if let Some(cause) = &cause {
             task.remember_failure(cause.clone(), seat.is_some());
@@ -180,11 +180,11 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn drop_arg(&mut self, task: Task, slot: &Slot, kind: Kind) {
+    fn drop_arg(&mut self, task: Task, kind: Kind, call: impl FnOnce()) {
         if kind.has(Kind::DROPS) {
             self.share_next();
             self.assign_offered();
-            self.local.enter(&self.local.frame(Role::Drop(task), kind.executor()), || slot.drop_arg());
+            self.local.enter(&self.local.frame(Role::Drop(task), kind.executor()), call);
         }
     }
 

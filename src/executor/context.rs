@@ -6,7 +6,7 @@ use std::cell::Cell;
 use super::batch::Batch;
 use super::local::{Frame, Local, Role};
 use super::plan::planner;
-use super::stall;
+use super::{observe, stall};
 use crate::error::{Cause, HostPointer, Payload, Result, ensure};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
@@ -92,7 +92,7 @@ impl Context {
             let mut edges = Edges::default();
             edges.add(dependencies)?;
             edges.reserve(&Local::get().slots)?;
-            crate::trace::depends(task.raw(), dependencies);
+            observe::depends(task, dependencies);
             (requests.continuation, requests.next_body) = (Some(edges), body);
             Ok(())
         })

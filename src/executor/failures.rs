@@ -50,7 +50,15 @@ impl Executor {
     /// The tasks that failed, were cancelled or were deadlocked themselves, since the last clearing.
     pub fn failed_tasks(&self) -> Vec<Task> {
         // A task is listed a moment before its outcome can be read.
-        self.failures.0.lock().roots.iter().copied().filter(|task| !task.is_unfinished()).collect()
+        self.failures
+            .0
+            .lock()
+            .roots
+            .iter()
+            .copied()
+            .filter(|task| !task.is_unfinished())
+            .inspect(|task| task.take_over())
+            .collect()
     }
 
     pub fn num_failed(&self) -> u64 {

@@ -3,17 +3,18 @@
 use std::ffi::c_void;
 use std::task::Waker;
 
-use super::Executor;
 use super::batch::Batch;
 use super::local::{Local, Role};
 use super::plan::planner;
 use super::queue::ByPriority;
 use super::sleep::{Awaited, Deadline, Signal, Wakers, sleep};
+use super::{Executor, handover, observe};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::*};
 use crate::sys::thread::PerThread;
 use crate::task::{Edges, Kind, Phase, Task};
-use crate::trace::{self, Shift};
+use crate::trace::Shift;
+use crate::tsan::{self, Key};
 use crate::tuning::LAUNCH_DEPTH;
 
 pub type LaunchFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void);
@@ -79,10 +80,12 @@ pub struct Launch {
 
 impl Executor {
     pub fn set_host(&self, host: HostPointer) {
+        Key::of(&self.hosts).release();
         self.hosts.0.lock().host = host;
     }
 
     pub fn set_launch_callback(&self, launch: Option<LaunchFn>) {
+        Key::of(&self.hosts).release();
         self.hosts.0.lock().launch = launch;
     }
 
@@ -128,8 +131,10 @@ impl Executor {
         drop(state);
         if let Some(stop) = stop {
             let local = Local::get();
+            Key::EVERYTHING.acquire();
             // SAFETY: the host gave this callback for this pointer.
-            local.enter(&local.frame(Role::Callback, self.id), || unsafe { stop(host.get()) });
+            let call = || tsan::call_host(|| unsafe { stop(host.get()) });
+            local.enter(&local.frame(Role::Callback, self.id), call);
         }
     }
 }
@@ -148,6 +153,8 @@ impl State {
             }
             worker.set_duty(Duty::Busy { task, told: self.launch.is_some(), leaving: false });
             if let Some(callback) = self.launch {
+                Key::of(&worker.executor.hosts).acquire();
+                worker.take_over(task);
                 let arguments = [self.host, host_pointer(task), worker.host];
                 local.launches.borrow_mut().push_back(Launch {
                     callback,
@@ -195,7 +202,8 @@ fn launch_all(local: &Local) {
     while let Some(Launch { callback, executor, arguments, .. }) = next() {
         let [scheduler, task, worker] = arguments.map(HostPointer::get);
         // SAFETY: the host gave this callback for these pointers.
-        local.enter(&local.frame(Role::Callback, executor), || unsafe { callback(scheduler, task, worker) });
+        let call = || tsan::call_host(|| unsafe { callback(scheduler, task, worker) });
+        local.enter(&local.frame(Role::Callback, executor), call);
     }
     local.launch_depth.set(depth);
 }
@@ -203,6 +211,15 @@ fn launch_all(local: &Local) {
 impl HostWorker {
     pub fn new(executor: Arc<Executor>, host: HostPointer) -> Arc<Self> {
         Arc::new(Self { executor, host, called: AtomicBool::new(false), state: Lock::default() })
+    }
+
+    /// For ThreadSanitizer: the calling thread comes after the worker's last task, and all that `task` does.
+    #[inline(always)]
+    fn take_over(&self, task: Task) {
+        if tsan::is_on() {
+            Key::of(self).acquire();
+            handover::catch_up(task);
+        }
     }
 
     fn duty(&self) -> Duty {
@@ -239,6 +256,7 @@ impl HostWorker {
     }
 
     fn become_idle(self: &Arc<Self>, hosts: &mut State, leaving: bool) {
+        Key::of(&**self).release();
         if leaving || self.executor.activity.has_stopped() {
             hosts.enlisted -= 1;
             self.set_duty(Duty::Dismissed);
@@ -262,7 +280,10 @@ impl HostWorker {
             Timeout,
             "timed out waiting for a task for the worker"
         );
-        ensure!(self.duty() != Duty::Dismissed, Cancelled, "the worker or its scheduler has stopped");
+        if self.duty() == Duty::Dismissed {
+            Key::EVERYTHING.acquire();
+            return Err(error!(Cancelled, "the worker or its scheduler has stopped"));
+        }
         Ok(())
     }
 
@@ -280,6 +301,7 @@ impl HostWorker {
         }
         let task = *task;
         state.taken = true;
+        self.take_over(task);
         drop(state);
         Ok((task, host_pointer(task)))
     }
@@ -292,7 +314,7 @@ impl HostWorker {
         }
         let local = Local::get();
         let outer = local.working.replace(Some(task).filter(|task| task.slot().kind().has(Kind::PLANNED)));
-        let (code, requests) = super::context::call_body(local, task);
+        let (code, requests) = observe::call(task, || super::context::call_body(local, task));
         local.working.set(outer);
         self.hand_back(true, |batch, task| batch.follow_requests(task, code, requests))
     }
@@ -311,7 +333,7 @@ impl HostWorker {
         let (mut edges, slots) = (Edges::default(), &Local::get().slots);
         edges.add(dependencies)?;
         edges.reserve(slots)?;
-        trace::depends(task.raw(), dependencies);
+        observe::depends(task, dependencies);
         let mut edges = Some(edges);
         let handed_back = self.hand_back(false, |batch, task| batch.proceed(task, None, edges.take()));
         edges.iter_mut().for_each(|edges| edges.abandon(slots));
@@ -330,6 +352,7 @@ impl HostWorker {
             return Err(in_body(task));
         }
         state.in_body = false;
+        task.hand_over();
         drop(state);
         self.become_idle(&mut hosts, leaving);
         drop(hosts);

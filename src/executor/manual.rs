@@ -12,6 +12,7 @@ use crate::tuning::MAX_DEPENDENCIES;
 
 /// Makes a task that the host holds until it releases it.
 pub fn create() -> Result<Task> {
+    crate::trace::notice_sanitizer();
     let task = Local::get().slots.take()?;
     let slot = task.slot();
     slot.set_body(None);
@@ -35,7 +36,9 @@ fn unspawned(task: Task, action: &str) -> Result<MutexGuard<'static, Record>> {
 
 /// Changes a task that has not been spawned.
 pub fn edit<T>(task: Task, action: &str, change: impl FnOnce(&Slot, &mut Record) -> T) -> Result<T> {
-    Ok(change(task.slot(), &mut *unspawned(task, action)?))
+    let mut record = unspawned(task, action)?;
+    task.hand_over();
+    Ok(change(task.slot(), &mut record))
 }
 
 pub fn expect_completion(task: Task) -> Result<()> {
@@ -122,7 +125,7 @@ impl Executor {
         let ranked = if record.priority == 0 { 0 } else { Kind::RANKED };
         let kind = self.kind(slot.body().is_some(), !record.host.is_null()).with(kept | ranked | planned);
         let kind = observe::spawned(task, kind, false, &record.name, &record.queued);
-        crate::trace::depends(task.raw(), more);
+        observe::depends(task, more);
         slot.set_kind(kind);
         record.queued = Vec::new();
         if let Some(cause) = &edges.poison {
@@ -179,6 +182,7 @@ pub fn complete(task: Task, code: i32, reason: Option<&str>) -> Result<()> {
     let refusal = |why: &str| -> Error { error!(InvalidState, "cannot complete {task}: {why}") };
     let record = task.record().filter(|_| task.is_unfinished());
     let mut record = record.ok_or_else(|| refusal("it has already ended"))?;
+    task.hand_over();
     let why = match record.outside {
         Outside::Expected => {
             record.outside = Outside::Completed(failure);

@@ -1,13 +1,15 @@
 //! The executor's side of tracing. A task that is spawned while that is on is of kind [`Kind::TRACED`], which
-//! takes it off the plain path; no other task pays anything.
+//! takes it off the plain path; no other task pays anything. Under ThreadSanitizer every task is, for [`handover`].
 
 use super::batch::Batch;
 use super::context::{Requests, call_body};
+use super::handover;
 use super::local::Local;
 use crate::error::{Cause, Status};
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, State, Task};
 use crate::trace::{self, Flavor, Outcome, Span};
+use crate::tsan;
 
 /// Records a spawn, before the task can run, and gives the task's kind.
 #[inline(always)]
@@ -24,8 +26,35 @@ fn record_spawn(task: Task, kind: Kind, is_job: bool, name: &[u8], dependencies:
     };
     let parent = if is_job { None } else { Local::get().running().next() };
     trace::spawned(task.raw(), parent.map_or(0, Task::raw), flavor, name, dependencies);
-    // A join has no run to show when it ended, so it must end the long way, which says so.
-    kind.with(Kind::TRACED | if kind.has(Kind::JOIN) { Kind::RECORDED } else { 0 })
+    if tsan::is_on() {
+        handover::spawned(task, is_job, dependencies);
+    }
+    // Only the long way of ending has a hook. A join needs that, as it has no run to show when it ended.
+    kind.with(Kind::TRACED | if kind.has(Kind::JOIN) || tsan::is_on() { Kind::RECORDED } else { 0 })
+}
+
+/// The task's next run comes after these as well.
+#[inline]
+pub fn depends(task: Task, dependencies: &[u64]) {
+    if trace::is_on() {
+        trace::depends(task.raw(), dependencies);
+        if tsan::is_on() {
+            handover::depends(task, dependencies);
+        }
+    }
+}
+
+/// For ThreadSanitizer: the task's run comes after all that has happened by then.
+pub fn comes_after_everything(task: Task) {
+    if tsan::is_on() {
+        handover::depends(task, &[0]);
+    }
+}
+
+/// Calls the body, the drop function or a poll of a task that the caller pins.
+#[inline(always)]
+pub(super) fn call<T>(task: Task, code: impl FnOnce() -> T) -> T {
+    if tsan::is_on() { handover::call(task, code) } else { code() }
 }
 
 /// [`call_body`] for a task that may be traced.
@@ -36,7 +65,7 @@ pub(super) fn call_observed(local: &Local, task: Task) -> (i32, Option<Box<Reque
 
 #[inline(never)]
 fn call_traced(local: &Local, task: Task) -> (i32, Option<Box<Requests>>) {
-    trace::run(task.raw(), || task.name(), || call_body(local, task))
+    trace::run(task.raw(), || task.name(), || call(task, || call_body(local, task)))
 }
 
 impl Batch<'_> {
@@ -62,6 +91,9 @@ pub(super) fn ended(task: Task, cause: Option<&Cause>) {
 
 #[cold]
 fn record_end(task: Task, cause: Option<&Cause>) {
+    if tsan::is_on() {
+        handover::ending(task);
+    }
     let own = cause.filter(|cause| cause.task == task.raw());
     let outcome = match (cause, own.map(|cause| cause.status)) {
         (None, _) => Outcome::Succeeded,
@@ -74,15 +106,9 @@ fn record_end(task: Task, cause: Option<&Cause>) {
 }
 
 /// A wait has found that `task` has ended.
-#[inline(always)]
 pub(super) fn awaited(task: Task) {
-    #[cold]
-    fn record(task: Task) {
-        Local::get().running().take(1).for_each(|waiter| trace::awaited(waiter.raw(), task.raw()));
-    }
-    if trace::is_on() {
-        record(task);
-    }
+    task.take_over();
+    Local::get().running().take(1).for_each(|waiter| trace::awaited(waiter.raw(), task.raw()));
 }
 
 /// The thread goes to sleep, until the result is dropped.

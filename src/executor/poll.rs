@@ -62,7 +62,7 @@ impl Polled {
         let Self { task, probes, failure, .. } = self;
         local.enter(&local.frame(Role::Callback, task.slot().kind().executor()), || {
             probes.retain_mut(|probe| {
-                let Poll::Ready(outcome) = probe(give_up) else { return true };
+                let Poll::Ready(outcome) = observe::call(*task, || probe(give_up)) else { return true };
                 if let Err(error) = outcome {
                     failure.get_or_insert_with(|| cause(*task, &error));
                 }

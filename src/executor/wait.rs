@@ -16,6 +16,17 @@ use crate::task::{Kind, Seen, Task};
 /// Waits for a task and gives its outcome.
 #[inline(always)]
 pub fn wait(task: Task, mut deadline: Deadline) -> Result<()> {
+    if crate::trace::is_on() {
+        return wait_observed(task, deadline);
+    }
+    wait_until_ended(task, || Awaited::Task(task), &mut deadline)?;
+    task.outcome().unwrap_or(Ok(()))
+}
+
+#[cold]
+#[inline(never)]
+fn wait_observed(task: Task, mut deadline: Deadline) -> Result<()> {
+    let _library = crate::tsan::enter();
     wait_until_ended(task, || Awaited::Task(task), &mut deadline)?;
     observe::awaited(task);
     task.outcome().unwrap_or(Ok(()))

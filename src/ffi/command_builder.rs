@@ -12,6 +12,7 @@ use super::stream::tutti_stream;
 use crate::command::Control;
 use crate::error::{Error, Result, ensure, error};
 use crate::sys::thread::PerThread;
+use crate::tsan;
 
 /// Records a branch, a loop's body or its condition in `buffer`, a nested buffer that is lent for the call.
 /// Its scopes are its own, and the part ends when all its commands have.
@@ -38,7 +39,7 @@ pub type tutti_enqueue_fn =
 fn call_host(call: impl FnOnce() -> tutti_status) -> Result<()> {
     // Set aside, so that an older error is not taken for the cause. Its message stays where it is.
     let earlier = LastError::get().0.take();
-    let status = call();
+    let status = tsan::call_host(call);
     let mut last = LastError::get().0.borrow_mut();
     let result = match &*last {
         _ if status == TUTTI_OK => Ok(()),

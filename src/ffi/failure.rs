@@ -12,6 +12,7 @@ use crate::error::error;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 use crate::text::c_string;
+use crate::tsan;
 
 /// How a task ended.
 #[repr(C)]
@@ -47,6 +48,7 @@ pub unsafe extern "C" fn tutti_task_get_failure(task: tutti_task, out: *mut tutt
     guard(|| unsafe {
         let task = Task::checked(task)?;
         let error = task.outcome().ok_or_else(|| error!(InvalidState, "{task} has not ended"))?.err();
+        task.take_over();
         let cause = error.as_ref().and_then(|error| error.cause());
         let message = c_string(error.as_ref().map(|error| error.message()).unwrap_or_default());
         let failure = tutti_failure {
@@ -102,7 +104,7 @@ pub unsafe extern "C" fn tutti_visit_failure_payload(
         if let Some(payload) =
             cause.and_then(|cause| cause.payload.lock().clone()).filter(|payload| payload.tag == tag)
         {
-            visit(payload.pointer.get(), arg);
+            tsan::call_host(|| visit(payload.pointer.get(), arg));
         }
         Ok(())
     })

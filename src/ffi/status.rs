@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::error::{Error, Result, Status, error};
 use crate::sys::thread::{PerThread, per_thread};
 use crate::text::c_string;
+use crate::tsan;
 
 /// What every call that can fail returns. Anything but `TUTTI_OK` leaves a message for `tutti_last_error`.
 pub type tutti_status = i32;
@@ -72,6 +73,13 @@ per_thread!(LastError);
 /// Runs the inside of an export: turns its error, or a panic, into a status.
 #[inline(always)]
 pub(super) fn guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
+    let _library = tsan::enter();
+    bare_guard(call)
+}
+
+/// [`guard`] for the exports that plain tasks use. Their slow paths see to [`tsan::enter`].
+#[inline(always)]
+pub(super) fn bare_guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => TUTTI_OK,
         Ok(Err(error)) => report(error),
@@ -81,6 +89,7 @@ pub(super) fn guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
 
 #[cold]
 fn report(error: Error) -> tutti_status {
+    let _library = tsan::enter();
     let status = code(error.status());
     drop(LastError::get().0.replace(Some((error, OnceCell::new()))));
     status
@@ -98,6 +107,7 @@ fn report_panic(panic: &(dyn Any + Send)) -> tutti_status {
 /// when it is first read.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_last_error() -> *const c_char {
+    let _library = tsan::enter();
     let read = || {
         let last = LastError::get().0.borrow();
         last.as_ref().map_or(c"".as_ptr(), |(error, message)| {

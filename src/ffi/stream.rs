@@ -15,6 +15,7 @@ use crate::device::{Callback, Facade, Outcome, Region, Stream, set_failure_reaso
 use crate::error::{HostPointer, ensure, error};
 use crate::executor::Deadline;
 use crate::sync::Arc;
+use crate::tsan;
 
 /// Work on one device that runs in order, while the thread that enqueued it goes on.
 ///
@@ -211,7 +212,10 @@ pub unsafe extern "C" fn tutti_stream_add_callback(
 ) -> tutti_status {
     fn call([callback, arg]: [HostPointer; 2], so_far: Outcome) -> i32 {
         let callback = unsafe { std::mem::transmute::<*mut c_void, tutti_stream_fn>(callback.get()) };
-        callback.map_or(0, |callback| unsafe { callback(arg.get(), guard(|| Ok(so_far?))) })
+        callback.map_or(0, |callback| {
+            let status = guard(|| Ok(so_far?));
+            tsan::call_host(|| unsafe { callback(arg.get(), status) })
+        })
     }
 
     guard(|| unsafe {

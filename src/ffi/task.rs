@@ -8,11 +8,12 @@ use super::convert::{self, Growable, output};
 use super::object::borrow;
 use super::placement::{self, tutti_placement};
 use super::scheduler::tutti_scheduler;
-use super::status::{guard, tutti_status};
+use super::status::{bare_guard, guard, tutti_status};
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Call, Deadline, Executor, Spawn};
 use crate::scheduler;
 use crate::task::{Body, INLINE_ARG_BYTES, Kind, Task};
+use crate::tsan;
 
 /// A task. 0 is never one. A handle is safe to use however long ago its task ended.
 pub type tutti_task = u64;
@@ -106,7 +107,7 @@ pub unsafe extern "C" fn tutti_spawn(
     options: *const tutti_task_options,
     out: *mut tutti_task,
 ) -> tutti_status {
-    guard(|| unsafe {
+    bare_guard(|| unsafe {
         let executor = borrow(scheduler)?;
         let dependencies = convert::array(dependencies, num_dependencies, "dependencies")?;
         let accepted = |task: Task| convert::write_optional(out, task.raw());
@@ -157,6 +158,7 @@ unsafe fn spawn_in_full(
     options: *const tutti_task_options,
     out: *mut tutti_task,
 ) -> Result<()> {
+    let _library = tsan::enter();
     unsafe {
         let accepted = |task: Task| convert::write_optional(out, task.raw());
         if crate::trace::is_on()
@@ -292,7 +294,7 @@ pub extern "C" fn tutti_task_release(task: tutti_task) -> tutti_status {
 /// many have. A wait that is itself part of a cycle gives `TUTTI_DEADLOCK`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_task_wait(task: tutti_task, timeout_ns: u64) -> tutti_status {
-    guard(|| executor::wait(Task::checked(task)?, Deadline::from_timeout(timeout_ns)))
+    bare_guard(|| executor::wait(Task::checked(task)?, Deadline::from_timeout(timeout_ns)))
 }
 
 /// Ends a task that is not running, at once, as `TUTTI_CANCELLED`. Its dependents end the same way.

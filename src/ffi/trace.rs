@@ -117,7 +117,7 @@ pub extern "C" fn tutti_trace_flush() -> tutti_status {
 /// 1 if a trace or an NVTX tool would get a mark, and otherwise 0. It lets a caller skip making the text.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_trace_is_active() -> i32 {
-    trace::is_on().into()
+    trace::is_recording().into()
 }
 
 /// Puts `text` on the calling thread's track, and gives it to an NVTX tool. It does nothing if there is neither.

@@ -11,6 +11,7 @@ use crate::error::{Result, ensure, error};
 use crate::executor::{self, Awaited, Deadline, Group, Signal, Wakers};
 use crate::sync::{Arc, Lock};
 use crate::task::{Task, severity};
+use crate::tsan::Key;
 
 pub struct Barrier {
     label: String,
@@ -40,6 +41,8 @@ impl State {
     /// Whether `task` has ended. If it did not succeed, that is noted.
     fn strike_off(failure: &mut Option<(u8, Task)>, task: Task) -> bool {
         let Some(outcome) = task.outcome() else { return false };
+        task.take_over();
+        Key::of(failure).release();
         if let Err(error) = outcome {
             // Members are mostly struck off last first, so a tie goes to the one added earlier.
             let rank = severity(error.status());
@@ -57,6 +60,11 @@ impl State {
 
     fn prune(&mut self) {
         self.members.retain(|&task| !Self::strike_off(&mut self.failure, task));
+    }
+
+    /// Released by each notification, and for each member that is struck off.
+    fn key(&self) -> Key {
+        Key::of(&self.failure)
     }
 
     fn begin_adding(&mut self) {
@@ -122,6 +130,7 @@ impl Barrier {
             "{} expects no notification; add to its count first",
             self.label
         );
+        state.key().release();
         state.count -= 1;
         if state.count == 0 {
             state.countdowns += 1;
@@ -134,7 +143,11 @@ impl Barrier {
     pub fn num_incomplete(&self) -> u64 {
         let mut state = self.state.lock();
         state.prune();
-        state.count.saturating_add(state.members.len() as u64)
+        let incomplete = state.count.saturating_add(state.members.len() as u64);
+        if incomplete == 0 {
+            state.key().acquire();
+        }
+        incomplete
     }
 
     /// Waits until nothing is incomplete, and gives the most severe outcome of the round.
@@ -164,6 +177,9 @@ impl Barrier {
             }
         };
         state.waiting -= 1;
+        if failure.is_ok() {
+            state.key().acquire();
+        }
         drop(state);
         failure?.and_then(Task::outcome).unwrap_or(Ok(()))
     }

@@ -21,6 +21,7 @@ use crate::error::{HostPointer, Result};
 use crate::executor::{self, Awaited, Deadline, Signal, Wakers};
 use crate::scheduler;
 use crate::sync::{Arc, AtomicBool, AtomicPtr, Lock, Ordering::*, fence};
+use crate::tsan::{self, Key};
 use crate::tuning::{PARLA_RUN_GRACE, PARLA_WATCH_PERIOD};
 
 pub struct SchedulerFields {
@@ -99,7 +100,8 @@ impl Stop {
             if let Some(callback) =
                 std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(*mut c_void)>>(callback)
             {
-                callback(host);
+                Key::EVERYTHING.acquire();
+                tsan::call_host(|| callback(host));
             }
         }
     }
@@ -128,6 +130,7 @@ impl Stop {
 
 /// The executor has no task left and no hold.
 pub(super) unsafe extern "C" fn drained(scheduler: *mut c_void) {
+    let _library = tsan::enter();
     let scheduler = scheduler.cast_const().cast::<Scheduler>();
     // SAFETY: `Scheduler::new` gave this pointer, and `delete` keeps it alive until this callback has returned.
     let scheduler = unsafe {

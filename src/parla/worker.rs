@@ -12,6 +12,7 @@ use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Awaited, Deadline, HostWorker, Signal, Wakers};
 use crate::sync::{Arc, AtomicBool, AtomicPtr, Lock, MutexGuard, Ordering::*};
 use crate::task::Task;
+use crate::tsan::{self, Key};
 
 pub struct WorkerFields {
     pub py_worker: Field<AtomicPtr<c_void>>,
@@ -299,8 +300,9 @@ impl Worker {
         self.publish(&mut inner);
         drop(inner);
         if let Some((callback, py_task, py_worker)) = launch {
+            Key::EVERYTHING.acquire();
             // SAFETY: the host gave this callback for these pointers.
-            unsafe { callback(scheduler.py_scheduler().get(), py_task.get(), py_worker) }
+            tsan::call_host(|| unsafe { callback(scheduler.py_scheduler().get(), py_task.get(), py_worker) });
         }
     }
 }
@@ -328,6 +330,7 @@ impl Post {
 
 /// The executor has assigned a task to a worker.
 pub(super) unsafe extern "C" fn launched(_scheduler: *mut c_void, _task: *mut c_void, worker: *mut c_void) {
+    let _library = tsan::enter();
     let worker = worker.cast_const().cast::<Worker>();
     // SAFETY: `join` gave this pointer, and its scheduler keeps the worker for as long as it has a task.
     let worker = unsafe {

@@ -117,7 +117,7 @@ pub fn wait_in_stream(stream: &Stream, task: Task) -> Result<()> {
     drop(plan);
     match marks {
         Some(marks) => marks.iter().try_for_each(|mark| stream.wait(mark)),
-        None => task.outcome().unwrap_or_else(|| {
+        None => task.outcome().inspect(|_| task.take_over()).unwrap_or_else(|| {
             Err(error!(
                 InvalidState,
                 "{stream} cannot wait for {task}, which has neither run ahead nor ended"
@@ -249,6 +249,7 @@ struct Landing(Task, Option<Outcome>);
 impl Drop for Landing {
     fn drop(&mut self) {
         let task = self.0;
+        task.hand_over();
         let failure = self.1.take().and_then(Outcome::err).map(|failure| fault(task, &failure.into()));
         let mut plan = lock();
         let flight = plan.nodes[task].flight.as_mut().expect("the task lingers for this mark");

@@ -18,6 +18,7 @@ pub struct Hooks;
 /// The host has run the body of the worker's task, and has yet to wait for the work that it enqueued.
 pub fn presync(worker: &HostWorker) -> Result<()> {
     let (task, _) = worker.get_task()?;
+    task.hand_over();
     if task.slot().kind().has(Kind::PLANNED) {
         let mut plan = lock();
         if let Some(node) = plan.nodes.get_mut(task).filter(|node| node.stage == Stage::Started) {

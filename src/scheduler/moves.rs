@@ -9,7 +9,7 @@ use crate::array::Access;
 use crate::device::Device;
 use crate::error::{HostPointer, Result, error};
 use crate::executor::plan::Order;
-use crate::executor::{Executor, Spawn};
+use crate::executor::{self, Executor, Spawn};
 use crate::sync::Arc;
 use crate::task::{Kind, Task};
 use crate::trace;
@@ -94,7 +94,9 @@ impl Plan {
         if trace::is_on() {
             trace::carries(task.raw(), array.size());
             after.iter().for_each(|earlier| trace::depends(task.raw(), &[earlier.raw()]));
-            trace::depends(owner.raw(), &[task.raw()]);
+            executor::depends(owner, &[task.raw()]);
+            // Nothing knows any more which of the owner's ancestors wrote the array and have ended.
+            executor::comes_after_everything(task);
         }
 
         // The data task takes over the load that its array added.

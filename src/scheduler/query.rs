@@ -71,7 +71,11 @@ impl Plan {
 }
 
 pub fn state(task: Task) -> State {
-    if is_planned(task) { lock().state(task) } else { plain_state(task) }
+    let state = if is_planned(task) { lock().state(task) } else { plain_state(task) };
+    if state >= State::RunAhead {
+        task.take_over();
+    }
+    state
 }
 
 pub fn readiness(task: Task) -> Readiness {

@@ -21,7 +21,6 @@ use crate::executor::{self, Executor, Spawn};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::fork::PerProcess;
 use crate::task::{Body, Kind, Task};
-use crate::trace;
 use crate::tuning::MAX_TASK_ARRAYS;
 
 impl Request {
@@ -187,7 +186,6 @@ fn spawn_in_turn(
     let mut planned = Dependencies::new();
     let inferred = turn.as_ref().map_or(&[][..], Turn::dependencies);
     let spawned = executor.accept_task(task, inferred, |task| plan.divert(task, &mut planned))?;
-    trace::depends(task.raw(), inferred);
     turn.into_iter().for_each(|turn| turn.enter(task, &request.accesses, request.placement.is_some()));
     let waits = spawned.has_edges() || !planned.is_empty();
     admit(plan, spawned, &planned, sites);

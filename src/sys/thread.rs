@@ -8,6 +8,7 @@ use std::thread::{JoinHandle, LocalKey};
 
 use crate::error::{Result, error};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering};
+use crate::tsan;
 use crate::tuning::STACK_BYTES;
 
 /// Starts a named thread that takes none of the host's asynchronous signals.
@@ -32,6 +33,10 @@ pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHa
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), saved.as_mut_ptr());
     }
+    let run = move || {
+        let _library = tsan::enter();
+        run();
+    };
     let started = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(run);
     // SAFETY: `saved` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, saved.as_ptr(), std::ptr::null_mut()) };
@@ -124,6 +129,7 @@ pub trait PerThread: Default + 'static {
 #[cold]
 fn create<'a, T: PerThread>() -> &'a T {
     unsafe extern "C" fn destroy<T: PerThread>(_: *mut c_void) {
+        let _library = tsan::enter();
         let value = T::POINTER.replace(std::ptr::null());
         if !value.is_null() {
             // SAFETY: it came from `Box::into_raw` below, and the thread's pointer no longer names it.

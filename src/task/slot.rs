@@ -138,6 +138,13 @@ impl Slot {
         self.set_arg(copy.cast());
     }
 
+    /// The argument, if it is still the copy that [`Self::copy_arg`] made. The caller pins the slot.
+    pub fn copied_arg(&self) -> Option<MaybeUninit<[u8; INLINE_ARG_BYTES]>> {
+        let copy = slab::annex(self).arg.get();
+        // SAFETY: rule 3 makes this thread the only user of the annex.
+        (self.arg() == copy.cast()).then(|| unsafe { copy.read() })
+    }
+
     /// The caller also sets [`Kind::DROPS`].
     #[inline]
     pub fn set_drop(&self, drop: Option<DropFn>) {

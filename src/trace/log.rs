@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 
 use super::event::{Event, Tag};
-use super::{LISTENERS, NVTX};
+use super::{LISTENERS, SANITIZER, TOOLS};
 use crate::error::{Result, error};
 use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::clock::Clock;
@@ -46,12 +46,12 @@ pub fn current() -> Option<Arc<Log>> {
 /// Sends events to this log from now on, or nowhere.
 pub fn switch_to(log: Option<Arc<Log>>) {
     extern "C" fn fall_silent() {
-        LISTENERS.store(0, Relaxed);
+        LISTENERS.fetch_and(SANITIZER, Relaxed);
     }
     static SILENCE: ChildHandler = ChildHandler::new(fall_silent);
     SILENCE.install();
     let mut current = CURRENT.get().lock();
-    LISTENERS.fetch_and(NVTX, Relaxed);
+    LISTENERS.fetch_and(TOOLS, Relaxed);
     LISTENERS.fetch_or(log.as_ref().map_or(0, |log| log.serial), Relaxed);
     *current = log;
 }
@@ -65,7 +65,7 @@ impl Log {
             .map_err(|_| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
         pages.prefer_huge_pages();
         Ok(Arc::new(Self {
-            serial: (SERIALS.fetch_add(1, Relaxed) % (u32::MAX >> 1) + 1) << 1,
+            serial: (SERIALS.fetch_add(1, Relaxed) % (u32::MAX >> 2) + 1) << 2,
             pages,
             chunks,
             taken: AtomicUsize::new(0),
@@ -141,7 +141,7 @@ per_thread!(Pen);
 /// Records an event, if there is a log and it has room.
 #[inline(always)]
 pub fn append(event: Event) {
-    let (serial, words) = (LISTENERS.load(Relaxed) & !NVTX, event.words());
+    let (serial, words) = (LISTENERS.load(Relaxed) & !TOOLS, event.words());
     if serial == 0 {
         return;
     }

@@ -55,6 +55,7 @@ pub fn start_from_environment() -> Result<()> {
     static OWNER: AtomicU32 = AtomicU32::new(0);
     const PATHS: [&str; 3] = ["TUTTI_TRACE", "TUTTI_TRACE_GRAPH", "TUTTI_TRACE_SUMMARY"];
 
+    super::notice_sanitizer();
     nvtx::attach();
     let mut state = STATE.get().lock();
     if state.has_read_environment {
@@ -124,6 +125,7 @@ impl State {
 fn write_at_exit() {
     // The trace goes on, since a later exit handler may still run tasks and destroy their scheduler.
     extern "C" fn write() {
+        let _library = crate::tsan::enter();
         // There is nobody left to report a failure to.
         let _ = std::panic::catch_unwind(|| {
             STATE.get().lock().session.as_mut().map(|session| session.update(true))

@@ -14,6 +14,7 @@ use crate::executor::{self, Awaited, Deadline, wait_until_ended};
 use crate::sync::{Arc, Lock, MutexGuard};
 use crate::sys::thread::this_thread;
 use crate::task::{self, Outside, Phase, Task};
+use crate::tsan::{self, Key};
 
 pub(super) struct Hold {
     span: Span,
@@ -82,6 +83,19 @@ impl Order {
         }
         turn
     }
+
+    /// Tells ThreadSanitizer that the calling thread's turn has come.
+    #[cold]
+    fn take_over(&self, array: &Managed, span: Span, mode: Mode, has_failure: bool) {
+        for (_, users) in (span.len() > 0).then(|| self.0[array.order].users.view(span)).into_iter().flatten()
+        {
+            let readers = users.readers.iter().copied().filter(|_| mode.writes());
+            users.writer().into_iter().chain(readers).for_each(Task::take_over);
+        }
+        if has_failure {
+            Key::EVERYTHING.acquire();
+        }
+    }
 }
 
 impl Array {
@@ -106,6 +120,9 @@ impl Array {
             order.open(self, managed.order)?;
             let Turn { unfinished, failure } = order.turn(managed, self.span(), mode);
             if unfinished.is_empty() || failure.is_some() && mode.reads() {
+                if tsan::is_on() {
+                    order.take_over(managed, self.span(), mode, failure.is_some());
+                }
                 return Ok((order, failure));
             }
             let is_own = |hold: &Hold| hold.thread == this_thread() && hold.span.overlaps(self.span());

@@ -4,6 +4,8 @@
 //! the task must wait for, and [enters](Order::enter) the task once it has been accepted. So tasks that share
 //! several arrays agree on their order, and a refused spawn changes nothing.
 //!
+//! Under ThreadSanitizer no user is left out for having ended, so that it learns of those edges too.
+//!
 //! The lock is taken before the planner's, and none of the host's code runs under it.
 
 mod host;
@@ -20,6 +22,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::sync::{Lock, MutexGuard, Ordering::Relaxed};
 use crate::sys::fork::PerProcess;
 use crate::task::{Seen, Task};
+use crate::tsan;
 
 /// Stand in for a writer's handle.
 const NEVER_WRITTEN: u64 = 0;
@@ -51,7 +54,7 @@ impl Users {
     #[inline(never)]
     fn prune(&mut self) {
         let mut has_failure = false;
-        self.readers.retain(|reader| match reader.outcome() {
+        self.readers.retain(|reader| match reader.outcome().filter(|_| !tsan::is_on()) {
             None => true,
             Some(outcome) => outcome.is_err() && !std::mem::replace(&mut has_failure, true),
         });
@@ -97,7 +100,7 @@ impl Inference {
     #[inline]
     fn wait_for(&mut self, task: Task) {
         let is_known = self.dependencies.len() < FEW && self.dependencies.contains(&task.raw());
-        if !is_known && task.look() != Seen::Succeeded {
+        if !is_known && (task.look() != Seen::Succeeded || tsan::is_on()) {
             self.dependencies.push(task.raw());
         }
     }

@@ -10,6 +10,7 @@ use crate::command::program::Program;
 use crate::device::{Block, Entry, Fault, Launch, Operation};
 use crate::executor::Executor;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering::Relaxed};
+use crate::tsan;
 
 /// A place in [`Code::steps`].
 pub type Label = u32;
@@ -126,9 +127,8 @@ impl Code {
             unsafe {
                 match *step {
                     Step::Calls(ref calls) => {
-                        for call in &self.calls[calls.start as usize..calls.end as usize] {
-                            self.call(call)?;
-                        }
+                        let calls = &self.calls[calls.start as usize..calls.end as usize];
+                        tsan::call_host(|| calls.iter().try_for_each(|call| self.call(call)))?;
                     }
                     Step::Layer(layer) => {
                         let Some(lane) = lane else { return Ok(Ending::Layer(layer)) };
@@ -141,7 +141,10 @@ impl Code {
                         }
                         next = self.gates[*join as usize].start as usize;
                     }
-                    Step::Work(operation) => (*operation).run(executor)?,
+                    Step::Work(operation) => {
+                        (*operation).show_to_sanitizer();
+                        (*operation).run(executor)?;
+                    }
                     Step::Host(function) => (*function).call()?,
                     Step::Test { rule, address, choice } => {
                         self.choices[choice as usize].store(rule.choose(address), Relaxed);

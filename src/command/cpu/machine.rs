@@ -28,6 +28,7 @@ use crate::command::turns::{Turn, Turns};
 use crate::device::{Completion, Fault, Replay};
 use crate::executor::Executor;
 use crate::sync::{Arc, AtomicBool, Lock, MutexGuard, Ordering::Relaxed};
+use crate::tsan::{self, Key};
 use crate::tuning::{LANE_PATIENCE, SHARED_REPLAYS, SHARED_STRAND, WATCH_PAUSES, WATCH_SHIFT};
 
 pub struct Machine {
@@ -75,8 +76,11 @@ impl State {
 
 impl Replay for Machine {
     fn start(self: Arc<Self>, executor: &Arc<Executor>, completion: Completion) {
+        Key::of(&*self.turns).release();
         self.turns.clone().take(executor, completion, move |turn| {
             let (executor, mut state) = (turn.executor.clone(), self.state.lock());
+            Key::of(&*self.turns).acquire();
+            Key::of(&*self).at(0).release();
             state.turn = Some(turn);
             state.ready.push_back(0);
             self.run(&executor, state);
@@ -121,7 +125,11 @@ impl Machine {
             state.running += 1;
             state.taken = state.taken.wrapping_add(1);
             self.unlock(executor, state);
-            let ending = self.code.run(strand, executor, &self.stop, lane);
+            let ending = if tsan::is_on() {
+                self.run_sanitized(strand, executor)
+            } else {
+                self.code.run(strand, executor, &self.stop, lane)
+            };
             let uncontended = self.state.try_lock();
             let is_crowded = uncontended.is_none();
             state = uncontended.unwrap_or_else(|| self.state.lock());
@@ -143,6 +151,27 @@ impl Machine {
         state
     }
 
+    /// Runs a strand, and tells ThreadSanitizer of the edges that lead to it and from it.
+    #[cold]
+    #[inline(never)]
+    fn run_sanitized(&self, strand: Label, executor: &Arc<Executor>) -> Result<Ending<'_>, Fault> {
+        let key = |strand: Label| Key::of(self).at(strand.into());
+        key(strand).acquire();
+        let ending = self.code.run(strand, executor, &self.stop, None);
+        match ending {
+            Ok(Ending::Gates(gates)) => {
+                gates.iter().for_each(|&gate| key(self.code.gates[gate as usize].start).release());
+            }
+            Ok(Ending::Layer(layer)) => {
+                let calls = self.code.layers[layer as usize].calls.clone();
+                calls.for_each(|call| key(self.code.strand(Place { layer, call })).release());
+            }
+            Ok(Ending::Recalled(_)) | Err(_) => {}
+        }
+        Key::of(&*self.turns).release();
+        ending
+    }
+
     #[inline]
     fn arrive(&self, state: &mut State, gates: &[u32]) {
         for &index in gates {
@@ -160,7 +189,8 @@ impl Machine {
     fn open(&self, state: &mut State, index: u32) {
         let layer = &self.code.layers[index as usize];
         let first = Place { layer: index, call: layer.calls.start };
-        if state.running == 0 && state.ready.is_empty() && state.shared_replays == 0 {
+        // In the lane, ThreadSanitizer would take the layer for a chain.
+        if state.running == 0 && state.ready.is_empty() && state.shared_replays == 0 && !tsan::is_on() {
             self.lane.enter(first);
             state.hold = Hold::Held;
             state.ready.push_back(layer.step);
@@ -208,6 +238,7 @@ impl Machine {
     }
 
     fn end(&self, mut state: MutexGuard<State>) {
+        Key::of(&*self.turns).acquire();
         state.round += 1;
         state.shared_replays = state.shared_replays.saturating_sub(1);
         state.watched = false;

@@ -9,6 +9,7 @@ use crate::command::turns::Turn;
 use crate::device::{Completion, Fault, Memory, Outcome, Region, Replay, Stream};
 use crate::executor::Executor;
 use crate::sync::Arc;
+use crate::tsan::Key;
 
 struct Run {
     executable: Arc<Executable>,
@@ -76,6 +77,7 @@ impl Run {
         let outcome = so_far.and(self.refusal.clone());
         match self.executable.steps.get(self.next).filter(|_| outcome.is_ok()) {
             Some(Step::Call(function)) => {
+                Key::EVERYTHING.acquire();
                 self.refusal = turn.stream().help(|| function.call());
                 self.next += 1;
             }

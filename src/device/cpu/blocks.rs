@@ -10,6 +10,7 @@ use crate::error::{HostPointer, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
+use crate::tsan;
 
 /// What a kernel is told. The host knows it as `tutti_block`.
 #[repr(C)]
@@ -67,7 +68,7 @@ pub unsafe fn launch(
     spread(executor, geometry.grid.volume(), |blocks| {
         let run = |shared| {
             // SAFETY: the caller's contract.
-            unsafe { routine.run(geometry, blocks, shared, arguments.get().cast()) }
+            tsan::call_host(|| unsafe { routine.run(geometry, blocks, shared, arguments.get().cast()) })
         };
         if geometry.shared_bytes == 0 {
             run(std::ptr::null_mut())

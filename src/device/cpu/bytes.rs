@@ -6,6 +6,20 @@ use crate::copy;
 use crate::device::{Fill, Outcome, Transfer};
 use crate::executor::Executor;
 use crate::sync::Arc;
+use crate::tsan;
+
+impl Transfer {
+    /// Has ThreadSanitizer check a copy that the host has asked for against the host's own accesses.
+    pub(in crate::device) fn show_to_sanitizer(&self) {
+        tsan::note_transfer(self.to.value, Some(self.from.value), self.bytes);
+    }
+}
+
+impl Fill {
+    pub(in crate::device) fn show_to_sanitizer(&self) {
+        tsan::note_transfer(self.address, None, self.count * usize::from(self.element_size));
+    }
+}
 
 /// # Safety
 /// The transfer has been checked, and both ends are alive and the CPU's.

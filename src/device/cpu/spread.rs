@@ -15,6 +15,7 @@ use crate::device::{Fault, Outcome};
 use crate::executor::{Awaited, Deadline, Executor, Signal, Wakers, sleep};
 use crate::sync::{Arc, AtomicPtr, AtomicUsize, Lock, Ordering::*};
 use crate::sys::thread::{PerThread, per_thread};
+use crate::tsan::Key;
 use crate::tuning::{BLOCK_JOIN_SPIN, BLOCK_PIECES};
 
 type Body<'a> = dyn Fn(Range<u64>) -> Outcome + Sync + 'a;
@@ -57,11 +58,13 @@ fn share(executor: &Arc<Executor>, count: u64, body: &Body) -> Outcome {
     let crew = crew.unwrap_or_else(|| Crew::new(executor));
     let current = Loop { body, executor, count, participants: AtomicUsize::new(0), fault: OnceLock::new() };
     crew.current.store((&raw const current).cast_mut().cast(), Relaxed);
+    Key::of(&crew.current).release();
     crew.pieces.open(count);
     crew.work();
     if !crew.is_set() {
         crew.join();
     }
+    Key::of(&crew.waiters).acquire();
     idle.set(Some(crew));
     current.fault.into_inner().map_or(Ok(()), Err)
 }
@@ -81,6 +84,7 @@ impl Crew {
     fn work(self: &Arc<Self>) {
         let take = || self.pieces.take(BLOCK_PIECES * self.workers as u64);
         let Some(first) = take() else { return };
+        Key::of(&self.current).acquire();
         // SAFETY: this piece is unfinished until the end of the function, so `share` has not returned.
         let current = unsafe { &*self.current.load(Relaxed) };
         let participants = current.participants.fetch_add(1, Relaxed) + 1;
@@ -94,6 +98,7 @@ impl Crew {
                 finished += self.pieces.take_rest();
             }
         }
+        Key::of(&self.waiters).release();
         if self.pieces.finish(finished) {
             self.waiters.lock().wake_all();
         }

@@ -20,6 +20,7 @@ use std::ptr::NonNull;
 use super::status::{TUTTI_OK, guard, tutti_last_error};
 use crate::error::{Result, error};
 use crate::parla::{Field, complain};
+use crate::tsan::Key;
 
 /// Runs the inside of an export: turns its error, or a panic, into a line on stderr.
 #[inline(always)]
@@ -28,12 +29,15 @@ fn forward<T: Default>(call: impl FnOnce() -> Result<T>) -> T {
     if guard(|| call().map(|result| value = result)) != TUTTI_OK {
         complain(&unsafe { CStr::from_ptr(tutti_last_error()) }.to_string_lossy());
     }
+    // Parla's objects are shared by all its threads, and its own runtime orders them with locks.
+    Key::EVERYTHING.acquire();
     value
 }
 
 /// For destructors. They also run for objects that were never made, or were made before a fork.
 fn quietly(call: impl FnOnce() -> Result<()>) {
     guard(call);
+    Key::EVERYTHING.acquire();
 }
 
 /// A field of type `T`, to be reached as `Atomic`, which has the same layout.

@@ -93,6 +93,7 @@ impl Queue {
         while listeners.is_empty() {
             let (step, executor) = (batch.steps.pop_front()?, &self.executor);
             if trace::is_on() {
+                self.show_to_sanitizer(&step);
                 self.trace(&step);
             }
             let outcome = match step {
@@ -127,6 +128,32 @@ impl Queue {
         None
     }
 
+    /// Puts this thread after the steps that are over, and after the caller who added the next.
+    #[cold]
+    fn take_over(&self) {
+        self.reached(self.progress.done()).acquire();
+        self.enqueued(self.progress.done()).acquire();
+    }
+
+    #[cold]
+    fn show_to_sanitizer(&self, step: &Step) {
+        self.take_over();
+        match step {
+            _ if self.fault.get().is_some() => {}
+            Step::Copy(transfer) => transfer.show_to_sanitizer(),
+            Step::Fill(fill) => fill.show_to_sanitizer(),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn note_end(&self) {
+        trace::step_ended(std::ptr::from_ref(self).addr());
+        // A step that was suspended ends on another thread than it began on.
+        self.take_over();
+        self.reached(self.progress.done() + 1).release();
+    }
+
     #[cold]
     fn trace(&self, step: &Step) {
         let (name, bytes) = match step {
@@ -146,7 +173,9 @@ impl Queue {
 
     #[inline(always)]
     fn end_step(&self, outcome: Outcome, listeners: &mut Listeners) {
-        trace::step_ended(std::ptr::from_ref(self).addr());
+        if trace::is_on() {
+            self.note_end();
+        }
         if let Err(fault) = outcome {
             self.fault.get_or_init(|| (self.progress.done() + 1, fault));
         }

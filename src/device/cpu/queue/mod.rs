@@ -26,6 +26,7 @@ use crate::error::{Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
 use crate::sys::memory::prefetch_for_write;
+use crate::tsan::{self, Key};
 use crate::tuning::STREAM_PREFETCH;
 
 pub enum Step {
@@ -136,6 +137,7 @@ impl Queue {
         unsafe { batch.words.set_len(start + words) };
         write(&mut batch.words[start..]);
         batch.steps.push_back(step);
+        self.enqueued(*position).release();
         // A worker read these lines last, and unlocking waits for the stores above.
         prefetch_for_write(batch.words.as_ptr().wrapping_add(start + words * STREAM_PREFETCH));
         batch
@@ -148,11 +150,22 @@ impl Queue {
 
     pub fn wait(self: &Arc<Self>, mark: &Mark) -> Result<()> {
         match &mark.0 {
-            Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) || matches!(point.poll(), Some(Ok(()))) => {
-                Ok(())
-            }
+            Kind::Cpu(point) if Arc::ptr_eq(&point.queue, self) => Ok(()),
+            Kind::Cpu(point) if matches!(point.poll(), Some(Ok(()))) && !tsan::is_on() => Ok(()),
             _ => self.push(Step::Wait(mark.clone())),
         }
+    }
+
+    /// For ThreadSanitizer: released by whoever adds the step at `position`.
+    #[inline(always)]
+    fn enqueued(&self, position: u64) -> Key {
+        Key::of(self).at(2 * position + 1)
+    }
+
+    /// Released once that many steps are over.
+    #[inline(always)]
+    fn reached(&self, position: u64) -> Key {
+        Key::of(self).at(2 * position)
     }
 
     fn position(&self) -> u64 {

@@ -9,6 +9,7 @@ use crate::device::Outcome;
 use crate::device::fault::{Listener, on_worker};
 use crate::device::mark::Runner;
 use crate::sync::Arc;
+use crate::tsan::Key;
 
 /// The end of a stream's first `position` steps.
 #[derive(Clone)]
@@ -21,6 +22,10 @@ pub struct Point {
 impl Point {
     pub fn poll(&self) -> Option<Outcome> {
         (self.queue.progress.done() >= self.position).then(|| self.queue.outcome_at(self.position))
+    }
+
+    pub fn key(&self) -> Key {
+        self.queue.reached(self.position)
     }
 
     pub fn when_done(&self, listener: Listener) {

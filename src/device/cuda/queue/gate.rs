@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::executor::{Awaited, Deadline, Promise, Signal, sleep};
 use crate::sync::{Arc, MutexGuard};
 use crate::task::Task;
+use crate::tsan::Key;
 
 impl Queue {
     /// Puts a step behind the gate, which is shut if it is open.
@@ -86,6 +87,7 @@ impl Queue {
                     queue.release_on_worker(failed.and(outcome));
                 });
                 runner.enter(gate);
+                Key::EVERYTHING.acquire();
                 work(so_far, completion);
                 runner.leave();
             });
@@ -101,6 +103,7 @@ impl Queue {
         loop {
             let state = self.state.lock();
             if state.gate.is_none() || self.runner.is_this_thread() {
+                Key::EVERYTHING.acquire();
                 return Ok(state);
             }
             drop(state);
