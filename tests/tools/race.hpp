@@ -1,0 +1,47 @@
+// Cases under ThreadSanitizer. Any report fails a TEST, and only a report passes a RACE.
+#pragma once
+
+#include "support/harness.hpp"
+
+#include <atomic>
+#include <thread>
+
+inline std::atomic<bool> race_is_expected{false};
+
+#define RACE(name)                                                    \
+    static void race_##name();                                        \
+    static const ::harness::Case case_race_##name("race." #name, [] { \
+        race_is_expected.store(true, std::memory_order_relaxed);      \
+        race_##name();                                                \
+        CHECK(!"the race was reported");                              \
+    });                                                               \
+    static void race_##name()
+
+/// Orders threads in time, and tells the sanitizer nothing.
+class Cue {
+public:
+    void give() { count_.fetch_add(1, std::memory_order_relaxed); }
+    bool has_come(int count = 1) const { return count_.load(std::memory_order_relaxed) >= count; }
+    void await(int count = 1) const {
+        while (!has_come(count)) {
+            std::this_thread::yield();
+        }
+    }
+    /// Returns once this many threads are here at the same time.
+    void meet(int count) {
+        give();
+        await(count);
+    }
+
+private:
+    std::atomic<int> count_{0};
+};
+
+/// Plain data, whose every use is a write.
+struct Baton {
+    /// Checks that it has been passed this often before.
+    void pass(long before) { CHECK_EQ(count++, before); }
+    void touch() { ++count; }
+
+    long count = 0;
+};
