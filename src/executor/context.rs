@@ -10,7 +10,7 @@ use super::{observe, stall};
 use crate::error::{Cause, HostPointer, Payload, Result, ensure};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
-use crate::task::{Body, Edges, Kind, Outside, Phase, Task};
+use crate::task::{Body, Edges, Kind, Outside, Phase, Seen, Task};
 
 /// Lives on the stack for one call of a body.
 pub struct Context {
@@ -54,6 +54,19 @@ impl Context {
             .any(|other| std::ptr::eq(other, frame) && matches!(other.role, Role::Body(_)));
         ensure!(found, InvalidState, "a context can be changed only by its own body, on that body's thread");
         // SAFETY: a body's frame is always part of a context, which outlives the body.
+        Ok(unsafe { &*raw })
+    }
+
+    /// Checks, as far as another thread can, that `raw` is a context: it names an unfinished task.
+    ///
+    /// # Safety
+    /// `raw` is a context whose body has not returned, or other memory that can be read.
+    #[inline]
+    pub unsafe fn of_any_thread<'a>(raw: *const Self) -> Result<&'a Self> {
+        // SAFETY: the caller's contract.
+        let is_context = raw.is_aligned() && Task::glance(unsafe { (*raw).task }.raw()) == Seen::Unfinished;
+        ensure!(is_context, InvalidHandle, "{:#x} is not a context, or its body has returned", raw.addr());
+        // SAFETY: as above.
         Ok(unsafe { &*raw })
     }
 

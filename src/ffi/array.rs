@@ -12,11 +12,11 @@ use super::status::{guard, tutti_status};
 use super::task::{self, tutti_task, tutti_task_fn};
 use crate::array::{Access, Array, Mode};
 use crate::device::Facade;
-use crate::error::{HostPointer, Result, error};
+use crate::error::{HostPointer, Result, ensure, error};
 use crate::scheduler;
 use crate::sync::Arc;
 use crate::task::Task;
-use crate::tuning::MAX_TASK_ARRAYS;
+use crate::tuning::{MAX_TASK_ARRAYS, MAX_TASK_DEVICES};
 
 /// Data that tasks read and write, or a slice of it. Tasks go to the devices that have their arrays.
 pub struct tutti_array;
@@ -64,7 +64,13 @@ pub struct tutti_access {
 }
 
 pub(super) unsafe fn access(given: &tutti_access) -> Result<Access> {
-    Ok(Access { array: unsafe { borrow(given.array) }?.clone(), mode: mode(given.mode)?, slot: given.slot })
+    let slot = given.slot;
+    ensure!(
+        (slot as usize) < MAX_TASK_DEVICES,
+        InvalidArgument,
+        "there is no slot {slot}: a task has at most {MAX_TASK_DEVICES} devices"
+    );
+    Ok(Access { array: unsafe { borrow(given.array) }?.clone(), mode: mode(given.mode)?, slot })
 }
 
 pub(super) type Uses<'a> = SmallVec<[(&'a Array, Mode); 8]>;

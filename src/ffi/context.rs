@@ -14,8 +14,8 @@ use crate::executor::Context;
 pub struct tutti_context;
 
 pub(super) unsafe fn shared<'a>(context: *const tutti_context) -> Result<&'a Context> {
-    unsafe { context.cast::<Context>().as_ref() }
-        .ok_or_else(|| error!(InvalidArgument, "the context is NULL"))
+    ensure!(!context.is_null(), InvalidArgument, "the context is NULL");
+    unsafe { Context::of_any_thread(context.cast()) }
 }
 
 pub(super) fn own<'a>(context: *mut tutti_context) -> Result<&'a Context> {

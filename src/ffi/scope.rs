@@ -85,7 +85,8 @@ pub unsafe extern "C" fn tutti_scope_set_pointer(
 ) -> tutti_status {
     let address = pointer.expose_provenance();
     let binding = || {
-        let is_possible = (address != 0 || size == 0) && address.checked_add(size).is_some();
+        let is_possible =
+            (address != 0 || size == 0) && size <= isize::MAX as usize && address.checked_add(size).is_some();
         ensure!(is_possible, InvalidArgument, "there cannot be {size} bytes at {address:#x}");
         Ok(Binding::Buffer(Buffer { address, bytes: size, memory: None }))
     };

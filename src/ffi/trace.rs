@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use super::convert::{self, Growable};
 use super::status::{guard, tutti_status};
+use crate::error::ensure;
 use crate::{executor, trace};
 
 /// For `tutti_trace_start`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
@@ -124,6 +125,7 @@ pub extern "C" fn tutti_trace_is_active() -> i32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_trace_mark(text: *const c_char) -> tutti_status {
     guard(|| unsafe {
+        ensure!(!text.is_null(), InvalidArgument, "`text` is NULL");
         trace::mark(bytes(text));
         Ok(())
     })

@@ -91,7 +91,7 @@ TEST(a_full_disk_is_reported_and_ends_the_trace) {
 TEST(bad_calls_are_refused) {
     CHECK_STATUS(tutti_trace_stop(nullptr), TUTTI_INVALID_STATE);
     CHECK_OK(tutti_trace_flush());
-    CHECK_OK(tutti_trace_mark(nullptr));
+    CHECK_STATUS(tutti_trace_mark(nullptr), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(start_trace({"", "", "", 1}), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(start_trace({"", "", "", UINT64_MAX}), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(tutti_describe_tasks(nullptr, 1, nullptr), TUTTI_INVALID_ARGUMENT);

@@ -47,6 +47,10 @@ unsafe fn field<T, Atomic>(pointer: *mut T) -> Result<Field<Atomic>> {
     Ok(unsafe { Field::new(pointer) })
 }
 
+fn function<F>(given: Option<F>) -> Result<F> {
+    given.ok_or_else(|| error!(InvalidArgument, "a function is NULL"))
+}
+
 /// Parla's counts are of type `int`.
 fn saturate(count: impl TryInto<i32>) -> i32 {
     count.try_into().unwrap_or(i32::MAX)

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::device::tutti_parla_manager;
 use super::task::tutti_parla_task;
 use super::worker::tutti_parla_worker;
-use super::{field, forward, quietly, saturate};
+use super::{field, forward, function, quietly, saturate};
 use crate::array::Access;
 use crate::error::HostPointer;
 use crate::ffi::object::{self, Opaque, borrow};
@@ -28,26 +28,30 @@ pub type tutti_parla_stop_fn = Option<unsafe extern "C" fn(py_scheduler: *mut c_
 #[repr(C)]
 pub struct tutti_parla_data_tasks {
     /// Makes one, which binds and owns the handle.
-    make: unsafe extern "C" fn(
-        task: *mut tutti_parla_task,
-        name: *const c_char,
-        name_length: usize,
-        py_parray: *mut c_void,
-        mode: i32,
-        slot: i32,
-    ),
+    make: Option<
+        unsafe extern "C" fn(
+            task: *mut tutti_parla_task,
+            name: *const c_char,
+            name_length: usize,
+            py_parray: *mut c_void,
+            mode: i32,
+            slot: i32,
+        ),
+    >,
     /// Deletes one that the host never got.
-    destroy: unsafe extern "C" fn(host: *mut c_void),
+    destroy: Option<unsafe extern "C" fn(host: *mut c_void)>,
 }
 
 impl DataTasks for tutti_parla_data_tasks {
     fn make(&self, node: Arc<Node>, name: &[u8], Access { array, mode, slot }: &Access) {
         let (task, py_parray) = (object::publish(node), array.host().get());
-        unsafe { (self.make)(task, name.as_ptr().cast(), name.len(), py_parray, *mode as i32, *slot as i32) }
+        self.make.inspect(|make| unsafe {
+            make(task, name.as_ptr().cast(), name.len(), py_parray, *mode as i32, *slot as i32)
+        });
     }
 
     fn delete(&self, host: HostPointer) {
-        unsafe { (self.destroy)(host.get()) }
+        self.destroy.inspect(|destroy| unsafe { destroy(host.get()) });
     }
 }
 
@@ -61,6 +65,7 @@ pub unsafe extern "C" fn tutti_parla_scheduler_create(
     data_tasks: tutti_parla_data_tasks,
 ) -> *mut tutti_parla_scheduler {
     forward(|| unsafe {
+        function(data_tasks.make.and(data_tasks.destroy))?;
         let fields = SchedulerFields {
             should_run: field(should_run.cast::<bool>())?,
             py_scheduler: field(py_scheduler)?,

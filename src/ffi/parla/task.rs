@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::array::tutti_parla_array;
 use super::device::tutti_parla_device;
-use super::{field, forward, quietly};
+use super::{field, forward, function, quietly};
 use crate::error::HostPointer;
 use crate::ffi::convert;
 use crate::ffi::object::{self, Opaque, borrow};
@@ -20,10 +20,11 @@ impl Opaque for tutti_parla_task {
 
 /// Replaces what is in `list`. It must not call the library.
 pub type tutti_parla_list_fn =
-    unsafe extern "C" fn(list: *mut c_void, items: *const *mut c_void, count: usize);
+    Option<unsafe extern "C" fn(list: *mut c_void, items: *const *mut c_void, count: usize)>;
 
 /// Appends to `list` a task that has reached the statuses in `flags`.
-pub type tutti_parla_reached_fn = unsafe extern "C" fn(list: *mut c_void, host: *mut c_void, flags: u32);
+pub type tutti_parla_reached_fn =
+    Option<unsafe extern "C" fn(list: *mut c_void, host: *mut c_void, flags: u32)>;
 
 /// The next call must bind it.
 #[unsafe(no_mangle)]
@@ -106,7 +107,7 @@ pub unsafe extern "C" fn tutti_parla_task_get_dependencies(
 ) {
     forward(|| unsafe {
         let hosts = borrow(task)?.dependencies();
-        fill(list, hosts.as_ptr(), hosts.len());
+        function(fill)?(list, hosts.as_ptr(), hosts.len());
         Ok(())
     })
 }
@@ -119,7 +120,7 @@ pub unsafe extern "C" fn tutti_parla_task_get_dependents(
 ) {
     forward(|| unsafe {
         let hosts = borrow(task)?.dependents();
-        fill(list, hosts.as_ptr(), hosts.len());
+        function(fill)?(list, hosts.as_ptr(), hosts.len());
         Ok(())
     })
 }
@@ -183,6 +184,7 @@ pub unsafe extern "C" fn tutti_parla_task_update_devices(
     fill: tutti_parla_list_fn,
 ) {
     forward(|| unsafe {
+        let fill = function(fill)?;
         borrow(task)?.show_devices(|hosts| fill(list, hosts.as_ptr(), hosts.len()));
         Ok(())
     })
@@ -257,6 +259,7 @@ pub unsafe extern "C" fn tutti_parla_task_notify_dependents(
     append: tutti_parla_reached_fn,
 ) {
     forward(|| unsafe {
+        let append = function(append)?;
         let reached = borrow(task)?.notify_dependents(State::from_number(state)?)?;
         reached.into_iter().for_each(|(host, flags)| append(list, host, flags));
         Ok(())
