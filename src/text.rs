@@ -33,3 +33,8 @@ pub fn shortened(text: &str, letters: usize) -> &str {
 pub fn c_string(text: impl AsRef<str>) -> CString {
     CString::new(text.as_ref().replace('\0', "\u{fffd}")).unwrap_or_default()
 }
+
+/// A number of things: "1 device", "2 devices".
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}

@@ -121,6 +121,11 @@ fn only_kernel(source: &str, signatures: &[Signature]) -> Result<String> {
     if names.is_empty() {
         names.extend(functions::first_kernel_name(&tokens::code(source)));
     }
+    ensure!(
+        !names.is_empty(),
+        CompileFailed,
+        "the source has no __global__ function; if a macro or header defines it, name the kernel in the group"
+    );
     names.first().filter(|_| names.len() == 1).map(|&name| name.into()).ok_or_else(|| {
         error!(
             CompileFailed,

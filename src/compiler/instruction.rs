@@ -12,6 +12,7 @@ use super::text::list;
 use crate::device::{Architecture, Argument, Device, Dim3, Geometry, Kernel, Memory, Operation, Stream};
 use crate::error::{Error, Result, ensure, error};
 use crate::sync::Arc;
+use crate::text::counted;
 use crate::tuning::{ELEMENTWISE_CPU_THREADS, ELEMENTWISE_GPU_THREADS};
 
 pub struct Instruction {
@@ -84,7 +85,8 @@ impl Instruction {
         ensure!(
             names.len() == count,
             InvalidArgument,
-            "the kernel has {count} parameters, but the group's arguments are {}",
+            "the kernel has {}, but the group's arguments are {}",
+            counted(count, "parameter"),
             list(names.iter().map(String::as_str))
         );
         Ok(names)
@@ -178,7 +180,8 @@ fn count_elements(operands: &[Operand], buffers: &[Option<&Buffer>]) -> Result<u
             ensure!(
                 count == expected,
                 InvalidArgument,
-                "'{name}' has {count} elements, and '{first}' has {expected}"
+                "'{name}' has {}, and '{first}' has {expected}",
+                counted(count, "element")
             );
             let is_apart = address >= other.address + other.bytes || other.address >= address + bytes;
             ensure!(

@@ -138,6 +138,8 @@ impl Operand {
     }
 }
 
+const NO_SUBSCRIPT: &str = "is not needed: an array's name is its element";
+
 struct Body<'a> {
     name: &'a str,
     source: &'a str,
@@ -160,6 +162,9 @@ impl<'a> Body<'a> {
 
     fn statement(&mut self, tokens: &[Token<'a>]) -> Result<()> {
         let (target, operator) = (&tokens[0], tokens.text(1));
+        if operator == "[" {
+            return Err(self.fault(&tokens[1], NO_SUBSCRIPT));
+        }
         if !target.is_name() || is_reserved(target.text) || !ASSIGNMENTS.contains(&operator) {
             return Err(self.fault(target, "does not start a statement of the form 'name = expression'"));
         }
@@ -217,7 +222,7 @@ impl<'a> Body<'a> {
                 (false, _, ",", _) if open.last() == Some(&true) => wants_operand = true,
                 (false, _, text, _) if BINARY.split(' ').any(|known| known == text) => wants_operand = true,
                 (false, _, "[", _) => {
-                    return Err(self.fault(token, "is not needed: an array's name is its element"));
+                    return Err(self.fault(token, NO_SUBSCRIPT));
                 }
                 (false, Kind::Name, ..) => {
                     return Err(self.fault(token, "needs an operator or a ';' before it"));

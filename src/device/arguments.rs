@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::{Device, Memory};
 use crate::error::{Result, ensure};
 use crate::sync::Arc;
+use crate::text::counted;
 use crate::tuning::MAX_ARGUMENT_BYTES;
 
 #[derive(Clone, Copy)]
@@ -65,7 +66,12 @@ impl<'a> Checked<'a> {
     pub fn new(arguments: &'a [Argument], parameters: Option<&[usize]>, device: &Device) -> Result<Self> {
         if let Some(count) = parameters.map(<[_]>::len) {
             let given = arguments.len();
-            ensure!(given == count, InvalidArgument, "it takes {count} arguments, and was given {given}");
+            ensure!(
+                given == count,
+                InvalidArgument,
+                "it takes {}, and was given {given}",
+                counted(count, "argument")
+            );
         }
         let mut end = 0;
         for (index, argument) in arguments.iter().enumerate() {

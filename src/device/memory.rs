@@ -65,7 +65,11 @@ impl Memory {
         let (counted, capacity) = (if pinned { 0 } else { size as u64 }, device.capacity.memory_bytes);
         let take = |used: u64| used.checked_add(counted).filter(|&total| total <= capacity);
         if let Err(used) = device.used.fetch_update(Relaxed, Relaxed, take) {
-            return Err(refused(error!(OutOfResources, "{used} of its {capacity} bytes are in use")));
+            let remedy = match device.room.cached.load(Relaxed) {
+                0 => "",
+                _ => "; managed arrays make room only for what a task's placement reserves",
+            };
+            return Err(refused(error!(OutOfResources, "{used} of its {capacity} bytes are in use{remedy}")));
         }
         let allocation = source.allocate(size).map_err(|why| {
             device.used.fetch_sub(counted, Relaxed);

@@ -18,6 +18,7 @@ use crate::executor::plan::{self, Order, Orders, carry_out};
 use crate::executor::{Context, Executor};
 use crate::sync::{Arc, AtomicBool, Ordering::Relaxed};
 use crate::task::{Kind, Task};
+use crate::text::counted;
 
 /// A stream that goes back to its pool when the last task that used it has ended.
 struct Lease {
@@ -145,7 +146,11 @@ impl Plan {
     fn boarding(&mut self, task: Task, slot: u32) -> Result<Boarding> {
         let node = &self.nodes[task];
         let site = node.sites.get(slot as usize).ok_or_else(|| {
-            error!(InvalidArgument, "{task} has {} devices, so none in slot {slot}", node.sites.len())
+            error!(
+                InvalidArgument,
+                "{task} has {}, so none in slot {slot}",
+                counted(node.sites.len(), "device")
+            )
         })?;
         let (device, mut marks, mut inherited) = (site.device.clone(), SmallVec::new(), None);
         let waits =

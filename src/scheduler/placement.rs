@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::device::{Architecture, Device, Origin};
 use crate::error::{Result, ensure};
 use crate::sync::Arc;
-use crate::text::list;
+use crate::text::{counted, list};
 use crate::tuning::{MAX_ALTERNATIVES, MAX_TASK_DEVICES};
 
 /// How a task's start is ordered after the device work of its dependencies.
@@ -136,9 +136,9 @@ impl Placement {
         let explain = |requirements: &Vec<Requirement>| {
             if requirements.len() < slots {
                 return format!(
-                    "an array is in slot {}, but there are {} devices",
+                    "an array is in slot {}, but the placement has {}",
                     slots - 1,
-                    requirements.len()
+                    counted(requirements.len(), "device")
                 );
             }
             for (slot, requirement) in requirements.iter().enumerate() {

@@ -9,6 +9,7 @@ use crate::error::{Result, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::task::{self, Kind, Phase, Task};
+use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
@@ -111,7 +112,9 @@ pub fn device(task: Task, slot: u32) -> Result<Arc<Device>> {
     let devices = if is_planned(task) { devices(task) } else { smallvec::smallvec![Device::cpu().clone()] };
     let count = devices.len();
     let device = devices.into_iter().nth(slot as usize);
-    device.ok_or_else(|| error!(InvalidArgument, "{task} has {count} devices, so none in slot {slot}"))
+    device.ok_or_else(|| {
+        error!(InvalidArgument, "{task} has {}, so none in slot {slot}", counted(count, "device"))
+    })
 }
 
 #[derive(Default)]

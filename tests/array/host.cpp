@@ -160,7 +160,8 @@ TEST(the_host_takes_its_turn_between_tasks) {
     CHECK(words.data() == tiled.words.data());
     const Task reader =
         host.spawn({in(tiled.whole)}, [](Context context) { CHECK_EQ(*context.array<uint32_t>(0), 9); });
-    CHECK_ERROR(tutti_task_wait(reader.raw(), BRIEFLY), TUTTI_TIMEOUT, "the host's hold on array 'tiled'");
+    CHECK_ERROR(tutti_task_wait(reader.raw(), BRIEFLY), TUTTI_TIMEOUT,
+                ": the host's hold on array 'tiled' has not been released");
     CHECK_THROWN(tiled.whole.acquire<const char>(), TUTTI_INVALID_STATE, "must release it first");
     CHECK_THROWN(tiled.whole.unregister(), TUTTI_INVALID_STATE, "must release it first");
     CHECK_ERROR(tutti_array_release(tiled[1].raw()), TUTTI_INVALID_STATE, "have not been acquired");

@@ -73,6 +73,17 @@ DEVICE_TEST(a_later_task_must_update_a_buffer_that_names_an_array) {
     }
 }
 
+DEVICE_TEST(a_body_that_allocates_beside_arrays_is_told_to_reserve) {
+    const Pair pair(2);
+    const Tiled tiled(2);
+    const Body allocate = [](Context context) { const tutti::Memory scratch(context.device(), TILE_BYTES); };
+    pair.spawn(pair.on[0], {in(tiled[1])}).wait();
+    CHECK_THROWN(pair.spawn(pair.on[0], {in(tiled[0])}, allocate).wait(), TUTTI_OUT_OF_RESOURCES,
+                 "placement reserves");
+    const tutti::Placement with_room = tutti::Placement::on(pair.devices[0], TILE_BYTES);
+    pair.spawn(with_room, {in(tiled[0])}, allocate).wait();
+}
+
 TEST(a_later_task_must_set_an_array_in_a_scope_again) {
     const tutti::Scheduler scheduler;
     const tutti::Instruction twice =

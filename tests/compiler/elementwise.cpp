@@ -34,7 +34,7 @@ TEST(arrays_must_agree_and_may_be_parts_of_one_buffer) {
     run(0, 8, 8, 8);
     run(0, 4, 0, 4);
     run(16, 0, 0, 0);
-    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "'y' has 1 elements, and 'x' has 2", run(0, 8, 8, 4));
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "'y' has 1 element, and 'x' has 2", run(0, 8, 8, 4));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "overlap in part", run(0, 8, 4, 8));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "not whole, aligned elements", run(0, 6, 8, 6));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "out of the range", run(0, 8, 12, 8));
@@ -64,6 +64,7 @@ TEST(a_bad_statement_is_named_with_its_line) {
         {"y = x * (0,5)", "',' is not expected"},
         {"y = x)", "')' is not expected"},
         {"y = x } void f() {", "'}' is not expected"},
+        {"y[index] = 1", "'[' is not needed"},
         {"#include <stdio.h>", "does not start a statement"},
         {"", "no statement assigns to an array"},
     };

@@ -17,7 +17,7 @@ TEST(a_bad_group_stops_no_other_and_results_keep_their_order) {
     CHECK_CONTAINS(compiled.result(1).log, "error: expected");
     CHECK_STATUS(compiled.result(2).status, TUTTI_OK);
     CHECK_CONTAINS(compiled.result(2).log, "warning: division by zero");
-    CHECK_CONTAINS(compiled.result(3).message, "__global__ functions are none");
+    CHECK_CONTAINS(compiled.result(3).message, "has no __global__ function");
     CHECK_EQ(compiled.result(0).log, "");
     CHECK_EQ(rig.run(compiled.instruction(0))[0], 10);
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "no group 4", compiled.result(4));

@@ -6,7 +6,7 @@ use crate::error::{Error, Status};
 use crate::executor::plan::planner;
 use crate::executor::sleep::Awaited;
 use crate::task::{self, Kind, Phase, Task};
-use crate::text::list;
+use crate::text::{counted, list};
 
 /// What keeps a task from ending, other than another task. Those that the host can mend come first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,10 @@ impl Obstacle {
 
     pub fn describe(self, task: Task) -> String {
         let state = match &self {
+            // Only the token of an acquired array is parked with no scheduler, and the host knows no such task.
+            Self::OutsideCompletion if task.slot().kind().executor() == 0 => {
+                return format!("{} has not been released", String::from_utf8_lossy(&task.name()));
+            }
             Self::Unspawned => "has not been spawned",
             Self::OutsideCompletion => "awaits its completion from outside",
             Self::HostWorker => "is ready and waits for a host worker",
@@ -64,7 +68,7 @@ fn explain(awaited: &Awaited) -> String {
         }
         Awaited::Executor(id) => {
             let tasks: Vec<_> = graph.tasks().filter(|task| task.slot().kind().executor() == *id).collect();
-            (format!("the scheduler, which has {} unfinished tasks", tasks.len()), tasks)
+            (format!("the scheduler, which has {}", counted(tasks.len(), "unfinished task")), tasks)
         }
         Awaited::Other => return "the wait timed out".into(),
     };

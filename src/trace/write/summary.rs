@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Out, Time};
-use crate::text::printable;
+use crate::text::{counted, printable};
 use crate::trace::event::{Flavor, Hindrance, Outcome};
 use crate::trace::model::{Model, Role};
 use crate::tuning::NAMED_IN_REPORTS;
@@ -55,7 +55,7 @@ pub fn summary(model: &Model, out: &mut Out) -> io::Result<()> {
     }
 
     let mut longest: Vec<_> = model.runs.iter().filter(|run| run.is_critical).collect();
-    writeln!(out, "\nthe longest of {} runs on the critical path", longest.len())?;
+    writeln!(out, "\nthe longest of {} on the critical path", counted(longest.len(), "run"))?;
     longest.sort_by_key(|run| std::cmp::Reverse(run.work));
     for run in longest.into_iter().take(NAMED_IN_REPORTS) {
         let (time, name) = (Time(run.work.into()).to_string(), model.tasks[run.task].title());
