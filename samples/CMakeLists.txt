@@ -31,6 +31,7 @@ tutti_add_sample(cholesky.cpp TEST_ARGS --size 500 --tile 22)
 add_test(NAME sample.cholesky_arrays COMMAND cholesky --mode arrays --size 500 --tile 22)
 set_tests_properties(sample.cholesky_arrays PROPERTIES LABELS "sample;array" TIMEOUT 60)
 tutti_add_sample(conjugate_gradient.cpp TEST_ARGS --size 50)
+tutti_add_sample(pipeline.cpp)
 tutti_add_sample(device_query.c)
 tutti_add_sample(copy_bench.cpp TEST_ARGS --threads 2 --repetitions 3)
 
