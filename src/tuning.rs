@@ -216,6 +216,10 @@ pub const MAX_TASK_ARRAYS: usize = 65_536;
 /// run ahead, and with that the streams and events in use.
 pub const TASKS_IN_FLIGHT: u64 = 256;
 
+/// With this many tasks in the planner, those that gain nothing from it ahead of their start are planned late.
+/// A task that is planned ahead costs about three times as much.
+pub const TASKS_PLANNED_AHEAD: usize = 128;
+
 /// How many reservations of lower priority a task looks at, to see whether taking them back makes room.
 /// If that many do not, it waits: their tasks are about to start anyway.
 pub const CLAIMS_OUTRANKED: usize = 64;

@@ -82,7 +82,7 @@ impl<'a> Batch<'a> {
     /// Runs the body of a task that the caller has claimed.
     #[inline(always)]
     pub(super) fn run(&mut self, task: Task, claimed: State) {
-        if task.slot().kind().has(Kind::PLANNED | Kind::TRACED) {
+        if task.slot().kind().has(Kind::PLANNED | Kind::LATE | Kind::TRACED) {
             return self.run_special(task, claimed);
         }
         match if claimed.is_poisoned() { (0, None) } else { call_body(self.local, task) } {
@@ -155,6 +155,9 @@ impl<'a> Batch<'a> {
         // Taken first: once the task has ended, nothing else keeps its executor alive.
         let seat = (kind.executor() != 0).then(|| self.local.seat(kind.executor())).flatten();
         self.drop_arg(task, kind, || observe::call(task, || slot.drop_arg()));
+        if kind.has(Kind::LATE) {
+            drop(slot.take_terms(0));
+        }
         observe::ended(task, cause.as_deref());
         if let Some(cause) = &cause {
             task.remember_failure(cause.clone(), seat.is_some());
@@ -180,7 +183,7 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn drop_arg(&mut self, task: Task, kind: Kind, call: impl FnOnce()) {
+    pub(super) fn drop_arg(&mut self, task: Task, kind: Kind, call: impl FnOnce()) {
         if kind.has(Kind::DROPS) {
             self.share_next();
             self.assign_offered();

@@ -172,9 +172,7 @@ impl Batch<'_> {
         let slot = task.slot();
         slot.set_kind(slot.kind().without(Kind::LINGERS));
         failure.iter().for_each(|cause| slot.poison(cause));
-        let awaits_host = slot
-            .existing_record()
-            .is_some_and(|record| !matches!(record.outside, Outside::No) || !record.probes.is_empty());
+        let awaits_host = slot.existing_record().is_some_and(|record| record.awaits_host());
         let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
         if let Some(edges) = continuation {
             slot.record().continuation = Some(Box::new(edges));

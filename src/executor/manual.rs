@@ -127,7 +127,8 @@ impl Executor {
         let kind = observe::spawned(task, kind, false, &record.name, &record.queued);
         observe::depends(task, more);
         slot.set_kind(kind);
-        record.queued = Vec::new();
+        record.queued.clear();
+        record.queued.shrink_to(queued.inline_size());
         if let Some(cause) = &edges.poison {
             record.poison = Some(cause.clone());
             slot.gate.poison();

@@ -131,6 +131,10 @@ impl Executor {
         Ok(executor)
     }
 
+    pub fn is_hosted(&self) -> bool {
+        self.hosted
+    }
+
     pub fn id(&self) -> u16 {
         self.id
     }

@@ -19,7 +19,7 @@ pub(super) fn spawned(task: Task, kind: Kind, is_job: bool, name: &[u8], depende
 
 #[inline(never)]
 fn record_spawn(task: Task, kind: Kind, is_job: bool, name: &[u8], dependencies: &[u64]) -> Kind {
-    let flavor = match (is_job, kind.has(Kind::PLANNED)) {
+    let flavor = match (is_job, kind.has(Kind::PLANNED | Kind::LATE)) {
         (true, _) => Flavor::Job,
         (false, true) => Flavor::Planned,
         (false, false) => Flavor::Plain,
@@ -69,9 +69,12 @@ fn call_traced(local: &Local, task: Task) -> (i32, Option<Box<Requests>>) {
 }
 
 impl Batch<'_> {
-    /// [`Batch::run`] for a task that is planned or traced.
+    /// [`Batch::run`] for a task that is planned, late or traced.
     #[inline(never)]
     pub(super) fn run_special(&mut self, task: Task, claimed: State) {
+        if task.slot().kind().has(Kind::LATE) {
+            return self.run_late(task, claimed);
+        }
         if task.slot().kind().has(Kind::PLANNED) {
             return self.run_planned(task, claimed);
         }

@@ -12,8 +12,9 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::batch::Batch;
+use super::context::Requests;
 use super::local::Local;
-use super::observe::call_observed;
+use super::observe::{self, call_observed};
 use super::queue::Seat;
 use super::sleep::{Awaited, Deadline, Signal, sleep_holding};
 use super::stall::Obstacle;
@@ -51,6 +52,12 @@ pub trait Planner: Sync {
     fn edges_fired(&self, task: Task) -> Orders;
     /// The caller has claimed the task. False if the planner has parked it again instead.
     fn starting(&self, task: Task) -> bool;
+    /// The same for a task of kind [`Kind::LATE`]. That stays late if it needs no node, and is otherwise planned.
+    fn starting_late(&self, task: Task) -> (bool, Orders);
+    /// Makes a late task that this thread has started a planned one, with the reservation that it has.
+    fn enrol(&self, task: Task);
+    /// Takes back the reservation of a late task that this thread has run.
+    fn ending_late(&self, task: Task) -> Orders;
     /// The body of a task of kind [`Kind::LINGERS`] has returned. It is `done` unless it has failed, is to
     /// continue, or awaits its completion from outside. `work` is what its context was given.
     fn returned(&self, task: Task, done: bool, work: Option<Box<dyn Any>>) -> Orders;
@@ -165,17 +172,55 @@ impl Batch<'_> {
         if claimed.is_poisoned() {
             self.conclude(task, None);
         } else if planner().starting(task) {
-            let outer = self.local.working.replace(Some(task));
-            let (code, requests) = call_observed(self.local, task);
-            self.local.working.set(outer);
+            let (code, requests) = self.call_working(task);
             self.follow_requests(task, code, requests);
         }
+    }
+
+    /// The same for a late task. Only one that just runs and succeeds never becomes a planned one.
+    #[inline(never)]
+    pub(super) fn run_late(&mut self, task: Task, claimed: State) {
+        if claimed.is_poisoned() {
+            return self.conclude(task, None);
+        }
+        let (started, orders) = planner().starting_late(task);
+        // In a batch of their own, so that nothing is held back behind the body.
+        carry_out(orders);
+        if !started {
+            return;
+        }
+        let (code, requests) = self.call_working(task);
+        let (slot, kind) = (task.slot(), task.slot().kind());
+        let goes_on = || kind.has(Kind::RECORDED) && slot.record().awaits_host();
+        if !kind.has(Kind::LATE) {
+            self.follow_requests(task, code, requests);
+        } else if code != 0 || requests.is_some() || goes_on() {
+            planner().enrol(task);
+            self.follow_requests(task, code, requests);
+        } else {
+            self.drop_arg(task, kind, || observe::call(task, || slot.drop_arg()));
+            slot.set_kind(kind.without(Kind::DROPS));
+            let orders = planner().ending_late(task);
+            self.conclude(task, None);
+            if !orders.is_empty() {
+                self.obey(&orders);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn call_working(&self, task: Task) -> (i32, Option<Box<Requests>>) {
+        let outer = self.local.working.replace(Some(task));
+        let returned = call_observed(self.local, task);
+        self.local.working.set(outer);
+        returned
     }
 }
 
 /// Calls `wait`. Meanwhile the innermost planned task on this thread, if any, gives back its compute units.
 #[inline(never)]
 pub(super) fn paused<T>(local: &Local, awaited: Option<Task>, wait: impl FnOnce() -> T) -> T {
+    local.running().filter(|task| task.slot().kind().has(Kind::LATE)).for_each(|task| planner().enrol(task));
     let is_planned = |task: &Task| task.slot().kind().has(Kind::PLANNED);
     // A plain task has nothing to give back, but what it waits for goes first all the same.
     let waiter = || {

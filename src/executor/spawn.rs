@@ -12,7 +12,7 @@ use super::{Executor, observe};
 use crate::error::{Cause, HostPointer, Result};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
-use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Slot, Task};
+use crate::task::{Body, DropFn, Edges, Kind, LATE_ARG_BYTES, Outside, Phase, Slot, Task, Terms};
 
 /// All that a task can be given besides its body and dependencies.
 #[derive(Default)]
@@ -63,12 +63,25 @@ impl Executor {
         options: Option<&Spawn>,
         accepted: impl FnOnce(Task),
     ) -> Result<()> {
+        self.spawn_marked((body, arg), dependencies, options, |_| 0, accepted)
+    }
+
+    /// `mark` gives further flags for the task's kind.
+    #[inline(always)]
+    fn spawn_marked(
+        &self,
+        (body, arg): (Option<Body>, *mut c_void),
+        dependencies: &[u64],
+        options: Option<&Spawn>,
+        mark: impl FnOnce(&Slot) -> u32,
+        accepted: impl FnOnce(Task),
+    ) -> Result<()> {
         let local = Local::get();
         let mut edges = Edges::default();
         edges.add(dependencies)?;
         let task = local.slots.take()?;
         let seat = self.admit(local, &mut edges).inspect_err(|_| local.slots.put(task))?;
-        let kind = self.fill(task, body, arg, options);
+        let kind = self.fill(task, body, arg, options).with(mark(task.slot()));
         let (is_job, name) = options.map_or((false, &[][..]), |options| (options.own_workers, options.name));
         let kind = observe::spawned(task, kind, is_job, name, dependencies);
         open(task, kind, Phase::Waiting, &edges);
@@ -78,6 +91,23 @@ impl Executor {
         batch.link(task, kind, &edges);
         batch.finish();
         Ok(())
+    }
+
+    /// Spawns a task of kind [`Kind::LATE`], which has a body and is for the executor's own workers.
+    pub fn spawn_late(
+        &self,
+        (body, arg): (Body, *mut c_void),
+        dependencies: &[u64],
+        options: &Spawn,
+        terms: Arc<Terms>,
+        accepted: impl FnOnce(Task),
+    ) -> Result<()> {
+        assert!(options.arg_bytes.len() <= LATE_ARG_BYTES);
+        let late = |slot: &Slot| {
+            slot.set_terms(terms);
+            Kind::LATE
+        };
+        self.spawn_marked((Some(body), arg), dependencies, Some(options), late, accepted)
     }
 
     /// Accepts a planned task. `divert` is true for the dependencies that the planner watches itself.

@@ -10,7 +10,7 @@ use super::status::{guard, tutti_status};
 use super::task::tutti_task;
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
-use crate::scheduler::{self, Amounts, Placement, Requirement, Synchronization};
+use crate::scheduler::{self, Amounts, Draft, Placement, Requirement, Synchronization};
 use crate::sync::{Arc, Lock};
 use crate::task::Task;
 
@@ -21,12 +21,12 @@ pub struct tutti_placement;
 
 impl Opaque for tutti_placement {
     const NAME: &'static str = "placement";
-    type Value = Lock<Arc<Placement>>;
+    type Value = Lock<Draft>;
 }
 
 /// What the placement is now, or nothing for NULL.
 pub(super) unsafe fn snapshot(placement: *const tutti_placement) -> Result<Option<Arc<Placement>>> {
-    (!placement.is_null()).then(|| unsafe { Ok(borrow(placement)?.lock().clone()) }).transpose()
+    (!placement.is_null()).then(|| unsafe { Ok(borrow(placement)?.lock().current().clone()) }).transpose()
 }
 
 /// One device of a task.
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn tutti_placement_add_alternative(
         };
         let given = convert::growable_array(requirements, num_requirements, "requirements")?;
         let slots = given.map(|given| requirement(given?)).collect::<Result<_>>()?;
-        Arc::make_mut(&mut placement.lock()).add_alternative(slots)
+        placement.lock().edit().add_alternative(slots)
     })
 }
 
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn tutti_placement_set_synchronization(
             TUTTI_SYNCHRONIZATION_USER => Synchronization::User,
             other => return Err(error!(InvalidArgument, "{other} is not a tutti_synchronization")),
         };
-        Arc::make_mut(&mut borrow(placement)?.lock()).synchronization = Some(synchronization);
+        borrow(placement)?.lock().edit().synchronization = Some(synchronization);
         Ok(())
     })
 }

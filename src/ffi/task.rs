@@ -175,6 +175,18 @@ unsafe fn spawn_in_full(
         if given.placement.is_null() && given.num_accesses == 0 {
             return executor.spawn(self::body(body), arg, dependencies, Some(&options), accepted);
         }
+        if let (0, Some(body)) = (given.num_accesses, self::body(body))
+            && scheduler::spawn_late(
+                executor,
+                (body, arg),
+                dependencies,
+                &options,
+                borrow(given.placement)?,
+                accepted,
+            )?
+        {
+            return Ok(());
+        }
         let accesses = convert::array(given.accesses, given.num_accesses, "accesses")?;
         let mut uses = array::Uses::new();
         if given.placement.is_null()

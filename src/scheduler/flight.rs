@@ -97,6 +97,9 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
 fn plan_with(task: Task) -> crate::sync::MutexGuard<'static, Plan> {
     plan::install(&Hooks);
     let (cpu, slot) = (Device::cpu(), task.slot());
+    if slot.kind().has(Kind::LATE) {
+        super::late::enrol(task);
+    }
     let mut plan = lock();
     if !slot.kind().has(Kind::PLANNED) {
         let arrival = plan.next_arrival();

@@ -6,7 +6,7 @@ use std::task::Waker;
 use super::ledger::Class;
 use super::node::{Milestone, Stage};
 use super::staging::Staged;
-use super::{Plan, flight, lock};
+use super::{Plan, flight, late, lock};
 use crate::error::{Cause, Result};
 use crate::executor::plan::{Orders, Planner, Starved, carry_out};
 use crate::executor::{HostWorker, Obstacle};
@@ -53,6 +53,18 @@ impl Planner for Hooks {
 
     fn starting(&self, task: Task) -> bool {
         lock().start(task)
+    }
+
+    fn starting_late(&self, task: Task) -> (bool, Orders) {
+        late::start(task)
+    }
+
+    fn enrol(&self, task: Task) {
+        late::enrol(task);
+    }
+
+    fn ending_late(&self, task: Task) -> Orders {
+        late::end(task)
     }
 
     fn returned(&self, task: Task, done: bool, work: Option<Box<dyn Any>>) -> Orders {

@@ -9,6 +9,7 @@
 mod edges;
 mod flight;
 mod hooks;
+mod late;
 mod ledger;
 mod mapper;
 mod moves;
@@ -27,6 +28,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::flight::{stream, wait_in_stream};
 pub use self::hooks::presync;
+pub use self::late::{Draft, spawn_late};
 use self::ledger::Ledger;
 pub use self::moves::transfer;
 use self::node::{Fleet, Nodes};
@@ -45,13 +47,16 @@ use crate::task::Task;
 struct Plan {
     nodes: Nodes,
     ledger: Ledger,
+    /// The late tasks that are running and have no node.
+    visitors: Vec<late::Visitor>,
     /// By executor.
     fleets: FxHashMap<u16, Fleet>,
     /// By executor and device.
     stream_pools: FxHashMap<(u16, u64), Arc<Pool>>,
     arrivals: u64,
     mappings: usize,
-    total_load: u64,
+    /// The berth that the last visitor took.
+    last_berth: usize,
     /// How many tasks hold memory while they wait.
     paused_holders: usize,
     /// Tasks that may be able to move on.

@@ -7,6 +7,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::flight::Flight;
+use super::late::Crowd;
 use super::ledger::{AccountId, ClaimId, Class, Rank};
 use super::moves::Transfer;
 use super::placement::{Amounts, Placement, Synchronization};
@@ -95,7 +96,6 @@ impl Request {
 #[derive(Default)]
 #[repr(C)]
 pub struct Node {
-    /// The handle, or 0 once the task has ended.
     task: u64,
     pub synchronization: Option<Synchronization>,
     pub priority: i32,
@@ -146,61 +146,71 @@ impl Node {
         Rank { class, priority: Reverse(self.priority), arrival: self.arrival }
     }
 
+    #[inline]
+    fn prefetch(&self) {
+        let start = std::ptr::from_ref(self).cast::<u8>();
+        (0..size_of::<Self>()).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
+    }
+
     pub fn short_of(&self, milestone: Milestone) -> bool {
         self.has_plain_edges || self.short_of[milestone as usize] > 0
     }
 }
 
-/// By slot index. A node is kept for the slot's next planned task.
 #[derive(Default)]
-pub struct Nodes(Vec<Option<Box<Node>>>);
+pub struct Nodes {
+    /// By slot index.
+    all: Vec<Option<Box<Node>>>,
+    /// The one used last, which is likely in the cache, is at the end.
+    #[expect(clippy::vec_box, reason = "the boxes go back into `all`")]
+    spare: Vec<Box<Node>>,
+    crowd: Crowd,
+}
 
 impl Nodes {
     /// Starts the node of `task`.
+    #[inline]
     pub fn insert(&mut self, task: Task) -> &mut Node {
         let index = task.index() as usize;
-        if index >= self.0.len() {
-            self.0.resize_with(index + 1, || None);
+        if index >= self.all.len() {
+            self.all.resize_with(index + 1, || None);
         }
-        self.prefetch(index + 2);
-        let node = self.0[index].get_or_insert_default();
-        **node = Node { task: task.raw(), ..Node::default() };
-        node
+        self.crowd.enter();
+        let mut node = self.spare.pop().unwrap_or_default();
+        self.spare.last().into_iter().for_each(|next| next.prefetch());
+        *node = Node { task: task.raw(), ..Node::default() };
+        self.all[index].insert(node)
     }
 
     /// Ends the node of `task`, and returns what must be dropped with no lock held.
     #[must_use]
     pub fn remove(&mut self, task: Task) -> impl Sized + use<> {
-        self.prefetch(task.index() as usize + 2 * SUCCESSOR_PREFETCH);
-        let node = &mut self[task];
-        (node.task, node.dependencies) = Default::default();
-        (node.flight.take(), std::mem::take(&mut node.request))
-    }
-
-    /// Tasks mostly come, and go, in the order of their slots.
-    #[inline]
-    fn prefetch(&self, index: usize) {
-        if let Some(Some(node)) = self.0.get(index) {
-            let start = std::ptr::from_ref::<Node>(node).cast::<u8>();
-            (0..size_of::<Node>()).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
-        }
+        let index = task.index() as usize;
+        // Tasks mostly end in the order of their slots.
+        self.all.get(index + 2 * SUCCESSOR_PREFETCH).into_iter().flatten().for_each(|later| later.prefetch());
+        self.crowd.leave();
+        let mut node = self.all[index].take().expect("the task is planned and has not ended");
+        node.dependencies = SmallVec::new();
+        let leftovers = (node.flight.take(), std::mem::take(&mut node.request));
+        self.spare.push(node);
+        leftovers
     }
 
     /// This reads the whole table.
     pub fn iter(&self) -> impl Iterator<Item = (Task, &Node)> {
-        self.0.iter().flatten().filter(|node| node.task != 0).map(|node| (Task::from_raw(node.task), &**node))
+        self.all.iter().flatten().map(|node| (Task::from_raw(node.task), &**node))
     }
 
     /// The node of a planned task that has not ended.
     #[inline]
     pub fn get(&self, task: Task) -> Option<&Node> {
-        let node = self.0.get(task.index() as usize)?.as_deref();
+        let node = self.all.get(task.index() as usize)?.as_deref();
         node.filter(|node| node.task == task.raw())
     }
 
     #[inline]
     pub fn get_mut(&mut self, task: Task) -> Option<&mut Node> {
-        let node = self.0.get_mut(task.index() as usize)?.as_deref_mut();
+        let node = self.all.get_mut(task.index() as usize)?.as_deref_mut();
         node.filter(|node| node.task == task.raw())
     }
 }

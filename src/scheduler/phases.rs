@@ -85,13 +85,13 @@ impl Plan {
             self.ledger
                 .accounts
                 .get(device)
-                .map_or(0.0, |account| account.load as f64 / self.total_load.max(1) as f64)
+                .map_or(0.0, |account| account.load as f64 / self.ledger.accounts.total_load.max(1) as f64)
         };
         let mapper = Mapper {
             fleet: request.fleet(),
             accesses: &request.accesses,
             demand: request.demand(),
-            total_load: self.total_load,
+            total_load: self.ledger.accounts.total_load,
             room,
             load,
             rotation: self.mappings,
@@ -119,9 +119,7 @@ impl Plan {
         }
         for site in &mut sites {
             site.account = self.ledger.accounts.open(&site.device);
-            let account = &mut self.ledger.accounts[site.account];
-            (account.load, account.tasks) = (account.load + site.load, account.tasks + 1);
-            self.total_load += site.load;
+            self.ledger.accounts.add_task(site.account, site.load);
         }
         (node.sites, node.stage) = (sites, Stage::Mapped);
         self.announce(task, Milestone::Mapped, None);
@@ -135,9 +133,7 @@ impl Plan {
             access.array.leave(&node.sites[access.slot as usize].device);
         }
         for site in node.sites.drain(..) {
-            let account = &mut self.ledger.accounts[site.account];
-            (account.load, account.tasks) = (account.load - site.load, account.tasks - 1);
-            self.total_load -= site.load;
+            self.ledger.accounts.remove_task(site.account, site.load);
         }
     }
 
@@ -154,7 +150,7 @@ impl Plan {
     }
 
     /// Whether the task has its memory.
-    fn reserve_memory(&mut self, task: Task, ready: bool) -> bool {
+    pub(super) fn reserve_memory(&mut self, task: Task, ready: bool) -> bool {
         let node = &mut self.nodes[task];
         let class = match (ready, node.urgent) {
             (false, _) => Class::Early,

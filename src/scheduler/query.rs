@@ -40,6 +40,10 @@ fn is_planned(task: Task) -> bool {
     task.slot().kind().has(Kind::PLANNED)
 }
 
+fn is_placed(task: Task) -> bool {
+    task.slot().kind().has(Kind::PLANNED | Kind::LATE)
+}
+
 fn plain_state(task: Task) -> State {
     match task.phase() {
         Some(Phase::Created) => State::Created,
@@ -102,14 +106,14 @@ pub fn readiness(task: Task) -> Readiness {
 
 /// A task's devices by slot, from its mapping to its end.
 pub fn devices(task: Task) -> smallvec::SmallVec<[Arc<Device>; 2]> {
-    let plan = is_planned(task).then(lock);
-    let sites = plan.iter().filter_map(|plan| plan.nodes.get(task)).flat_map(|node| &node.sites);
-    sites.map(|site| site.device.clone()).collect()
+    let Some(plan) = is_placed(task).then(lock) else { return Default::default() };
+    let sites = plan.nodes.get(task).into_iter().flat_map(|node| &node.sites);
+    sites.map(|site| site.device.clone()).chain(plan.visited_by(task)).collect()
 }
 
 /// One device of a running task. A plain one runs on the CPU.
 pub fn device(task: Task, slot: u32) -> Result<Arc<Device>> {
-    let devices = if is_planned(task) { devices(task) } else { smallvec::smallvec![Device::cpu().clone()] };
+    let devices = if is_placed(task) { devices(task) } else { smallvec::smallvec![Device::cpu().clone()] };
     let count = devices.len();
     let device = devices.into_iter().nth(slot as usize);
     device.ok_or_else(|| {

@@ -12,7 +12,7 @@ use super::ordering::Turn;
 use super::phases::{Sites, whole_memory};
 use super::placement::{Amounts, Placement, Requirement};
 use super::staging::Data;
-use super::{Plan, lock};
+use super::{Plan, late, lock};
 use crate::array::Access;
 use crate::device::Device;
 use crate::error::{Error, Result, ensure, error};
@@ -56,6 +56,7 @@ pub fn add_device(executor: &Executor, device: &Arc<Device>) {
     let fleet = plan.fleets.entry(executor.id()).or_default();
     if !fleet.iter().any(|other| Arc::ptr_eq(other, device)) {
         *fleet = fleet.iter().chain([device]).cloned().collect();
+        late::outdate_terms();
     }
 }
 
@@ -68,6 +69,7 @@ pub fn shut_down(executor: &Executor) -> Result<()> {
     executor.shut_down()?;
     let mut plan = lock();
     let fleet = plan.fleets.remove(&executor.id());
+    late::outdate_terms();
     let pools: Vec<_> = plan.stream_pools.extract_if(|&(id, _), _| id == executor.id()).collect();
     drop(plan);
     drop((pools, fleet));

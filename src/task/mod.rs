@@ -27,4 +27,4 @@ pub use links::Seen;
 pub use outcome::severity;
 pub use record::{Outside, Probe, Record};
 pub use slab::{SlotCache, expect_bytes, unfinished};
-pub use slot::{Body, DropFn, INLINE_ARG_BYTES, INLINE_EDGES, Kind, Slot};
+pub use slot::{Body, DropFn, INLINE_ARG_BYTES, INLINE_EDGES, Kind, LATE_ARG_BYTES, Slot, Terms};

@@ -43,6 +43,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Whether the task needs more than its body's return to end.
+    pub fn awaits_host(&self) -> bool {
+        !matches!(self.outside, Outside::No) || !self.probes.is_empty()
+    }
+
     /// Readies the record for the slot's next task, and returns what must be dropped with no lock held.
     #[must_use]
     pub fn reset(&mut self) -> impl Sized + use<> {

@@ -1,5 +1,6 @@
 //! A slot: the one cache line that a plain task lives in.
 
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -8,7 +9,7 @@ use super::gate::Gate;
 use super::links::Links;
 use super::record::Record;
 use super::slab;
-use crate::sync::{AtomicPtr, AtomicU32, Lock, MutexGuard, Ordering::*};
+use crate::sync::{Arc, AtomicPtr, AtomicU32, Lock, MutexGuard, Ordering::*};
 
 /// A task's body. The second argument is the executor's context.
 pub type Body = unsafe extern "C" fn(*mut c_void, *mut c_void) -> i32;
@@ -18,6 +19,12 @@ pub type DropFn = unsafe extern "C" fn(*mut c_void);
 pub const INLINE_EDGES: usize = 5;
 /// The largest argument that can be copied into a slot.
 pub const INLINE_ARG_BYTES: usize = 56;
+
+/// The same for a task of kind [`Kind::LATE`], whose terms take the rest.
+pub const LATE_ARG_BYTES: usize = INLINE_ARG_BYTES - size_of::<*const Terms>();
+
+/// What the planner needs to place a task of kind [`Kind::LATE`].
+pub struct Terms(pub Box<dyn Any + Send + Sync>);
 
 /// A task's scheduler, and the ways in which it is not plain.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +50,8 @@ impl Kind {
     pub const LINGERS: u32 = 1 << 23;
     /// It gets a host worker after the other tasks of its priority.
     pub const BEHIND: u32 = 1 << 24;
+    /// It has a placement that the planner learns of only when a worker takes it. Its annex has the terms.
+    pub const LATE: u32 = 1 << 25;
     /// Its runs go to the trace.
     pub const TRACED: u32 = 1 << 31;
 
@@ -161,6 +170,35 @@ impl Slot {
                 drop(self.arg());
             }
         }
+    }
+
+    #[inline]
+    fn terms_place(&self) -> *mut *const Terms {
+        slab::annex(self).arg.get().wrapping_byte_add(LATE_ARG_BYTES).cast()
+    }
+
+    /// The caller also sets [`Kind::LATE`], and has copied at most [`LATE_ARG_BYTES`].
+    #[inline]
+    pub fn set_terms(&self, terms: Arc<Terms>) {
+        // SAFETY: rule 3 makes this thread the only user of the annex.
+        unsafe { self.terms_place().write(Arc::into_raw(terms)) };
+    }
+
+    /// Only for the thread that has claimed a task of kind [`Kind::LATE`], until it takes them.
+    #[inline]
+    pub fn terms(&self) -> &Terms {
+        assert!(self.kind().has(Kind::LATE));
+        // SAFETY: while the flag is set the annex holds a reference, and only the caller can clear it.
+        unsafe { &*self.terms_place().read() }
+    }
+
+    /// Only for the thread that has claimed or aborted the task. Its kind gets `flags` in place of `LATE`.
+    #[inline]
+    pub fn take_terms(&self, flags: u32) -> Arc<Terms> {
+        assert!(self.kind().has(Kind::LATE));
+        self.set_kind(self.kind().without(Kind::LATE).with(flags));
+        // SAFETY: this is the annex's reference, which it gives up with the flag.
+        unsafe { Arc::from_raw(self.terms_place().read()) }
     }
 
     pub fn existing_record(&self) -> Option<MutexGuard<'_, Record>> {

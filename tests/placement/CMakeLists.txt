@@ -1,2 +1,2 @@
 tutti_add_tests(placement LIBRARIES tutti_test_shorthand SOURCES
-  arrays.cpp input.cpp mapping.cpp model.cpp reservations.cpp support.cpp)
+  arrays.cpp input.cpp late.cpp mapping.cpp model.cpp reservations.cpp support.cpp)

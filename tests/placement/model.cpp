@@ -13,8 +13,9 @@ namespace {
 
 enum class Act { Succeed, Fail, Continue, Yield, Wait, WaitOnBarrier, Defer, Join, Enqueue };
 
-/// With `HostWorkers`, half the tasks go to pulling workers beside the scheduler's own.
-enum class Twist { None, HostWorkers, Greedy };
+/// With `HostWorkers`, half the tasks go to pulling workers beside the scheduler's own. With `Late`, the
+/// planner is crowded, and tasks with no arrays are spawned in one call.
+enum class Twist { None, HostWorkers, Greedy, Late, GreedyAndLate };
 
 /// What the bodies that are running say they have of one device.
 struct Gauge {
@@ -29,12 +30,13 @@ struct Gauge {
 struct Node {
     Act act = Act::Succeed;
     int32_t priority = 0;
-    bool hosted = false;
+    bool hosted = false, late = false;
     /// Alternative i has i + 1 slots, so a body can tell which one it got.
     std::vector<Requirements> alternatives;
     std::vector<tutti_access> accesses;
     std::vector<Node *> after;
     Node *child = nullptr;
+    void *closure = nullptr;
 
     tutti_task task = 0;
     bool cancelled = false, deadlocked = false;
@@ -45,7 +47,9 @@ struct Node {
 class Model {
 public:
     Model(uint64_t seed, Way way, Twist twist)
-        : random_{seed}, mixed_(twist == Twist::HostWorkers), greedy_(twist == Twist::Greedy), way_(way),
+        : random_{seed}, mixed_(twist == Twist::HostWorkers),
+          greedy_(twist == Twist::Greedy || twist == Twist::GreedyAndLate),
+          late_(twist == Twist::Late || twist == Twist::GreedyAndLate), way_(way),
           runtime_(way, workers(way)) {
         for (size_t count = 1 + random_.below(4); count > 0; --count) {
             gauges_.emplace_back(40 + 20 * random_.below(4), 1 + random_.below(2));
@@ -87,7 +91,8 @@ private:
                     need(any && random_.below(3) != 0 ? nullptr : +gauge.device, memory, vcus));
             }
         }
-        for (size_t count = random_.below(3); count > 0; --count) {
+        node.late = late_ && node.act != Act::Join && random_.below(4) != 0;
+        for (size_t count = node.late ? 0 : random_.below(3); count > 0; --count) {
             node.accesses.push_back({arrays_[random_.below(arrays_.size())],
                                      static_cast<int32_t>(random_.below(3)),
                                      static_cast<uint32_t>(random_.below(widest))});
@@ -121,9 +126,22 @@ private:
         return &node;
     }
 
+    void start_node(Node &node, const Tasks &after = {}) {
+        if (!node.late) {
+            return start(runtime_, node.task, after);
+        }
+        const Placement placement(node.alternatives);
+        CHECK_OK(tutti_placement_set_synchronization(placement, TUTTI_SYNCHRONIZATION_NONE));
+        const tutti_task_options options = on(placement, nullptr, node.priority);
+        CHECK_OK(tutti_spawn(runtime_, call, node.closure, after.data(), after.size(), &options, &node.task));
+    }
+
     void describe(Node &node) {
-        node.task =
-            create(nullptr, node.act == Act::Join ? nullptr : call, &closures_.emplace_back(this, &node));
+        node.closure = &closures_.emplace_back(this, &node);
+        if (node.late) {
+            return;
+        }
+        node.task = create(nullptr, node.act == Act::Join ? nullptr : call, node.closure);
         CHECK_OK(tutti_task_set_priority(node.task, node.priority));
         CHECK_OK(tutti_task_set_host(node.task, node.hosted ? &node : nullptr));
         if (!node.alternatives.empty()) {
@@ -152,7 +170,7 @@ private:
             });
         }
         std::vector<Node *> order = graph_;
-        for (size_t swaps = random_.below(2) * order.size(); swaps > 0; --swaps) {
+        for (size_t swaps = late_ ? 0 : random_.below(2) * order.size(); swaps > 0; --swaps) {
             std::swap(order[swaps - 1], order[random_.below(swaps)]);
         }
         for (size_t i = 0; i < order.size(); ++i) {
@@ -160,7 +178,7 @@ private:
             for (const Node *dependency : order[i]->after) {
                 after.push_back(dependency->task);
             }
-            start(runtime_, order[i]->task, after);
+            start_node(*order[i], after);
             if (Node &victim = *order[random_.below(i + 1)]; troubled && random_.below(12) == 0) {
                 victim.cancelled = victim.cancelled || tutti_task_cancel(victim.task) == TUTTI_OK;
             }
@@ -212,7 +230,9 @@ private:
             }
         }
         for (const Node &node : nodes_) {
-            CHECK_OK(tutti_task_release(node.task));
+            if (!node.late) {
+                CHECK_OK(tutti_task_release(node.task));
+            }
         }
         for (const Gauge &gauge : gauges_) {
             for (const Array &array : arrays_) {
@@ -318,9 +338,10 @@ private:
 
     /// True if the task will not end when this body returns.
     bool act(Node &node, tutti_context *context) {
-        const Tasks child = node.child != nullptr ? Tasks{node.child->task} : Tasks{};
-        if (!child.empty()) {
-            start(scheduler_of(context), child[0]);
+        Tasks child;
+        if (node.child != nullptr) {
+            start_node(*node.child);
+            child.push_back(node.child->task);
         }
         if (node.act == Act::Continue || node.act == Act::Yield) {
             CHECK_OK(tutti_context_continue_after(context, nullptr, child.data(), child.size()));
@@ -342,7 +363,7 @@ private:
     }
 
     Random random_;
-    bool mixed_, greedy_;
+    bool mixed_, greedy_, late_;
     Way way_;
     size_t waiters_ = 0;
     std::deque<Gauge> gauges_;
@@ -356,7 +377,7 @@ private:
 /// `TUTTI_TEST_SEEDS` asks for more graphs than the default.
 void try_graphs(Way way, Twist twist = Twist::None) {
     // Each deadlock takes a millisecond or so to find.
-    const uint64_t usual = twist == Twist::Greedy ? 70 : 120;
+    const uint64_t usual = twist == Twist::Greedy || twist == Twist::GreedyAndLate ? 70 : 120;
     const char *asked = std::getenv("TUTTI_TEST_SEEDS");
     const uint64_t seeds = asked != nullptr ? std::strtoull(asked, nullptr, 10) : usual;
     for (uint64_t seed = 0; seed < seeds; ++seed) {
@@ -375,6 +396,11 @@ TEST(random_graphs_keep_their_edges_and_capacities_on_own_and_host_workers) {
 }
 TEST(random_graphs_that_wait_for_more_than_fits_end_in_deadlocks_and_never_hang) {
     try_graphs(Way::Own, Twist::Greedy);
+}
+TEST(random_graphs_keep_their_edges_and_capacities_when_planned_late) {
+    const Backlog backlog;
+    try_graphs(Way::Own, Twist::Late);
+    try_graphs(Way::Own, Twist::GreedyAndLate);
 }
 
 // Seeds that found faults: a bar on a device that nothing lifted, and data tasks made for a skipped task.

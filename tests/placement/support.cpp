@@ -149,3 +149,17 @@ tutti_task take(tutti_worker *worker) {
     CHECK_OK(tutti_worker_get_task(worker, &task, nullptr));
     return task;
 }
+
+Backlog::Backlog() {
+    const Placement anywhere;
+    while (tasks_.size() < 128) {
+        tasks_.push_back(create());
+        CHECK_OK(tutti_task_set_placement(tasks_.back(), anywhere));
+    }
+}
+
+Backlog::~Backlog() {
+    for (const tutti_task task : tasks_) {
+        CHECK_OK(tutti_task_release(task));
+    }
+}

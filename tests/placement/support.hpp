@@ -67,6 +67,17 @@ private:
     sem_t done_{};
 };
 
+/// Enough unspawned tasks in the planner that it plans others late.
+class Backlog {
+public:
+    Backlog();
+    Backlog(const Backlog &) = delete;
+    ~Backlog();
+
+private:
+    Tasks tasks_;
+};
+
 /// Letters that tasks append, one task at a time.
 struct Order {
     Closure step(char letter);

@@ -25,6 +25,18 @@ pub struct Account {
 }
 
 impl Account {
+    pub fn device(&self) -> Option<Arc<Device>> {
+        self.device.upgrade()
+    }
+
+    pub(super) fn pool(&self, resource: Resource) -> &Pool {
+        &self.pools[resource as usize]
+    }
+
+    pub(super) fn pool_mut(&mut self, resource: Resource) -> &mut Pool {
+        &mut self.pools[resource as usize]
+    }
+
     pub fn held(&self, resource: Resource) -> u64 {
         self.pools[resource as usize].total_held()
     }
@@ -38,9 +50,24 @@ impl Account {
 pub struct Accounts {
     all: Slab<Account>,
     by_serial: FxHashMap<u64, AccountId>,
+    pub total_load: u64,
 }
 
 impl Accounts {
+    #[inline]
+    pub fn add_task(&mut self, id: AccountId, load: u64) {
+        let account = &mut self[id];
+        (account.load, account.tasks) = (account.load + load, account.tasks + 1);
+        self.total_load += load;
+    }
+
+    #[inline]
+    pub fn remove_task(&mut self, id: AccountId, load: u64) {
+        let account = &mut self[id];
+        (account.load, account.tasks) = (account.load - load, account.tasks - 1);
+        self.total_load -= load;
+    }
+
     pub fn find(&self, device: &Device) -> Option<AccountId> {
         self.by_serial.get(&device.serial()).copied()
     }
@@ -73,11 +100,11 @@ impl Accounts {
     }
 
     pub(super) fn pool(&self, id: PoolId) -> &Pool {
-        &self[id.account].pools[id.resource as usize]
+        self[id.account].pool(id.resource)
     }
 
     pub(super) fn pool_mut(&mut self, id: PoolId) -> &mut Pool {
-        &mut self[id.account].pools[id.resource as usize]
+        self[id.account].pool_mut(id.resource)
     }
 }
 

@@ -15,6 +15,7 @@
 //! last refused it. A release therefore looks only at claims that it can help.
 
 mod account;
+mod direct;
 mod holders;
 mod pool;
 mod queue;
@@ -27,6 +28,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 pub use self::account::{AccountId, Accounts};
+pub use self::direct::Share;
 use self::holders::Holder;
 use crate::task::Task;
 
