@@ -276,6 +276,13 @@ tutti_status tutti_task_set_body(tutti_task task, tutti_task_fn body, void *arg)
 // Has `drop` called once with the task's argument when the task ends, even if it is never spawned.
 tutti_status tutti_task_set_drop(tutti_task task, tutti_drop_fn drop);
 
+// Sets the task's body, argument and drop function in one step, so that a cancellation finds all or none.
+// `arg_size` and `drop` are as in `tutti_task_options`.
+//
+// `TUTTI_INVALID_STATE` if the task already has a body or a drop function.
+tutti_status tutti_task_set_closure(tutti_task task, tutti_task_fn body, void *arg, uint32_t arg_size,
+                                    tutti_drop_fn drop);
+
 // Sets the task's priority. Among ready tasks, higher goes first; the default is 0.
 tutti_status tutti_task_set_priority(tutti_task task, int32_t priority);
 
@@ -317,13 +324,6 @@ tutti_status tutti_task_complete(tutti_task task, int32_t code, const char *reas
 // Copies as much of the task's name as fits in `capacity` bytes with a terminating zero, and writes its
 // whole length to `out_length` unless that is NULL. The name of a released task that succeeded is gone.
 tutti_status tutti_task_get_name(tutti_task task, char *out, size_t capacity, size_t *out_length);
-
-// Sets the task's body, argument and drop function in one step, so that a cancellation finds all or none.
-// `arg_size` and `drop` are as in `tutti_task_options`.
-//
-// `TUTTI_INVALID_STATE` if the task already has a body or a drop function.
-tutti_status tutti_task_set_closure(tutti_task task, tutti_task_fn body, void *arg, uint32_t arg_size,
-                                    tutti_drop_fn drop);
 
 // ---- Progress ---------------------------------------------------------------------------------------------
 

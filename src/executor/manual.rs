@@ -1,5 +1,8 @@
 //! Tasks that the host builds step by step, and the ways in which it ends one: cancel, complete, release.
 
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
 use super::batch::Batch;
 use super::local::Local;
 use super::plan::Accepted;
@@ -7,7 +10,7 @@ use super::{Executor, observe, stall};
 use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::thread::PerThread;
-use crate::task::{Edges, Kind, Outside, Phase, Record, Slot, Task, expect_bytes};
+use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Record, Slot, Task, expect_bytes};
 use crate::tuning::MAX_DEPENDENCIES;
 
 /// Makes a task that the host holds until it releases it.
@@ -39,6 +42,41 @@ pub fn edit<T>(task: Task, action: &str, change: impl FnOnce(&Slot, &mut Record)
     let mut record = unspawned(task, action)?;
     task.hand_over();
     Ok(change(task.slot(), &mut record))
+}
+
+fn give_drop(slot: &Slot, drop: Option<DropFn>) {
+    slot.set_drop(drop);
+    slot.set_kind(slot.kind().with(Kind::DROPS));
+}
+
+pub fn set_drop(task: Task, drop: Option<DropFn>) -> Result<()> {
+    edit(task, "set the drop function of", |slot, _| give_drop(slot, drop))
+}
+
+/// Sets all that a task calls in one step. It holds a copy of `arg_bytes` in place of `arg`, if there are any.
+pub fn set_closure(
+    task: Task,
+    (body, drop): (Option<Body>, Option<DropFn>),
+    arg: *mut c_void,
+    arg_bytes: &[MaybeUninit<u8>],
+) -> Result<()> {
+    let was_free = edit(task, "set the body of", |slot, _| {
+        if slot.body().is_some() || slot.kind().has(Kind::DROPS) {
+            return false;
+        }
+        slot.set_body(body);
+        if arg_bytes.is_empty() {
+            slot.set_arg(arg)
+        } else {
+            slot.copy_arg(arg_bytes)
+        }
+        if drop.is_some() {
+            give_drop(slot, drop);
+        }
+        true
+    })?;
+    ensure!(was_free, InvalidState, "cannot set the body of {task}: it has a body or a drop function");
+    Ok(())
 }
 
 pub fn expect_completion(task: Task) -> Result<()> {

@@ -38,7 +38,9 @@ pub use self::host::HostWorker;
 use self::host::Hosts;
 use self::idle::Idle;
 pub use self::job::{Promise, StreamJob};
-pub use self::manual::{cancel, complete, create, edit, expect_completion, queue_dependency, release};
+pub use self::manual::{
+    cancel, complete, create, edit, expect_completion, queue_dependency, release, set_closure, set_drop,
+};
 pub use self::observe::{comes_after_everything, depends};
 use self::poll::Polls;
 use self::pool::Pool;

@@ -7,11 +7,10 @@ use super::convert;
 use super::memory::tutti_memory;
 use super::object::borrow;
 use super::shared;
-use super::status::{LastError, TUTTI_OK, code, guard, tutti_status};
+use super::status::{self, TUTTI_OK, guard, tutti_status};
 use super::stream::tutti_stream;
 use crate::command::Control;
 use crate::error::{Error, Result, ensure, error};
-use crate::sys::thread::PerThread;
 use crate::tsan;
 
 /// Records a branch, a loop's body or its condition in `buffer`, a nested buffer that is lent for the call.
@@ -37,21 +36,14 @@ pub type tutti_enqueue_fn =
 
 /// Calls the host, and turns the status that it returns back into an error.
 fn call_host(call: impl FnOnce() -> tutti_status) -> Result<()> {
-    // Set aside, so that an older error is not taken for the cause. Its message stays where it is.
-    let earlier = LastError::get().0.take();
-    let status = tsan::call_host(call);
-    let mut last = LastError::get().0.borrow_mut();
-    let result = match &*last {
-        _ if status == TUTTI_OK => Ok(()),
-        Some((cause, _)) if code(cause.status()) == status => {
-            Err(Error::new(cause.status(), cause.message()))
-        }
-        _ => Err(error!(InvalidArgument, "it returned {status}")),
-    };
-    if last.is_none() {
-        *last = earlier;
-    }
-    result
+    status::call_host(
+        || tsan::call_host(call),
+        |status, cause| match cause {
+            _ if status == TUTTI_OK => Ok(()),
+            Some(cause) => Err(Error::new(cause.status(), cause.message())),
+            None => Err(error!(InvalidArgument, "it returned {status}")),
+        },
+    )
 }
 
 unsafe fn conditional(

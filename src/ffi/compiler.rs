@@ -1,6 +1,6 @@
 //! `tutti_compiler`.
 
-use std::ffi::{CStr, OsStr, OsString, c_char};
+use std::ffi::{OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::status::{guard, tutti_status};
 use crate::compiler::{
     Compilation, Content, CudaArchitecture, Group, Options, Request, Source, Stage, Tools,
 };
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
 use crate::tuning::{MAX_GROUPS, MAX_SOURCE_BYTES};
@@ -131,8 +131,8 @@ unsafe impl Growable for tutti_compile_options {
 
 /// `None` for NULL and for an empty string.
 unsafe fn path(pointer: *const c_char) -> Option<OsString> {
-    let bytes = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_bytes());
-    bytes.filter(|bytes| !bytes.is_empty()).map(|bytes| OsStr::from_bytes(bytes).into())
+    let bytes = unsafe { convert::bytes(pointer) };
+    (!bytes.is_empty()).then(|| OsStr::from_bytes(bytes).into())
 }
 
 unsafe fn paths(pointer: *const *const c_char, count: usize, name: &str) -> Result<Vec<OsString>> {
@@ -155,13 +155,7 @@ unsafe fn source(pointer: *const c_char, name: &str) -> Result<Vec<u8>> {
         InvalidArgument,
         "`{name}` is NULL; give `source`, or `parameters` and `statements`"
     );
-    let length = unsafe { libc::strnlen(pointer, MAX_SOURCE_BYTES + 1) };
-    ensure!(
-        length <= MAX_SOURCE_BYTES,
-        InvalidArgument,
-        "`{name}` is over the limit of {MAX_SOURCE_BYTES} bytes"
-    );
-    unsafe { convert::array(pointer.cast(), length, name) }.map(<[u8]>::to_vec)
+    unsafe { convert::bounded(pointer, MAX_SOURCE_BYTES, &format!("`{name}`")) }.map(<[u8]>::to_vec)
 }
 
 unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
@@ -204,23 +198,14 @@ unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
     }
 }
 
-/// The host's `struct_size` is also the stride of its array.
 unsafe fn groups(pointer: *const tutti_kernel_group, count: usize) -> Result<Vec<Group>> {
     ensure!(count <= MAX_GROUPS, InvalidArgument, "{count} groups are over the limit of {MAX_GROUPS}");
-    ensure!(count == 0 || !pointer.is_null(), InvalidArgument, "`groups` is NULL, but its length is {count}");
-    let read = |index: usize| unsafe {
-        let stride = pointer.cast::<u32>().read();
-        let item = pointer.byte_add(index * stride as usize);
-        let size = item.cast::<u32>().read();
-        ensure!(
-            size == stride,
-            InvalidArgument,
-            "its struct_size is {size}; set it to sizeof(tutti_kernel_group)"
-        );
-        group(&convert::options(item)?)
+    let read = |(index, given): (usize, Result<_>)| {
+        given
+            .and_then(|given| unsafe { group(&given) })
+            .map_err(|why| why.context(format_args!("group {index}")))
     };
-    let locate = |index, why: Error| Error::new(why.status(), format!("group {index}: {}", why.message()));
-    (0..count).map(|index| read(index).map_err(|why| locate(index, why))).collect()
+    unsafe { convert::growable_array(pointer, count, "groups") }?.enumerate().map(read).collect()
 }
 
 unsafe fn request(options: &tutti_compile_options) -> Result<Request> {

@@ -91,25 +91,33 @@ pub(super) unsafe fn write_string(
     Ok(())
 }
 
-/// A name: any bytes, and empty for NULL.
+/// A string of any bytes, and empty for NULL.
+pub(super) unsafe fn bytes<'a>(pointer: *const c_char) -> &'a [u8] {
+    // SAFETY: the module's contract.
+    if pointer.is_null() { &[] } else { unsafe { std::ffi::CStr::from_ptr(pointer) }.to_bytes() }
+}
+
+/// The same for a string that may have no more than `limit`.
+#[inline]
+pub(super) unsafe fn bounded<'a>(pointer: *const c_char, limit: usize, what: &str) -> Result<&'a [u8]> {
+    // SAFETY: the module's contract.
+    let length = if pointer.is_null() { 0 } else { unsafe { libc::strnlen(pointer, limit + 1) } };
+    ensure!(length <= limit, InvalidArgument, "{what} is over the limit of {limit} bytes");
+    // SAFETY: `strnlen` has read that many bytes.
+    unsafe { array(pointer.cast(), length, what) }
+}
+
 #[inline]
 pub(super) unsafe fn name<'a>(pointer: *const c_char) -> Result<&'a [u8]> {
     // SAFETY: the module's contract.
-    let length = if pointer.is_null() { 0 } else { unsafe { libc::strnlen(pointer, MAX_NAME_BYTES + 1) } };
-    ensure!(
-        length <= MAX_NAME_BYTES,
-        InvalidArgument,
-        "the name is over the limit of {MAX_NAME_BYTES} bytes"
-    );
-    expect_bytes(length)?;
-    // SAFETY: `strnlen` has read that many bytes.
-    unsafe { array(pointer.cast(), length, "name") }
+    let name = unsafe { bounded(pointer, MAX_NAME_BYTES, "the name") }?;
+    expect_bytes(name.len()).map(|()| name)
 }
 
 /// Text for a message, which may be NULL.
 pub(super) unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the module's contract.
-    (!pointer.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy())
+    (!pointer.is_null()).then(|| String::from_utf8_lossy(unsafe { bytes(pointer) }))
 }
 
 pub(super) fn flags(flags: u32, known: u32, name: &str) -> Result<u32> {

@@ -23,8 +23,6 @@ mod scheduler;
 /// # Tasks
 mod task;
 
-mod closure;
-
 /// # Progress
 mod progress;
 

@@ -7,10 +7,9 @@ use super::context::{own, tutti_context};
 use super::convert;
 use super::object::borrow;
 use super::scheduler::tutti_scheduler;
-use super::status::{self, LastError, TUTTI_CANCELLED, TUTTI_OK, TUTTI_TIMEOUT, guard, tutti_status};
+use super::status::{self, TUTTI_CANCELLED, TUTTI_OK, TUTTI_TIMEOUT, guard, tutti_status};
 use super::task::tutti_task;
 use crate::error::{Error, HostPointer, Result, Status, error};
-use crate::sys::thread::PerThread;
 use crate::task::Probe;
 
 /// Asks, without blocking, whether some work elsewhere is over. `TUTTI_TIMEOUT` means not yet. After any other
@@ -23,20 +22,19 @@ pub type tutti_poll_fn = Option<unsafe extern "C" fn(arg: *mut c_void, give_up: 
 
 fn probe(poll: tutti_poll_fn, arg: *mut c_void) -> Result<Probe> {
     let (poll, arg) = (poll.ok_or_else(|| error!(InvalidArgument, "`poll` is NULL"))?, HostPointer::new(arg));
-    Ok(Box::new(move |give_up| match unsafe { poll(arg.get(), give_up.into()) } {
-        TUTTI_TIMEOUT => Poll::Pending,
-        TUTTI_OK => Poll::Ready(Ok(())),
-        answer => Poll::Ready(Err(explain(answer))),
+    Ok(Box::new(move |give_up| {
+        let call = || unsafe { poll(arg.get(), give_up.into()) };
+        status::call_host(call, |answer, cause| match answer {
+            TUTTI_TIMEOUT => Poll::Pending,
+            TUTTI_OK => Poll::Ready(Ok(())),
+            _ => Poll::Ready(Err(explain(answer, cause))),
+        })
     }))
 }
 
 #[cold]
-fn explain(answer: tutti_status) -> Error {
-    let last = LastError::get().0.borrow();
-    let message = match &*last {
-        Some((error, _)) if status::code(error.status()) == answer => error.message(),
-        _ => format!("its poll function returned {answer}"),
-    };
+fn explain(answer: tutti_status, cause: Option<&Error>) -> Error {
+    let message = cause.map_or_else(|| format!("its poll function returned {answer}"), Error::message);
     Error::new(if answer == TUTTI_CANCELLED { Status::Cancelled } else { Status::TaskFailed }, message)
 }
 
@@ -78,25 +76,9 @@ pub extern "C" fn tutti_context_poll(
 /// returns `status`. If that is not one of the error statuses, gives `TUTTI_INVALID_ARGUMENT` instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_set_last_error(status: tutti_status, message: *const c_char) -> tutti_status {
-    use Status::*;
-    const ALL: [Status; 13] = [
-        InvalidArgument,
-        InvalidHandle,
-        InvalidState,
-        Timeout,
-        TaskFailed,
-        DependencyFailed,
-        Cancelled,
-        Deadlock,
-        OutOfResources,
-        Internal,
-        Unsupported,
-        DeviceError,
-        CompileFailed,
-    ];
     guard(|| unsafe {
-        let known = ALL.into_iter().find(|&known| status::code(known) == status);
-        let known = known.ok_or_else(|| error!(InvalidArgument, "{status} is not an error status"))?;
+        let known = status::from_code(status)
+            .ok_or_else(|| error!(InvalidArgument, "{status} is not an error status"))?;
         let message = convert::text(message).ok_or_else(|| error!(InvalidArgument, "`message` is NULL"))?;
         Err(Error::new(known, message))
     })

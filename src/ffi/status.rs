@@ -46,22 +46,42 @@ pub const TUTTI_COMPILE_FAILED: tutti_status = 13;
 #[allow(dead_code, reason = "it is for the header")]
 pub const TUTTI_FOREVER: u64 = u64::MAX;
 
-pub(super) fn code(status: Status) -> tutti_status {
-    match status {
-        Status::InvalidArgument => TUTTI_INVALID_ARGUMENT,
-        Status::InvalidHandle => TUTTI_INVALID_HANDLE,
-        Status::InvalidState => TUTTI_INVALID_STATE,
-        Status::Timeout => TUTTI_TIMEOUT,
-        Status::TaskFailed => TUTTI_TASK_FAILED,
-        Status::DependencyFailed => TUTTI_DEPENDENCY_FAILED,
-        Status::Cancelled => TUTTI_CANCELLED,
-        Status::Deadlock => TUTTI_DEADLOCK,
-        Status::OutOfResources => TUTTI_OUT_OF_RESOURCES,
-        Status::Internal => TUTTI_INTERNAL_ERROR,
-        Status::Unsupported => TUTTI_UNSUPPORTED,
-        Status::DeviceError => TUTTI_DEVICE_ERROR,
-        Status::CompileFailed => TUTTI_COMPILE_FAILED,
-    }
+/// Pairs each `Status` with its constant, for the three ways to look one up.
+macro_rules! statuses {
+    ($($status:ident => $code:ident,)*) => {
+        pub(super) fn code(status: Status) -> tutti_status {
+            match status { $(Status::$status => $code,)* }
+        }
+
+        pub(super) fn from_code(code: tutti_status) -> Option<Status> {
+            match code { $($code => Some(Status::$status),)* _ => None }
+        }
+
+        /// With a terminating zero.
+        fn name(code: tutti_status) -> &'static str {
+            match code {
+                TUTTI_OK => "TUTTI_OK\0",
+                $($code => concat!(stringify!($code), "\0"),)*
+                _ => "unknown status\0",
+            }
+        }
+    };
+}
+
+statuses! {
+    InvalidArgument => TUTTI_INVALID_ARGUMENT,
+    InvalidHandle => TUTTI_INVALID_HANDLE,
+    InvalidState => TUTTI_INVALID_STATE,
+    Timeout => TUTTI_TIMEOUT,
+    TaskFailed => TUTTI_TASK_FAILED,
+    DependencyFailed => TUTTI_DEPENDENCY_FAILED,
+    Cancelled => TUTTI_CANCELLED,
+    Deadlock => TUTTI_DEADLOCK,
+    OutOfResources => TUTTI_OUT_OF_RESOURCES,
+    Internal => TUTTI_INTERNAL_ERROR,
+    Unsupported => TUTTI_UNSUPPORTED,
+    DeviceError => TUTTI_DEVICE_ERROR,
+    CompileFailed => TUTTI_COMPILE_FAILED,
 }
 
 /// The calling thread's last error, and its message once that has been asked for.
@@ -85,6 +105,24 @@ pub(super) fn bare_guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
         Ok(Err(error)) => report(error),
         Err(panic) => report_panic(&*panic),
     }
+}
+
+/// Calls a function of the host's that returns a status. `judge` gets that, and the error of that status which
+/// the function left as its thread's last, if it did.
+pub(super) fn call_host<T>(
+    call: impl FnOnce() -> tutti_status,
+    judge: impl FnOnce(tutti_status, Option<&Error>) -> T,
+) -> T {
+    // Set aside, so that an older error is not taken for the cause. Its message stays where it is.
+    let earlier = LastError::get().0.take();
+    let status = call();
+    let mut last = LastError::get().0.borrow_mut();
+    let verdict =
+        judge(status, last.as_ref().map(|(error, _)| error).filter(|error| code(error.status()) == status));
+    if last.is_none() {
+        *last = earlier;
+    }
+    verdict
 }
 
 #[cold]
@@ -120,22 +158,5 @@ pub extern "C" fn tutti_last_error() -> *const c_char {
 /// The name of a status, such as "TUTTI_TIMEOUT". It is never NULL, and lasts as long as the process.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_status_name(status: tutti_status) -> *const c_char {
-    let name = match status {
-        TUTTI_OK => c"TUTTI_OK",
-        TUTTI_INVALID_ARGUMENT => c"TUTTI_INVALID_ARGUMENT",
-        TUTTI_INVALID_HANDLE => c"TUTTI_INVALID_HANDLE",
-        TUTTI_INVALID_STATE => c"TUTTI_INVALID_STATE",
-        TUTTI_TIMEOUT => c"TUTTI_TIMEOUT",
-        TUTTI_TASK_FAILED => c"TUTTI_TASK_FAILED",
-        TUTTI_DEPENDENCY_FAILED => c"TUTTI_DEPENDENCY_FAILED",
-        TUTTI_CANCELLED => c"TUTTI_CANCELLED",
-        TUTTI_DEADLOCK => c"TUTTI_DEADLOCK",
-        TUTTI_OUT_OF_RESOURCES => c"TUTTI_OUT_OF_RESOURCES",
-        TUTTI_INTERNAL_ERROR => c"TUTTI_INTERNAL_ERROR",
-        TUTTI_UNSUPPORTED => c"TUTTI_UNSUPPORTED",
-        TUTTI_DEVICE_ERROR => c"TUTTI_DEVICE_ERROR",
-        TUTTI_COMPILE_FAILED => c"TUTTI_COMPILE_FAILED",
-        _ => c"unknown status",
-    };
-    name.as_ptr()
+    name(status).as_ptr().cast()
 }

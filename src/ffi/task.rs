@@ -1,6 +1,7 @@
 //! `tutti_task`.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
 use super::array::{self, tutti_access};
 use super::context::tutti_context;
@@ -12,7 +13,7 @@ use super::status::{bare_guard, guard, tutti_status};
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Call, Deadline, Executor, Spawn};
 use crate::scheduler;
-use crate::task::{Body, INLINE_ARG_BYTES, Kind, Task};
+use crate::task::{Body, INLINE_ARG_BYTES, Task};
 use crate::tsan;
 
 /// A task. 0 is never one. A handle is safe to use however long ago its task ended.
@@ -69,24 +70,25 @@ pub(super) fn body(body: tutti_task_fn) -> Option<Body> {
 }
 
 #[inline]
-pub(super) unsafe fn spawn_options<'a>(
-    options: &tutti_task_options,
-    arg: *const c_void,
-) -> Result<Spawn<'a>> {
+unsafe fn arg_bytes<'a>(arg: *const c_void, size: u32) -> Result<&'a [MaybeUninit<u8>]> {
+    ensure!(
+        size <= TUTTI_MAX_ARG_SIZE,
+        InvalidArgument,
+        "arg_size is {size}, over the limit of {TUTTI_MAX_ARG_SIZE}; pass a pointer instead"
+    );
+    unsafe { convert::array(arg.cast(), size as usize, "arg") }
+}
+
+#[inline]
+unsafe fn spawn_options<'a>(options: &tutti_task_options, arg: *const c_void) -> Result<Spawn<'a>> {
     unsafe {
-        let size = options.arg_size;
-        ensure!(
-            size <= TUTTI_MAX_ARG_SIZE,
-            InvalidArgument,
-            "arg_size is {size}, over the limit of {TUTTI_MAX_ARG_SIZE}; pass a pointer instead"
-        );
         Ok(Spawn {
             name: convert::name(options.name)?,
             priority: options.priority,
             drop: options.drop,
             host: HostPointer::new(options.host_task),
             deferred: convert::flags(options.flags, TUTTI_TASK_DEFERRED, tutti_task_options::NAME)? != 0,
-            arg_bytes: convert::array(arg.cast(), size as usize, "arg")?,
+            arg_bytes: arg_bytes(arg, options.arg_size)?,
             own_workers: false,
         })
     }
@@ -247,11 +249,23 @@ pub extern "C" fn tutti_task_set_body(
 /// Has `drop` called once with the task's argument when the task ends, even if it is never spawned.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_task_set_drop(task: tutti_task, drop: tutti_drop_fn) -> tutti_status {
-    guard(|| {
-        executor::edit(Task::checked(task)?, "set the drop function of", |slot, _| {
-            slot.set_drop(drop);
-            slot.set_kind(slot.kind().with(Kind::DROPS));
-        })
+    guard(|| executor::set_drop(Task::checked(task)?, drop))
+}
+
+/// Sets the task's body, argument and drop function in one step, so that a cancellation finds all or none.
+/// `arg_size` and `drop` are as in `tutti_task_options`.
+///
+/// `TUTTI_INVALID_STATE` if the task already has a body or a drop function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_task_set_closure(
+    task: tutti_task,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    arg_size: u32,
+    drop: tutti_drop_fn,
+) -> tutti_status {
+    guard(|| unsafe {
+        executor::set_closure(Task::checked(task)?, (self::body(body), drop), arg, arg_bytes(arg, arg_size)?)
     })
 }
 

@@ -1,8 +1,8 @@
 //! Traces, and the description of unfinished tasks.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 
-use super::convert::{self, Growable};
+use super::convert::{self, Growable, bytes};
 use super::status::{guard, tutti_status};
 use crate::error::ensure;
 use crate::{executor, trace};
@@ -56,10 +56,6 @@ pub struct tutti_trace_summary {
 // SAFETY: integers, with no padding.
 unsafe impl Growable for tutti_trace_summary {
     const NAME: &'static str = "tutti_trace_summary";
-}
-
-unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
-    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
 /// Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The

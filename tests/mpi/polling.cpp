@@ -78,6 +78,12 @@ TEST(an_error_fails_the_task_and_skips_its_dependents) {
         tutti_spawn_poll(scheduler.raw(), [](void *, int32_t) { return -7; }, nullptr, nullptr, &silent));
     CHECK_STATUS(outcome(Task(silent)), TUTTI_TASK_FAILED);
     CHECK_CONTAINS(tutti_last_error(), "returned -7");
+
+    // The first call is on this thread, whose last error has the same status and another cause.
+    const auto fails = [](void *, int32_t) { return TUTTI_TASK_FAILED; };
+    CHECK_OK(tutti_spawn_poll(scheduler.raw(), fails, nullptr, nullptr, &silent));
+    CHECK_STATUS(outcome(Task(silent)), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "returned 5");
 }
 
 TEST(a_body_that_fails_still_waits_for_all_its_polls) {
