@@ -203,7 +203,7 @@ CONFORMANCE(a_builder_that_fails_records_nothing) {
     CHECK_STATUS(tutti_command_buffer_while(buffer.raw(), 0, cells.raw(), 0, overrun, overrun),
                  TUTTI_INVALID_ARGUMENT);
     CHECK_CONTAINS(tutti_last_error(),
-                   "the builder of the condition of a While failed: cannot fill 3 elements");
+                   "the builder of the condition of a While failed: cannot fill 12 bytes");
     const tutti_builder silent{[](void *, tutti_command_buffer *) { return 1; }, nullptr};
     CHECK_STATUS(tutti_command_buffer_if(buffer.raw(), 0, cells.raw(), 0, silent), TUTTI_INVALID_ARGUMENT);
     CHECK_EQ(tutti_last_error(), "the builder of the body of an If failed: it returned 1");
