@@ -57,7 +57,7 @@ struct Inner {
 /// A program as a back end runs it.
 #[derive(Clone)]
 enum Prepared {
-    Cpu(Arc<cpu::Machine>),
+    Cpu(Arc<cpu::Executable>),
     Cuda(Arc<cuda::Executable>),
 }
 
@@ -283,7 +283,7 @@ impl Buffer {
     /// `last` is of no use afterwards, whatever the result.
     fn prepare(&self, program: &Arc<Program>, last: &mut Option<Prepared>) -> Result<Prepared> {
         Ok(match (self.device.architecture(), last) {
-            (Architecture::Cpu, _) => Prepared::Cpu(cpu::Machine::new(program, &self.turns)),
+            (Architecture::Cpu, _) => Prepared::Cpu(cpu::Executable::new(program, &self.turns)),
             (_, Some(Prepared::Cuda(last))) => Prepared::Cuda(cuda::Executable::update(last, program)?),
             _ => Prepared::Cuda(cuda::Executable::new(&self.device, program, &self.turns)?),
         })
@@ -329,7 +329,7 @@ impl Buffer {
         };
         drop(inner);
         match prepared {
-            Prepared::Cpu(machine) => stream.enqueue_replay(machine),
+            Prepared::Cpu(executable) => stream.enqueue_replay(executable),
             Prepared::Cuda(executable) => executable.submit(stream),
         }
     }

@@ -84,6 +84,26 @@ DEVICE_TEST(a_body_that_allocates_beside_arrays_is_told_to_reserve) {
     pair.spawn(with_room, {in(tiled[0])}, allocate).wait();
 }
 
+DEVICE_TEST(scratch_memory_in_a_command_buffer_is_free_when_its_task_has_ended) {
+    const Pair pair(2);
+    const Tiled tiled(4);
+    const tutti::Placement with_room = tutti::Placement::on(pair.devices[0], TILE_BYTES);
+    constexpr uint32_t tasks = 200;
+    for (uint32_t i = 0; i < tasks; ++i) {
+        pair.spawn(with_room, {out(tiled[i % 4])}, [i](Context context) {
+            const tutti::Memory scratch(context.device(), TILE_BYTES);
+            const tutti::CommandBuffer buffer(context.device(), [&](CommandBufferRef commands) {
+                commands.fill(scratch, i, TILE);
+                commands.barrier();
+                commands.copy(context.memory(0), scratch, TILE_BYTES);
+            });
+            buffer.submit(context.stream());
+        });
+    }
+    pair.scheduler.wait();
+    CHECK_EQ(read(tiled[3]), Words(TILE, tasks - 1));
+}
+
 TEST(a_later_task_must_set_an_array_in_a_scope_again) {
     const tutti::Scheduler scheduler;
     const tutti::Instruction twice =

@@ -6,7 +6,6 @@ use std::ops::Range;
 use super::lane::{Lane, Place};
 use crate::command::HostFunction;
 use crate::command::condition::Rule;
-use crate::command::program::Program;
 use crate::device::{Block, Entry, Fault, Launch, Operation};
 use crate::executor::Executor;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -72,7 +71,7 @@ pub struct Gate {
     pub arrivals: u32,
 }
 
-/// It starts at step 0.
+/// It starts at step 0. All the pointers lead into its program, which must be kept while it runs.
 pub struct Code {
     pub steps: Vec<Step>,
     pub calls: Vec<Call>,
@@ -83,8 +82,6 @@ pub struct Code {
     pub layers: Vec<Layer>,
     /// The graph's edges order their use.
     pub choices: Vec<AtomicU32>,
-    /// All the pointers lead into it.
-    pub _program: Arc<Program>,
 }
 
 // SAFETY: what the pointers lead to never changes, and is `Sync`.

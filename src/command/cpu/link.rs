@@ -9,9 +9,9 @@ use super::code::{Call, Code, Gate, Label, Layer, Step};
 use crate::command::condition::{Conditional, Rule};
 use crate::command::program::{Action, Program, Traced};
 use crate::device::{Operation, Work};
-use crate::sync::{Arc, AtomicU32};
+use crate::sync::AtomicU32;
 
-pub fn link(program: &Arc<Program>) -> Code {
+pub fn link(program: &Program) -> Code {
     let code = Code {
         steps: Vec::new(),
         calls: Vec::with_capacity(program.extent.commands),
@@ -20,7 +20,6 @@ pub fn link(program: &Arc<Program>) -> Code {
         gates: Vec::new(),
         layers: Vec::new(),
         choices: Vec::new(),
-        _program: program.clone(),
     };
     let mut linker = Linker { code, last_label: 0 };
     linker.program(program);

@@ -31,7 +31,14 @@ use crate::sync::{Arc, AtomicBool, Lock, MutexGuard, Ordering::Relaxed};
 use crate::tsan::{self, Key};
 use crate::tuning::{LANE_PATIENCE, SHARED_REPLAYS, SHARED_STRAND, WATCH_PAUSES, WATCH_SHIFT};
 
-pub struct Machine {
+/// One version of a buffer. Runners and watchers keep the machine a little longer than its replay lasts. They
+/// must not keep the program, whose memory has to be free for the next task once the stream has gone on.
+pub struct Executable {
+    machine: Arc<Machine>,
+    program: Arc<Program>,
+}
+
+struct Machine {
     code: Code,
     turns: Arc<Turns>,
     /// A command has failed.
@@ -66,6 +73,8 @@ struct State {
     round: u64,
     fault: Option<Fault>,
     turn: Option<Turn>,
+    /// Kept for the replay that has the turn.
+    program: Option<Arc<Program>>,
 }
 
 impl State {
@@ -74,22 +83,30 @@ impl State {
     }
 }
 
-impl Replay for Machine {
+impl Executable {
+    pub fn new(program: &Arc<Program>, turns: &Arc<Turns>) -> Arc<Self> {
+        Arc::new(Self { machine: Machine::new(program, turns), program: program.clone() })
+    }
+}
+
+impl Replay for Executable {
     fn start(self: Arc<Self>, executor: &Arc<Executor>, completion: Completion) {
-        Key::of(&*self.turns).release();
-        self.turns.clone().take(executor, completion, move |turn| {
-            let (executor, mut state) = (turn.executor.clone(), self.state.lock());
-            Key::of(&*self.turns).acquire();
-            Key::of(&*self).at(0).release();
-            state.turn = Some(turn);
+        let (machine, program) = (self.machine.clone(), self.program.clone());
+        drop(self);
+        Key::of(&*machine.turns).release();
+        machine.turns.clone().take(executor, completion, move |turn| {
+            let (executor, mut state) = (turn.executor.clone(), machine.state.lock());
+            Key::of(&*machine.turns).acquire();
+            Key::of(&*machine).at(0).release();
+            (state.turn, state.program) = (Some(turn), Some(program));
             state.ready.push_back(0);
-            self.run(&executor, state);
+            machine.run(&executor, state);
         });
     }
 }
 
 impl Machine {
-    pub fn new(program: &Arc<Program>, turns: &Arc<Turns>) -> Arc<Self> {
+    fn new(program: &Program, turns: &Arc<Turns>) -> Arc<Self> {
         let code = link(program);
         let state = State {
             ready: VecDeque::with_capacity(code.gates.len() + 1),
@@ -102,6 +119,7 @@ impl Machine {
             round: 0,
             fault: None,
             turn: None,
+            program: None,
         };
         let (lane, state) = (CachePadded::default(), CachePadded::new(Lock::new(state)));
         Arc::new(Self { code, turns: turns.clone(), stop: AtomicBool::new(false), lane, state })
@@ -242,11 +260,12 @@ impl Machine {
         state.round += 1;
         state.shared_replays = state.shared_replays.saturating_sub(1);
         state.watched = false;
-        let (turn, fault) = (state.turn.take(), state.fault.take());
+        let (turn, fault, program) = (state.turn.take(), state.fault.take(), state.program.take());
         if fault.is_some() {
             self.stop.store(false, Relaxed);
         }
         drop(state);
+        drop(program);
         if let Some(turn) = turn {
             turn.finish(fault.map_or(Ok(()), Err));
         }
@@ -265,7 +284,7 @@ impl Machine {
 
     #[cold]
     fn call_watcher(self: &Arc<Self>, executor: &Arc<Executor>, round: u64) {
-        // A job that comes late must not keep the commands, and so their memory.
+        // A job that comes late must not keep the code.
         let (machine, own) = (Arc::downgrade(self), executor.clone());
         let watch = move || machine.upgrade().into_iter().for_each(|machine| machine.watch(&own, round));
         // Without it, the runners that there are still go through every strand.

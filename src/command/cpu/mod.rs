@@ -8,4 +8,4 @@ mod lane;
 mod link;
 mod machine;
 
-pub use self::machine::Machine;
+pub use self::machine::Executable;

@@ -110,8 +110,10 @@ impl Queue {
                     }
                 },
                 Step::Async(work) => return Some(Suspension::Async(work)),
+                Step::Replay(work) if self.fault.get().is_none() => return Some(Suspension::Replay(work)),
+                // What it keeps is let go before the step ends.
+                Step::Replay(_skipped) => Ok(()),
                 _ if self.fault.get().is_some() => Ok(()),
-                Step::Replay(work) => return Some(Suspension::Replay(work)),
                 // SAFETY: these were checked when they were enqueued, and what they use retires behind them.
                 Step::Launch { routine, geometry, words } => unsafe {
                     arguments::point_to(&batch.words[batch.used..], &mut pointers);
