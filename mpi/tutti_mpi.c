@@ -245,18 +245,35 @@ static int32_t post_body(void *message, tutti_context *context) {
     return status;
 }
 
+// As libtutti reads them: the struct may be shorter than this one, or longer with a tail of zeros.
+static tutti_status read_options(const tutti_task_options *given, tutti_task_options *options) {
+    const uint32_t largest = 4096;
+    const uint32_t size = given != NULL ? given->struct_size : 0;
+    const unsigned char *bytes = (const unsigned char *)given;
+    memset(options, 0, sizeof *options);
+    if (given == NULL) {
+        return TUTTI_OK;
+    }
+    const size_t unit = size < sizeof *options && size != sizeof size ? sizeof(void *) : sizeof size;
+    REQUIRE(size > 0 && size <= largest && size % unit == 0, TUTTI_INVALID_ARGUMENT,
+            "tutti_task_options.struct_size is %" PRIu32 "; set it to sizeof(tutti_task_options)", size);
+    for (size_t at = sizeof *options; at < size; ++at) {
+        REQUIRE(bytes[at] == 0, TUTTI_INVALID_ARGUMENT,
+                "tutti_task_options has fields set that the MPI component does not know; use a newer one");
+    }
+    memcpy(options, bytes, size < sizeof *options ? size : sizeof *options);
+    return TUTTI_OK;
+}
+
 static tutti_status spawn(const tutti_mpi *mpi, Message message, tutti_array *array,
                           const tutti_task *dependencies, size_t num_dependencies,
                           const tutti_task_options *given, tutti_task *out) {
     REQUIRE_POINTER(mpi);
     REQUIRE(message.count >= 0, TUTTI_INVALID_ARGUMENT, "`count` is %" PRId64, message.count);
     tutti_task_options options;
-    memset(&options, 0, sizeof options);
-    if (given != NULL) {
-        REQUIRE(given->struct_size == sizeof options, TUTTI_INVALID_ARGUMENT,
-                "tutti_task_options.struct_size is %" PRIu32 "; set it to sizeof(tutti_task_options)",
-                given->struct_size);
-        options = *given;
+    const tutti_status validity = read_options(given, &options);
+    if (validity != TUTTI_OK) {
+        return validity;
     }
     REQUIRE(
         !options.drop && !options.host_task && !options.flags && !options.arg_size, TUTTI_INVALID_ARGUMENT,

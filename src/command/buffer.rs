@@ -3,6 +3,7 @@
 //! Commands own memory, kernels and the host's data, so none is dropped under the buffer's lock.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
@@ -39,6 +40,8 @@ pub struct Buffer {
     device: Arc<Device>,
     mode: Mode,
     turns: Arc<Turns>,
+    /// On a GPU. It outlasts an update that fails, so that later runs still wait for those in flight.
+    family: OnceLock<Arc<cuda::Family>>,
     inner: Lock<Inner>,
     pub facade: Facade,
 }
@@ -82,6 +85,7 @@ impl Buffer {
             device: device.clone(),
             mode,
             turns: Arc::default(),
+            family: OnceLock::new(),
             inner: Lock::new(Inner { recording: Some(Recording::default()), ..Inner::default() }),
             facade: Facade::default(),
         }))
@@ -285,8 +289,14 @@ impl Buffer {
         Ok(match (self.device.architecture(), last) {
             (Architecture::Cpu, _) => Prepared::Cpu(cpu::Executable::new(program, &self.turns)),
             (_, Some(Prepared::Cuda(last))) => Prepared::Cuda(cuda::Executable::update(last, program)?),
-            _ => Prepared::Cuda(cuda::Executable::new(&self.device, program, &self.turns)?),
+            _ => Prepared::Cuda(cuda::Executable::new(self.family()?, program)?),
         })
+    }
+
+    fn family(&self) -> Result<Arc<cuda::Family>> {
+        let family =
+            self.family.get().cloned().map_or_else(|| cuda::Family::new(&self.device, &self.turns), Ok)?;
+        Ok(self.family.get_or_init(|| family).clone())
     }
 
     pub fn begin_update(&self) -> Result<()> {

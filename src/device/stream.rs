@@ -236,7 +236,7 @@ impl Stream {
     pub fn enter(&self) -> Result<Option<cuda::Current>> {
         match &self.engine {
             Engine::Cpu(_) => Ok(None),
-            Engine::Cuda(queue) => queue.context().enter().map(Some),
+            Engine::Cuda(queue) => queue.context().enter_for_host().map(Some),
         }
     }
 

@@ -173,6 +173,16 @@ TEST(the_host_takes_its_turn_between_tasks) {
     host.spawn({in(tiled[0])}).wait();
 }
 
+TEST(a_new_thread_does_not_inherit_the_hold_of_one_that_has_exited) {
+    const Tiled tiled(1);
+    void *address = nullptr;
+    const auto acquire = [&] { return tutti_array_acquire(tiled[0].raw(), TUTTI_ACCESS_INOUT, 0, &address); };
+    // The C library gives the second thread the stack, and so the pthread_t, of the first.
+    Thread([&] { CHECK_OK(acquire()); }).join();
+    Thread([&] { CHECK_STATUS(acquire(), TUTTI_TIMEOUT); }).join();
+    CHECK_OK(tutti_array_release(tiled[0].raw()));
+}
+
 TEST(a_failed_writer_fails_all_users_until_the_host_overwrites_its_bytes) {
     const Host host;
     const Tiled tiled(2);

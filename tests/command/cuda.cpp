@@ -99,6 +99,29 @@ DOUBLE_TEST(the_last_version_runs_whichever_call_of_an_update_fails) {
     }
 }
 
+DOUBLE_TEST(runs_take_turns_across_an_update_that_fails) {
+    const Lab lab;
+    const Cells cells = lab.pinned(2), spare = lab.cells({0, 0});
+    size_t filled = 1;
+    const Builder builder = [&](Commands commands) {
+        commands.launch(lab.mix, {}, cells, cells + 1, 1U);
+        commands.fill(spare, 0, filled);
+    };
+    const CommandBuffer buffer = lab.record(builder);
+    const tutti::Stream held(lab.scheduler, lab.device);
+    the_double().hold_stream(held.native<void *>(), true);
+    buffer.submit(held);
+    filled = 2;
+    the_double().fail_call("cuGraphInstantiateWithFlags", 2);
+    CHECK_THROWS(TUTTI_OUT_OF_RESOURCES, "cannot finalize", buffer.update(builder));
+    buffer.submit(lab.stream);
+    the_double().settle();
+    CHECK_EQ(cells.load(0), 0);
+    the_double().hold_stream(held.native<void *>(), false);
+    lab.stream.wait();
+    CHECK_EQ(cells.load(0), 32);
+}
+
 DOUBLE_TEST(without_conditional_nodes_a_plain_buffer_is_still_one_launch) {
     the_double().set_driver_version(12000);
     const Lab lab;

@@ -18,6 +18,8 @@ CUDA_CONFORMANCE(the_host_shares_the_gpu) { SKIP("there is no cuda.h: set TUTTI_
 
 #include "conformance/host_cuda.hpp"
 
+#include <optional>
+
 CUDA_CONFORMANCE(the_hosts_work_on_a_native_stream_keeps_its_place) {
     const HostContext context;
     const Rig rig;
@@ -137,24 +139,63 @@ CUDA_CONFORMANCE(the_hosts_own_context_is_left_as_found) {
     CHECK(current_context() == nullptr);
 }
 
+/// Calls `during` while this thread captures a stream of its own, in the mode that forbids most, and checks
+/// that the capture survives.
+static void while_capturing(unsigned stream_flags, const std::function<void()> &during) {
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    CU(cuStreamCreate, &stream, stream_flags);
+    CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    during();
+    CU(cuStreamEndCapture, stream, &graph);
+    CU(cuGraphDestroy, graph);
+    CU(cuStreamDestroy, stream);
+}
+
 CUDA_CONFORMANCE(the_librarys_threads_do_not_spoil_the_hosts_capture) {
     const HostContext context;
     const Rig rig;
-    CUstream stream = nullptr;
-    CUgraph graph = nullptr;
     Counter runs{0};
-    CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     rig.gate.hold(rig.stream);
     rig.stream.callback([&](tutti_status) { ++runs; });
     rig.affine(rig.stream, rig.memory, 1, 1);
     rig.stream.callback([&](tutti_status) { ++runs; });
-    CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-    rig.gate.open();
-    until([&] { return runs == 2; });
-    CU(cuStreamEndCapture, stream, &graph);
-    CU(cuGraphDestroy, graph);
-    CU(cuStreamDestroy, stream);
+    while_capturing(CU_STREAM_NON_BLOCKING, [&] {
+        rig.gate.open();
+        until([&] { return runs == 2; });
+    });
     rig.stream.finish();
+}
+
+CUDA_CONFORMANCE(allocating_loading_and_waiting_do_not_spoil_the_hosts_capture) {
+    const HostContext context;
+    const Rig rig;
+    while_capturing(CU_STREAM_NON_BLOCKING, [&] {
+        {
+            const Kernels unloaded;
+            const Memory memory(rig.device, 100 * WORDS);
+            const Pinned pinned(rig.device, 100 * WORDS);
+            unloaded.affine(rig.stream, rig.host, 1, 5);
+            rig.stream.finish();
+        }
+        CHECK_OK(tutti_device_trim(rig.device));
+    });
+    CHECK_EQ(rig.host.words(), all(5));
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CU(cuThreadExchangeStreamCaptureMode, &mode);
+    CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CUDA_CONFORMANCE(freeing_memory_keeps_off_the_default_stream_while_a_blocking_one_is_captured) {
+    const HostContext context;
+    const Rig rig;
+    const tutti_stream_options options{sizeof options, TUTTI_STREAM_BORROWED, nullptr};
+    tutti_stream *legacy = nullptr;
+    CHECK_OK(tutti_stream_create(rig.scheduler, rig.device, &options, &legacy));
+    std::optional<Memory> memory(std::in_place, rig.device, WORDS);
+    while_capturing(CU_STREAM_DEFAULT, [&] { memory.reset(); });
+    CHECK_OK(tutti_stream_synchronize(legacy, TUTTI_FOREVER));
+    CHECK_OK(tutti_stream_destroy(legacy));
 }
 
 #endif

@@ -283,7 +283,7 @@ DOUBLE_TEST(in_steady_state_a_chain_creates_allocates_synchronises_and_waits_for
     CHECK_EQ(the_double().calls("cuEventRecord"), length);
     uint64_t others = the_double().calls("cu*");
     for (const char *call : {"cuLaunchKernel", "cuEventRecord", "cuEventQuery", "cuCtxGetCurrent",
-                             "cuCtxPushCurrent", "cuCtxPopCurrent"}) {
+                             "cuCtxPushCurrent", "cuCtxPopCurrent", "cuThreadExchangeStreamCaptureMode"}) {
         others -= the_double().calls(call);
     }
     CHECK_EQ(others == 0 ? "" : the_double().call_report(), "");

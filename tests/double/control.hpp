@@ -104,7 +104,7 @@ public:
     // Failures.
 
     /// After `skip` more calls of `name`, or of any name if it is null, `times` calls give `code` and do
-    /// nothing. Calls that only name an error or handle the thread's context stack count only by name.
+    /// nothing. Calls that only name an error or handle the thread's own state count only by name.
     /// A sticky code, such as 719, also ruins all contexts.
     virtual void fail_call(const char *name, int code, uint64_t skip = 0, uint64_t times = 1) = 0;
     /// Ends all `fail_call` orders. Returns the name of the last call that one of them hit, or "".

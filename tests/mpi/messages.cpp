@@ -212,6 +212,23 @@ PAIR(bad_input_is_refused) {
     CHECK_STATUS(send(1, options), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(send(1, tutti_task_options{}), TUTTI_INVALID_ARGUMENT);
     CHECK_EQ(scheduler.num_active_tasks(), 1);
+
+    // The options of an older program, and of a newer one.
+    struct {
+        tutti_task_options known;
+        uint64_t later;
+    } sized = {options, 1};
+    const auto send_sized = [&](uint32_t size) {
+        sized.known.struct_size = size;
+        return tutti_mpi_send(mpi.raw(), &rank, 1, MPI_INT, MPI_PROC_NULL, 0, nullptr, 0, &sized.known,
+                              nullptr);
+    };
+    CHECK_OK(send_sized(offsetof(tutti_task_options, flags)));
+    sized.known.flags = 0;
+    CHECK_STATUS(send_sized(sizeof sized), TUTTI_INVALID_ARGUMENT);
+    sized.later = 0;
+    CHECK_OK(send_sized(sizeof sized));
+    scheduler.wait();
 }
 
 TEST(mpi_must_be_running_with_the_highest_thread_level) {

@@ -1,15 +1,13 @@
 //! One version of a buffer, ready to launch, and how the next version takes its graphs over.
 
-use std::ptr::null_mut;
+use cudarc::driver::sys::CUstream;
 
-use cudarc::driver::sys::{CUevent_flags, CUevent_st, CUstream};
-
-use super::api::{Gpu, call};
+use super::api::Gpu;
 use super::graph::Graph;
 use super::plan::{Plan, Step};
 use crate::command::program::Program;
 use crate::command::turns::Turns;
-use crate::device::cuda::Handle;
+use crate::device::cuda::NativeEvent;
 use crate::device::{Device, Stream};
 use crate::error::Result;
 use crate::sync::{Arc, Lock};
@@ -28,26 +26,28 @@ pub struct Family {
     pub turns: Arc<Turns>,
     /// Recorded after each launch. The driver keeps the launches of one graph apart, but not those of a
     /// graph and of the one that was rebuilt from it.
-    last_launch: Handle<CUevent_st>,
+    last_launch: NativeEvent,
     /// The serial of the graph that was launched last. The lock also gives the launcher the graph.
     last_graph: Lock<Option<u64>>,
 }
 
-impl Executable {
-    pub fn new(device: &Arc<Device>, program: &Arc<Program>, turns: &Arc<Turns>) -> Result<Arc<Self>> {
+impl Family {
+    pub fn new(device: &Arc<Device>, turns: &Arc<Turns>) -> Result<Arc<Self>> {
         let gpu = Gpu::of(device)?;
-        let (_current, api, mut event) = (gpu.context.enter()?, gpu.context.api(), null_mut());
-        // SAFETY: it writes one handle.
-        unsafe { call!(gpu, api.cuEventCreate(&mut event, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
-        let family =
-            Family { gpu, turns: turns.clone(), last_launch: Handle(event), last_graph: Lock::default() };
-        Self::assemble(Arc::new(family), program, None)
+        let last_launch = NativeEvent::new(gpu.context.clone(), false)?;
+        Ok(Arc::new(Self { gpu, turns: turns.clone(), last_launch, last_graph: Lock::default() }))
+    }
+}
+
+impl Executable {
+    pub fn new(family: Arc<Family>, program: &Arc<Program>) -> Result<Arc<Self>> {
+        Self::assemble(family, program, None)
     }
 
     /// The version for `program`, which has the structure of the `last`. That must not be submitted again.
     pub fn update(last: &mut Arc<Self>, program: &Arc<Program>) -> Result<Arc<Self>> {
         let family = last.family.clone();
-        let _current = family.gpu.context.enter()?;
+
         // A run that has yet to reach the driver needs the graphs as they are.
         let spare = Arc::get_mut(last).map(|last| (std::mem::take(&mut last.graphs), &*last.program));
         Self::assemble(family, program, spare)
@@ -59,6 +59,7 @@ impl Executable {
         spare: Option<(Vec<Graph>, &Program)>,
     ) -> Result<Arc<Self>> {
         let gpu = &family.gpu;
+        let _current = gpu.context.enter()?;
         let (graphs, old) = spare.map(|(graphs, old)| (graphs, Plan::of(old, gpu))).unwrap_or_default();
         let (Plan { segments, steps }, mut spares) =
             (Plan::of(program, gpu), graphs.into_iter().zip(&old.segments));
@@ -81,22 +82,13 @@ impl Executable {
     /// For [`Stream::enqueue_native`] on a stream of this GPU.
     pub(super) fn launch(&self, segment: usize, stream: CUstream) -> Result<()> {
         let (Family { gpu, last_launch, last_graph, .. }, graph) = (&*self.family, &self.graphs[segment]);
-        let (api, mut last_graph) = (gpu.context.api(), last_graph.lock());
-        // SAFETY: the stream's context is current, and the lock keeps other threads from the graph.
-        unsafe {
-            if last_graph.is_some_and(|last| last != graph.serial) {
-                call!(gpu, api.cuStreamWaitEvent(stream, last_launch.0, 0))?;
-            }
-            graph.launch(stream)?;
-            *last_graph = Some(graph.serial);
-            call!(gpu, api.cuEventRecord(last_launch.0, stream))
+        let mut last_graph = last_graph.lock();
+        if last_graph.is_some_and(|last| last != graph.serial) {
+            gpu.context.wait_for(stream, last_launch)?;
         }
-    }
-}
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        // SAFETY: this is the event's last use.
-        self.gpu.context.dispose(|api| unsafe { (api.cuEventDestroy_v2)(self.last_launch.0) });
+        // SAFETY: the stream's context is current, and the lock keeps other threads from the graph.
+        unsafe { graph.launch(stream) }?;
+        *last_graph = Some(graph.serial);
+        last_launch.record(stream)
     }
 }

@@ -12,4 +12,4 @@ mod plan;
 mod steer;
 
 pub use self::capture::{Capture, Captured};
-pub use self::executable::Executable;
+pub use self::executable::{Executable, Family};

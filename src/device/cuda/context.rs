@@ -1,6 +1,5 @@
 //! A GPU's primary context, which the host's runtime API shares, and what is pooled in it.
 
-use std::marker::PhantomData;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::OnceLock;
 
@@ -12,7 +11,7 @@ use cudarc::driver::sys::{
 
 use super::driver::{Api, Code, SUCCESS, call, is_sticky};
 use super::monitor::Monitor;
-use super::{Driver, Gpu};
+use super::{Current, Driver, Gpu, NativeEvent};
 use crate::device::heap::Heap;
 use crate::device::{Device, Fault, Place};
 use crate::error::{Error, Result, ensure, error};
@@ -51,43 +50,6 @@ pub struct Context {
     pub(super) monitor: Arc<Monitor>,
 }
 
-/// Keeps a context current on this thread, and then puts back the one that was.
-#[must_use]
-pub struct Current {
-    pushed: Option<&'static Driver>,
-    _this_thread: PhantomData<*const ()>,
-}
-
-impl Current {
-    /// # Safety
-    /// `context` is one of the driver's.
-    pub(super) unsafe fn enter(
-        driver: &'static Driver,
-        context: CUcontext,
-    ) -> Result<Self, (Code, &'static str)> {
-        let mut current = null_mut();
-        // SAFETY: the caller's contract.
-        unsafe {
-            if (driver.api.cuCtxGetCurrent)(&mut current) == SUCCESS && current == context {
-                return Ok(Self { pushed: None, _this_thread: PhantomData });
-            }
-            match (driver.api.cuCtxPushCurrent_v2)(context) {
-                SUCCESS => Ok(Self { pushed: Some(driver), _this_thread: PhantomData }),
-                code => Err((code, "cuCtxPushCurrent")),
-            }
-        }
-    }
-}
-
-impl Drop for Current {
-    fn drop(&mut self) {
-        if let Some(driver) = self.pushed {
-            // SAFETY: this undoes the push in `enter`, on the same thread.
-            unsafe { (driver.api.cuCtxPopCurrent_v2)(&mut null_mut()) };
-        }
-    }
-}
-
 impl Context {
     /// The context of a CUDA device.
     pub fn of(device: &Device) -> Result<Arc<Self>> {
@@ -111,7 +73,7 @@ impl Context {
             pinned_heap: Heap::default(),
             monitor: Arc::default(),
         });
-        context.monitor.start(gpu)?;
+        context.monitor.start(gpu.device.ordinal())?;
         Ok(context)
     }
 
@@ -131,7 +93,12 @@ impl Context {
         self.gpu.device.place()
     }
 
+    /// For the library's own calls.
     pub fn enter(&self) -> Result<Current> {
+        self.enter_for_host().map(Current::relaxed)
+    }
+
+    pub(in crate::device) fn enter_for_host(&self) -> Result<Current> {
         // SAFETY: the context is retained.
         unsafe { Current::enter(self.driver(), self.raw()) }.map_err(|(code, call)| self.error(code, call))
     }
@@ -170,6 +137,12 @@ impl Context {
         // SAFETY: it writes one handle.
         unsafe { call!(self, cuStreamCreate(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
         Ok(stream)
+    }
+
+    /// Makes later work on `stream` wait for an event of any GPU. This context is the stream's, and is current.
+    pub fn wait_for(&self, stream: CUstream, event: &NativeEvent) -> Result<()> {
+        // SAFETY: the event is alive, and the driver checks the stream.
+        unsafe { call!(self, cuStreamWaitEvent(stream, event.raw(), 0)) }
     }
 
     pub(super) fn put_stream(&self, stream: CUstream) {

@@ -55,13 +55,10 @@ impl NativeEvent {
     pub fn follow(&self, other: &Self) -> Result<()> {
         let context = &self.context;
         let (_current, relay) = (context.enter()?, context.create_stream()?);
-        // SAFETY: both events are alive, and a stream may be destroyed while it has work.
-        unsafe {
-            let result =
-                call!(context, cuStreamWaitEvent(relay, other.raw(), 0)).and_then(|()| self.record(relay));
-            context.dispose(|api| (api.cuStreamDestroy_v2)(relay));
-            result
-        }
+        let result = context.wait_for(relay, other).and_then(|()| self.record(relay));
+        // SAFETY: a stream may be destroyed while it has work.
+        context.dispose(|api| unsafe { (api.cuStreamDestroy_v2)(relay) });
+        result
     }
 
     pub fn is_complete(&self) -> Result<bool> {

@@ -4,6 +4,7 @@
 //! thread that polls events, and work that has to follow host work is held back on the host.
 
 mod context;
+mod current;
 mod driver;
 mod event;
 mod gpu;
@@ -17,10 +18,11 @@ mod timing;
 
 pub use cudarc::driver::sys::CUstream;
 
-pub use self::context::{Context, Current, Handle};
+pub use self::context::{Context, Handle};
+pub use self::current::Current;
 pub use self::driver::Driver;
 pub(crate) use self::driver::entry_points;
-pub(super) use self::event::NativeEvent;
+pub use self::event::NativeEvent;
 pub(super) use self::gpu::Gpu;
 pub use self::gpu::driver_version;
 pub use self::module::{Function, Loaded, Module};

@@ -8,9 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
-use cudarc::driver::sys::CUstreamCaptureMode;
 
-use super::{Gpu, Point};
+use super::Point;
 use crate::device::Outcome;
 use crate::device::fault::Listener;
 use crate::error::Result;
@@ -35,16 +34,9 @@ struct Inbox {
 }
 
 impl Monitor {
-    pub fn start(self: &Arc<Self>, gpu: &'static Gpu) -> Result<()> {
+    pub fn start(self: &Arc<Self>, ordinal: u32) -> Result<()> {
         let monitor = self.clone();
-        thread::spawn(format!("tutti-cuda-{}", gpu.device.ordinal()), move || {
-            // Otherwise a query here would break a capture on one of the host's threads.
-            let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-            // SAFETY: it exchanges one value.
-            unsafe { (gpu.driver.api.cuThreadExchangeStreamCaptureMode)(&mut mode) };
-            monitor.run();
-        })
-        .map(drop)
+        thread::spawn(format!("tutti-cuda-{ordinal}"), move || monitor.run()).map(drop)
     }
 
     pub fn watch(&self, point: Arc<Point>, listener: Listener) {

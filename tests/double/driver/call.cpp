@@ -13,7 +13,8 @@ namespace {
 /// Calls that have no reason to fail when they are used properly.
 bool is_infallible(const std::string &name) {
     return matches("cuGetError*", name) || name == "cuCtxPushCurrent" || name == "cuCtxPopCurrent" ||
-           name == "cuCtxGetCurrent" || name == "cuCtxSetCurrent";
+           name == "cuCtxGetCurrent" || name == "cuCtxSetCurrent" ||
+           name == "cuThreadExchangeStreamCaptureMode";
 }
 
 bool is_sticky(int code) {

@@ -91,6 +91,18 @@ void end_capture(CUstream handle, CUgraph *out) {
     }
 }
 
+Capture *capture_in(const Context &context, bool blocking_streams_only) {
+    for (const auto &capture : driver().captures) {
+        for (const auto &stream : capture->streams) {
+            if (stream->context.get() == &context &&
+                (!blocking_streams_only || stream->flags == CU_STREAM_DEFAULT)) {
+                return capture.get();
+            }
+        }
+    }
+    return nullptr;
+}
+
 CUstreamCaptureStatus capture_status(const Stream &stream) {
     return !stream.capture           ? CU_STREAM_CAPTURE_STATUS_NONE
            : stream.capture->spoiled ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
@@ -163,14 +175,9 @@ void unsafe_during_capture() {
 }
 
 void forbid_captures_in(const Context &context, bool blocking_streams_only) {
-    for (const auto &capture : driver().captures) {
-        for (const auto &stream : capture->streams) {
-            if (stream->context.get() == &context &&
-                (!blocking_streams_only || stream->flags == CU_STREAM_DEFAULT)) {
-                spoil(*capture, blocking_streams_only ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
-                                                      : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-            }
-        }
+    if (Capture *capture = capture_in(context, blocking_streams_only)) {
+        spoil(*capture, blocking_streams_only ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+                                              : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
 }
 
@@ -195,7 +202,13 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *out) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    return call(__func__, [&] { at(status) = capture_status(*find_stream(stream)); });
+    return call(__func__, [&] {
+        // The one use of the legacy stream that is refused without spoiling the capture.
+        if ((stream == nullptr || stream == CU_STREAM_LEGACY) && capture_in(*current_context(), true)) {
+            refuse(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+        }
+        at(status) = capture_status(*find_stream(stream));
+    });
 }
 
 CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,

@@ -142,6 +142,7 @@ CUresult cuStreamQuery(CUstream handle) {
     return call(__func__, [&] {
         const auto stream = find_stream(handle);
         forbid_capture(*stream);
+        unsafe_during_capture();
         healthy(stream->context);
         if (!stream->queue.empty()) {
             refuse(CUDA_ERROR_NOT_READY);
@@ -153,6 +154,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
     return call(__func__, [&] {
         const auto stream = find_stream(handle);
         forbid_capture(*stream);
+        unsafe_during_capture();
         finish(stream == stream->context->legacy ? enqueue(stream, nullptr) : last_of(*stream),
                stream->context);
     });
@@ -222,6 +224,7 @@ CUresult cuEventQuery(CUevent handle) {
     return call(__func__, [&] {
         const auto event = find<Event>(handle);
         forbid_captured(*event);
+        unsafe_during_capture();
         healthy(event->context);
         if (event->record && !event->record->done) {
             refuse(CUDA_ERROR_NOT_READY);
@@ -234,6 +237,7 @@ CUresult cuEventSynchronize(CUevent handle) {
         current_context();
         const auto event = find<Event>(handle);
         forbid_captured(*event);
+        unsafe_during_capture();
         finish(Ref<Operation>(event->record), event->context);
     });
 }

@@ -83,7 +83,7 @@ void capture_wait(const Ref<Stream> &stream, const Event &event);
 /// For calls that cannot be captured.
 void forbid_capture(const Stream &stream);
 void forbid_captured(const Event &event);
-/// For calls, such as allocation, that a capture's mode may forbid.
+/// For calls, such as allocations, queries and waits, that a capture's mode may forbid.
 void unsafe_during_capture();
 /// For calls that wait for, or order themselves with, the context's streams.
 void forbid_captures_in(const Context &context, bool blocking_streams_only);

@@ -11,10 +11,10 @@ mod gate;
 use std::collections::VecDeque;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
-use cudarc::driver::sys::{CUstream, CUstream_st, CUstreamCaptureStatus};
+use cudarc::driver::sys::{CUresult, CUstream, CUstream_st, CUstreamCaptureStatus};
 
 use super::context::Handle;
-use super::driver::call;
+use super::driver::{Code, call};
 use super::point::Upstream;
 use super::submit::submit;
 use super::{Context, NativeEvent, Point};
@@ -223,13 +223,7 @@ impl Queue {
     pub fn wait_for_native(&self, event: &NativeEvent) -> Option<Result<()>> {
         let mut state = self.state.lock();
         (state.gate.is_none() && state.fault.is_none() && Arc::ptr_eq(&event.context, &self.context)).then(
-            || {
-                // SAFETY: the stream and the event are alive.
-                self.submit_now(&state, |raw| unsafe {
-                    call!(self.context, cuStreamWaitEvent(raw, event.raw(), 0))
-                })
-                .map(|()| state.advance())
-            },
+            || self.submit_now(&state, |raw| self.context.wait_for(raw, event)).map(|()| state.advance()),
         )
     }
 
@@ -237,10 +231,8 @@ impl Queue {
     fn wait_in_driver(&self, state: &mut State, mark: &Mark) -> Option<Result<()>> {
         let outcome = match &mark.0 {
             Kind::Cuda(point) if point.known().is_none() && point.is_submitted() => {
-                let wait = |event: &NativeEvent| {
-                    let _current = self.context.enter()?;
-                    // SAFETY: the stream and the event are alive.
-                    unsafe { call!(self.context, cuStreamWaitEvent(self.raw.0, event.raw(), 0)) }
+                let wait = |event| {
+                    self.context.enter().and_then(|_current| self.context.wait_for(self.raw.0, event))
                 };
                 match point.event() {
                     Some(event) => match wait(event) {
@@ -311,12 +303,13 @@ impl Queue {
         (state.exposed || state.position > 0).then(|| self.point_in(state, false))
     }
 
+    /// The default stream counts as captured while a stream that orders itself with it is.
     fn is_capturing(&self) -> bool {
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
+        const NONE: u32 = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
+        let (Ok(_current), mut status) = (self.context.enter(), NONE) else { return false };
         // SAFETY: the stream is alive, and the status is an integer of that size.
-        self.context
-            .dispose(|api| unsafe { (api.cuStreamIsCapturing)(self.raw.0, (&raw mut status).cast()) });
-        status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32
+        let code = unsafe { (self.context.api().cuStreamIsCapturing)(self.raw.0, (&raw mut status).cast()) };
+        status != NONE || code == CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT as Code
     }
 }
 
