@@ -3,9 +3,11 @@
 //! The crate's only interface is the C ABI in `ffi`. A module uses only those in groups above its own;
 //! `docs/architecture.md` has the tour.
 
+#[forbid(unsafe_code)]
 mod tuning;
 
 mod sync;
+#[forbid(unsafe_code)]
 mod text;
 mod tsan;
 
@@ -19,6 +21,7 @@ mod task;
 
 mod executor;
 
+#[forbid(unsafe_code)]
 mod group;
 
 mod copy;
@@ -30,6 +33,7 @@ mod compiler;
 
 mod command;
 
+#[forbid(unsafe_code)]
 mod scheduler;
 
 mod parla;

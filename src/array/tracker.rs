@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Array;
 use crate::device::Device;
-use crate::sync::{Lock, Ordering::Relaxed};
+use crate::sync::Lock;
 use crate::sys::fork::PerProcess;
 
 /// An array's standing on one device.
@@ -26,7 +26,7 @@ static TRACKED_BYTES: PerProcess<Lock<FxHashMap<u64, u128>>> = PerProcess::new()
 
 pub fn tracked_bytes(device: &Device) -> u64 {
     let bytes = TRACKED_BYTES.get().lock().get(&device.serial()).copied();
-    (bytes.unwrap_or(0) + u128::from(device.room.cached.load(Relaxed))).try_into().unwrap_or(u64::MAX)
+    (bytes.unwrap_or(0) + u128::from(device.room.cached())).try_into().unwrap_or(u64::MAX)
 }
 
 fn count_bytes(device: u64, before: Option<u64>, after: Option<u64>) {

@@ -1,7 +1,5 @@
 //! A kernel with its launch dimensions and argument names.
 
-use std::mem::MaybeUninit;
-
 use smallvec::SmallVec;
 
 use super::lower::Operand;
@@ -50,11 +48,7 @@ impl Bound {
     }
 
     pub fn arguments(&self) -> SmallVec<[Argument<'_>; 8]> {
-        // SAFETY: initialised bytes may be viewed as bytes that may not be.
-        let view = |value: &Value| unsafe {
-            std::slice::from_raw_parts(value.as_ptr().cast::<MaybeUninit<u8>>(), value.len())
-        };
-        self.values.iter().map(|value| Argument::Value(view(value))).collect()
+        self.values.iter().map(|value| Argument::of_bytes(value)).collect()
     }
 }
 

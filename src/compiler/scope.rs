@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::device::Memory;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::sync::{Arc, Lock, MutexGuard};
 
 #[derive(Default)]
@@ -27,12 +27,7 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn within(memory: &Arc<Memory>, offset: usize, bytes: usize) -> Result<Self> {
-        ensure!(
-            offset <= memory.size() && bytes <= memory.size() - offset,
-            InvalidArgument,
-            "{bytes} bytes at offset {offset} are out of the range of {memory}"
-        );
-        Ok(Self { address: memory.address() + offset, bytes, memory: Some(memory.clone()) })
+        Ok(Self { address: memory.address_of(offset, bytes)?, bytes, memory: Some(memory.clone()) })
     }
 }
 

@@ -31,7 +31,12 @@ impl Word {
     pub const ZERO: Self = Self([MaybeUninit::new(0); 16]);
 }
 
-impl Argument<'_> {
+impl<'a> Argument<'a> {
+    pub fn of_bytes(bytes: &'a [u8]) -> Self {
+        // SAFETY: initialised bytes may be viewed as bytes that need not be.
+        Self::Value(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) })
+    }
+
     #[inline]
     fn size(&self) -> usize {
         match self {

@@ -65,7 +65,7 @@ impl Memory {
         let (counted, capacity) = (if pinned { 0 } else { size as u64 }, device.capacity.memory_bytes);
         let take = |used: u64| used.checked_add(counted).filter(|&total| total <= capacity);
         if let Err(used) = device.used.fetch_update(Relaxed, Relaxed, take) {
-            let remedy = match device.room.cached.load(Relaxed) {
+            let remedy = match device.room.cached() {
                 0 => "",
                 _ => "; managed arrays make room only for what a task's placement reserves",
             };
@@ -166,18 +166,25 @@ impl Memory {
                     || self.device.architecture == Architecture::Cuda)
     }
 
-    /// The address of `bytes` bytes at `offset`, which a stream of `user` is about to be given.
+    /// The address of `bytes` bytes at `offset`.
     #[inline]
-    pub(super) fn range(&self, offset: usize, bytes: usize, user: &Device) -> Result<usize> {
+    pub fn address_of(&self, offset: usize, bytes: usize) -> Result<usize> {
         ensure!(
             offset <= self.size && bytes <= self.size - offset,
             InvalidArgument,
             "{bytes} bytes at offset {offset} are out of the range of {self}"
         );
+        Ok(self.address + offset)
+    }
+
+    /// The same, for bytes that a stream of `user` is about to be given.
+    #[inline]
+    pub(super) fn range(&self, offset: usize, bytes: usize, user: &Device) -> Result<usize> {
+        let address = self.address_of(offset, bytes)?;
         if self.place != user.place() && !self.travelled.load(Relaxed) {
             self.travelled.store(true, Relaxed);
         }
-        Ok(self.address + offset)
+        Ok(address)
     }
 }
 

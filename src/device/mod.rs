@@ -16,6 +16,7 @@ mod memory;
 mod operation;
 mod pool;
 mod retire;
+mod room;
 mod stream;
 
 use std::ffi::{CStr, CString, c_void};
@@ -33,6 +34,7 @@ pub use self::mark::{Mark, StreamId};
 pub use self::memory::{Loan, Memory};
 pub use self::operation::{Address, Fill, Launch, Operation, Region, Transfer, Work};
 pub use self::pool::Pool;
+use self::room::Room;
 pub use self::stream::{Recorder, Stream};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicPtr, AtomicU64, Ordering::*};
@@ -90,14 +92,6 @@ impl Capacity {
     pub fn with_memory(memory_bytes: u64) -> Self {
         Self { memory_bytes, vcus: Self::DEFAULT_VCUS, copy_engines: Self::DEFAULT_COPY_ENGINES }
     }
-}
-
-/// How a device's memory is shared between the copies of managed arrays and what tasks allocate.
-#[derive(Default)]
-pub struct Room {
-    pub cached: AtomicU64,
-    /// Reserved by tasks that have started or are about to.
-    pub promised: AtomicU64,
 }
 
 /// Somewhere that work runs. It belongs to no scheduler.
@@ -170,7 +164,7 @@ impl Device {
             name: CString::new(name).unwrap_or_default(),
             capacity,
             used: AtomicU64::new(0),
-            room: Room::default(),
+            room: Room::new(capacity.memory_bytes),
             host: AtomicPtr::default(),
             facade: Facade::default(),
         })
@@ -213,13 +207,6 @@ impl Device {
     #[inline]
     pub fn has_own_memory(&self) -> bool {
         self.place() != Place::Host
-    }
-
-    /// Whether copies of arrays take room that has been promised, or that is not there.
-    #[inline]
-    pub fn is_overfull(&self) -> bool {
-        self.room.cached.load(SeqCst)
-            > self.capacity.memory_bytes.saturating_sub(self.room.promised.load(SeqCst))
     }
 
     /// The GPU behind the device, or none if that is the CPU. An error if nothing real is behind it.

@@ -29,14 +29,14 @@ pub struct Address {
     pub gpu: Option<u32>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Transfer {
     pub to: Address,
     pub from: Address,
     pub bytes: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fill {
     pub address: usize,
     pub count: usize,
@@ -119,6 +119,11 @@ impl Transfer {
 }
 
 impl Fill {
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.count * usize::from(self.element_size)
+    }
+
     #[inline]
     pub(super) fn checked(
         device: &Device,
@@ -270,7 +275,7 @@ impl Operation {
         let _span = match &self.work {
             Work::Launch(_) => None,
             Work::Copy(transfer) => Span::copying(transfer.bytes),
-            Work::Fill(fill) => Span::copying(fill.count * usize::from(fill.element_size)),
+            Work::Fill(fill) => Span::copying(fill.bytes()),
         };
         // SAFETY: the work has been checked, and `self` keeps its memory.
         unsafe {

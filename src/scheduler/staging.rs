@@ -19,7 +19,7 @@ use crate::device::{Loan, Memory};
 use crate::error::{Error, Result, ensure, error};
 use crate::executor::plan::carry_out;
 use crate::executor::{Context, Executor};
-use crate::sync::{Arc, Ordering::SeqCst};
+use crate::sync::Arc;
 use crate::task::{Kind, Task};
 
 /// A request's managed arrays.
@@ -51,8 +51,7 @@ impl Node {
         let mut is_free = true;
         if !std::mem::replace(&mut self.has_promise, true) {
             for site in self.sites.iter().filter(|site| site.amounts.memory_bytes > 0) {
-                site.device.room.promised.fetch_add(site.amounts.memory_bytes, SeqCst);
-                is_free &= !site.device.is_overfull();
+                is_free &= site.device.room.promise(site.amounts.memory_bytes);
             }
         }
         is_free
@@ -126,7 +125,7 @@ impl Plan {
         let node = &mut self.nodes[task];
         if std::mem::take(&mut node.has_promise) {
             for site in node.sites.iter().filter(|site| site.amounts.memory_bytes > 0) {
-                site.device.room.promised.fetch_sub(site.amounts.memory_bytes, SeqCst);
+                site.device.room.withdraw(site.amounts.memory_bytes);
             }
         }
         if let Some(staged) = &mut node.staged {

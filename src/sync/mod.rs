@@ -12,6 +12,8 @@ pub use std::sync::{Arc, MutexGuard};
 use std::sync::{Condvar, Mutex, PoisonError, TryLockError};
 use std::time::Instant;
 
+pub use crossbeam_utils::Backoff;
+
 pub use self::fence::{fence_after_exchange, heavy_fence, light_fence, prepare_fences};
 use crate::tuning::{FIRST_BACKOFF, LAST_BACKOFF};
 

@@ -2,8 +2,10 @@
 //!
 //! The modules under test are the library's own source files. Only `sync` differs.
 
+mod counts;
 mod lane;
 mod queues;
+mod room;
 mod sleep;
 mod slots;
 mod streams;
@@ -12,6 +14,8 @@ mod sync;
 #[expect(dead_code, reason = "the models use only the parts that race")]
 #[path = "../../src"]
 mod real {
+    #[path = "executor/queue/counts.rs"]
+    pub mod counts;
     #[path = "executor/queue/deque.rs"]
     pub mod deque;
     #[path = "task/gate.rs"]
@@ -26,6 +30,8 @@ mod real {
     pub mod pieces;
     #[path = "device/cpu/progress.rs"]
     pub mod progress;
+    #[path = "device/room.rs"]
+    pub mod room;
 }
 
 /// Runs `model` in every interleaving with at most this many preemptions.

@@ -49,3 +49,15 @@ pub fn light_fence() {
 }
 
 pub use self::{light_fence as fence_after_exchange, light_fence as heavy_fence};
+
+pub struct Backoff;
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self
+    }
+
+    pub fn snooze(&self) {
+        loom::thread::yield_now();
+    }
+}

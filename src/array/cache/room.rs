@@ -6,7 +6,7 @@ use crate::array::demand::Need;
 use crate::device::{Device, Memory};
 use crate::error::Result;
 use crate::executor::Executor;
-use crate::sync::{Arc, Ordering::SeqCst};
+use crate::sync::Arc;
 
 /// The first step towards more room on a device.
 pub(super) enum Eviction {
@@ -29,7 +29,7 @@ impl Drop for Freed {
 fn give_back(device: &Device, size: u64, frees: u64) {
     with(|cache| {
         cache.frees += frees;
-        device.room.cached.fetch_sub(size, SeqCst);
+        device.room.uncache(size);
         cache.passed(device.serial(), 1);
     });
 }
@@ -72,10 +72,7 @@ pub(super) fn allocate(
 impl Cache {
     /// Counts `size` more bytes as cached, if they fit beside what tasks have reserved for themselves.
     pub(super) fn take_room(&mut self, device: &Device, size: u64) -> bool {
-        // Pairs with the planner, which adds to `promised` and then looks at `cached`.
-        device.room.cached.fetch_add(size, SeqCst);
-        if device.is_overfull() {
-            device.room.cached.fetch_sub(size, SeqCst);
+        if !device.room.cache(size) {
             return false;
         }
         self.shelves.entry(device.serial()).or_default().passing += 1;

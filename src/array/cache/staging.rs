@@ -114,8 +114,8 @@ impl Staging {
                         && (!part.mode.writes() || bytes.shipment == 0)
                 })
             };
-            let is_done =
-                !self.devices.iter().any(|device| device.is_overfull()) && self.demand.uses().all(is_there);
+            let is_done = !self.devices.iter().any(|device| device.room.is_overfull())
+                && self.demand.uses().all(is_there);
             if is_done {
                 self.commit(cache, progress);
             }
@@ -212,7 +212,7 @@ impl Staging {
             } else {
                 make_room(cache, device)
             };
-        } else if let Some(device) = self.devices.iter().find(|device| device.is_overfull()) {
+        } else if let Some(device) = self.devices.iter().find(|device| device.room.is_overfull()) {
             return make_room(cache, device);
         }
         self.fill(cache, progress).unwrap_or_else(|| {

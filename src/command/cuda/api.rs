@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::device::cuda::{Context, Function, Handle, Module, entry_points};
 use crate::device::{Device, Kernel, KernelParts};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::sync::{Arc, Lock};
 use crate::sys::fork::PerProcess;
 
@@ -80,8 +80,7 @@ impl Gpu {
         }
         let gpu = Arc::new(Self {
             device: device.clone(),
-            graphs: Graphs::load(driver.library())
-                .map_err(|name| error!(Unsupported, "the NVIDIA driver lacks {name}; install a newer one"))?,
+            graphs: Graphs::load(driver.library())?,
             conditionals: Conditionals::load(driver.library())
                 .ok()
                 .filter(|_| driver.version >= CONDITIONALS_VERSION),

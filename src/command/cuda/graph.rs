@@ -90,13 +90,8 @@ fn is_same(old: &Content, new: &Content) -> bool {
     match (old, new) {
         (Content::Work(old), Content::Work(new)) => match (&old.work, &new.work) {
             (Work::Launch(old), Work::Launch(new)) => old.is_same_as(new),
-            (Work::Copy(old), Work::Copy(new)) => {
-                (old.to, old.from, old.bytes) == (new.to, new.from, new.bytes)
-            }
-            (Work::Fill(old), Work::Fill(new)) => {
-                let fields = |fill: &Fill| (fill.address, fill.count, fill.value, fill.element_size);
-                fields(old) == fields(new)
-            }
+            (Work::Copy(old), Work::Copy(new)) => old == new,
+            (Work::Fill(old), Work::Fill(new)) => old == new,
             _ => false,
         },
         (Content::Child(old), Content::Child(new)) => std::ptr::eq(*old, *new),
@@ -169,12 +164,8 @@ fn start_of<T>(list: &[T]) -> *const T {
 }
 
 fn one_thread(gpu: &Gpu, kernel: &Arc<Kernel>, values: &[&[u8]]) -> Result<Operation> {
-    let argument = |value: &&[u8]| {
-        // SAFETY: initialised bytes may be viewed as bytes that need not be.
-        Argument::Value(unsafe { std::slice::from_raw_parts(value.as_ptr().cast(), value.len()) })
-    };
     let one = Dim3::new(1, 1, 1);
-    let arguments: SmallVec<[_; 8]> = values.iter().map(argument).collect();
+    let arguments: SmallVec<[_; 8]> = values.iter().map(|value| Argument::of_bytes(value)).collect();
     Operation::launch(&gpu.device, kernel, Geometry { grid: one, block: one, shared_bytes: 0 }, &arguments)
 }
 

@@ -35,10 +35,10 @@ pub unsafe fn copy(executor: &Arc<Executor>, transfer: &Transfer) -> Outcome {
 /// The fill has been checked, and its memory is alive and the CPU's.
 #[inline]
 pub unsafe fn fill(executor: &Arc<Executor>, fill: &Fill) -> Outcome {
-    let (Fill { address, count, value, .. }, size) = (*fill, usize::from(fill.element_size));
+    let Fill { address, value, element_size, .. } = *fill;
     // SAFETY: the caller's contract.
     copy::run(executor, &unsafe {
-        copy::Transfer::fill(pointer(address), value.into(), size, count * size)
+        copy::Transfer::fill(pointer(address), value.into(), element_size.into(), fill.bytes())
     }?);
     Ok(())
 }

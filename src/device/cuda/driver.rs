@@ -35,10 +35,10 @@ macro_rules! entry_points {
         $(const _: unsafe fn($($parameter),*) -> cudarc::driver::sys::CUresult = cudarc::driver::sys::$name;)+
 
         impl $table {
-            /// The table, or the name of a function that the driver lacks.
-            pub fn load(library: &'static libloading::Library) -> std::result::Result<Self, &'static str> {
+            pub fn load(library: &'static libloading::Library) -> $crate::error::Result<Self> {
+                let lacks = |name| $crate::error::error!(Unsupported, "the NVIDIA driver lacks {name}; install a newer one");
                 // SAFETY: the signatures are the driver's, and the library is never closed.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)+ }) }
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name)).map_err(|_| lacks(stringify!($name)))?,)+ }) }
             }
         }
     };
@@ -143,10 +143,10 @@ impl Driver {
     /// Loads and initialises the driver. An error says why there are no GPUs.
     pub(super) fn open() -> Result<Self> {
         let library = open_library()?;
-        let lacks = |name| error!(Unsupported, "the NVIDIA driver lacks {name}; install a newer one");
+
         let mut version = 0;
         // SAFETY: it writes one integer, and may be called before `cuInit`. A stub fails and writes none.
-        let known = unsafe { (Version::load(library).map_err(lacks)?.cuDriverGetVersion)(&mut version) };
+        let known = unsafe { (Version::load(library)?.cuDriverGetVersion)(&mut version) };
         let version = version as u32;
         ensure!(
             known != SUCCESS || version >= OLDEST_VERSION,
@@ -159,7 +159,7 @@ impl Driver {
         let driver = Self {
             library,
             version,
-            api: Api::load(library).map_err(lacks)?,
+            api: Api::load(library)?,
             reflection: Reflection::load(library).ok(),
             // SAFETY: the driver's signature, with the code as an integer.
             error_name: unsafe { library.get("cuGetErrorName") }.ok().map(|symbol| *symbol),

@@ -18,7 +18,7 @@ impl Queue {
         let (name, bytes) = match operation.map(|operation| &operation.work) {
             Some(Work::Launch(launch)) => (launch.kernel.name(), 0),
             Some(Work::Copy(transfer)) => ("copy", transfer.bytes),
-            Some(Work::Fill(fill)) => ("fill", fill.count * usize::from(fill.element_size)),
+            Some(Work::Fill(fill)) => ("fill", fill.bytes()),
             None => ("command buffer", 0),
         };
         let (stream, name) = (std::ptr::from_ref(self).addr(), name.to_owned());

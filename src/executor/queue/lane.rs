@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
-use crossbeam_utils::{Backoff, CachePadded};
+use crossbeam_utils::CachePadded;
 
+use super::counts::{self, Counts};
 use super::deque::{Deque, Owner};
 use crate::executor::Executor;
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sync::{Arc, AtomicUsize, Lock, Ordering::*};
 use crate::sys::memory::prefetch_for_write;
 use crate::task::{State, Task};
 use crate::tuning::{BRISK_PATIENCE, BRISK_QUEUE, BRISK_TASK, STALE_ENTRIES, STEAL_BATCH};
@@ -32,26 +33,6 @@ struct Glimpse {
     spared: Option<Option<(usize, u64)>>,
 }
 
-/// Written by one thread. A task is often counted as spawned in one lane and as ended in another.
-#[derive(Default)]
-struct Counts {
-    spawned: AtomicU64,
-    /// Twice the number, and odd while a task is being closed.
-    ended: AtomicU64,
-}
-
-impl Counts {
-    /// Counts a task exactly if its outcome can be read.
-    fn settled_ends(&self) -> u64 {
-        let backoff = Backoff::new();
-        let first = self.ended.load(SeqCst);
-        while first % 2 == 1 && self.ended.load(SeqCst) == first {
-            backoff.snooze();
-        }
-        first.div_ceil(2)
-    }
-}
-
 impl Lane {
     pub fn is_empty(&self) -> bool {
         self.deque.len() == 0
@@ -65,7 +46,7 @@ impl Lane {
         {
             return false;
         }
-        let ended = self.counts.ended.load(Relaxed) / 2;
+        let ended = self.counts.ended();
         let is_brisk = |last: &Glimpse| {
             (now - last.time).as_nanos() < u128::from(ended - last.ended) * BRISK_TASK.as_nanos()
         };
@@ -79,7 +60,7 @@ impl Lane {
 
     /// How many tasks its thread has spawned.
     pub fn spawned(&self) -> u64 {
-        self.counts.spawned.load(Relaxed)
+        self.counts.spawned()
     }
 
     /// Takes the oldest entries: half of a worker's, or all of a submitter's, as far as `loot` holds them.
@@ -112,13 +93,8 @@ impl Lanes {
     }
 
     /// How many tasks have been spawned and how many have ended.
-    ///
-    /// Ends are read first. A task's spawn is counted before its end, so if the sums are equal there was
-    /// a moment between the two passes with nothing unfinished.
     pub fn totals(&self) -> (u64, u64) {
-        let all = self.all.lock();
-        let ended = all.iter().map(|lane| lane.counts.settled_ends()).sum();
-        (all.iter().map(|lane| lane.counts.spawned.load(SeqCst)).sum(), ended)
+        counts::totals(self.all.lock().iter().map(|lane| &**lane.counts))
     }
 
     fn occupy(&self, is_worker: bool) -> (Lane, Owner) {
@@ -158,19 +134,13 @@ impl Seat {
 
     #[inline(always)]
     pub fn count_spawned(&self) {
-        let spawned = &self.lane.counts.spawned;
-        spawned.store(spawned.load(Relaxed) + 1, Release);
+        self.lane.counts.count_spawned();
     }
 
     /// Counts a task as ended, in one step with `close` for anyone who sums the counts. `close` must not block.
     #[inline(always)]
     pub fn count_ended<T>(&self, close: impl FnOnce() -> T) -> T {
-        let ended = &self.lane.counts.ended;
-        let before = ended.load(Relaxed);
-        ended.store(before + 1, Relaxed);
-        let closed = close();
-        ended.store(before + 2, Release);
-        closed
+        self.lane.counts.count_ended(close)
     }
 
     /// Queues a task and sees that a worker comes for it.

@@ -3,6 +3,7 @@
 //! An entry is only a hint that a task may be ready; the claim on its gate decides. So entries may be
 //! stale or duplicated, but none may be lost.
 
+mod counts;
 mod deque;
 mod lane;
 mod shared;

@@ -8,7 +8,7 @@ use crate::scheduler::node::{Milestone, Request, Site, Stage};
 use crate::scheduler::phases::{Sites, whole_memory};
 use crate::scheduler::placement::Synchronization;
 use crate::scheduler::{Plan, lock};
-use crate::sync::{Arc, Ordering::SeqCst};
+use crate::sync::Arc;
 use crate::task::{Kind, Phase, Task};
 
 /// A late task that runs with a share of one device, and has no node.
@@ -62,7 +62,7 @@ pub fn end(task: Task) -> Orders {
     let mut plan = lock();
     let terms = task.slot().take_terms(0);
     let berth = plan.check_out(task, Offer::of(&terms));
-    berth.device.room.promised.fetch_sub(berth.amounts.memory_bytes, SeqCst);
+    berth.device.room.withdraw(berth.amounts.memory_bytes);
     plan.ledger.give_back(berth.account, &berth.share);
     let orders = plan.settle();
     drop(plan);
@@ -84,10 +84,9 @@ impl Plan {
         }
         let Some((_, index)) = best else { return false };
         let Berth { device, account, amounts, share } = &berths[index];
-        device.room.promised.fetch_add(amounts.memory_bytes, SeqCst);
-        if amounts.memory_bytes > 0 && device.is_overfull() {
+        if amounts.memory_bytes > 0 && !device.room.promise(amounts.memory_bytes) {
             // Idle copies of arrays must go first.
-            device.room.promised.fetch_sub(amounts.memory_bytes, SeqCst);
+            device.room.withdraw(amounts.memory_bytes);
             return false;
         }
         self.ledger.take(*account, share);

@@ -168,7 +168,7 @@ impl Queue {
             // SAFETY: a routine retires behind the steps that name it.
             Step::Launch { routine, .. } => (unsafe { &*routine.0 }.name.as_str(), 0),
             Step::Copy(transfer) => ("copy", transfer.bytes),
-            Step::Fill(fill) => ("fill", fill.count * usize::from(fill.element_size)),
+            Step::Fill(fill) => ("fill", fill.bytes()),
         };
         trace::Step { stream: std::ptr::from_ref(self).addr(), device: &self.label, name, bytes }.begin();
     }
