@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::program::{Action, Extent, Node, Program};
 use crate::error::{Result, ensure, error};
 use crate::sync::Arc;
+use crate::sys::memory::prefer_huge_pages_for;
 use crate::tuning::{MAX_COMMAND_DEPTH, MAX_COMMANDS};
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,7 @@ impl Recording {
         let mut recording = Self::default();
         // Without the room, `admit` asks again.
         let _ = recording.nodes.try_reserve(last.nodes.len() + 3);
+        prefer_huge_pages_for(&recording.nodes);
         recording
     }
 
@@ -104,7 +106,11 @@ impl Recording {
     }
 
     fn reserve(&mut self, nodes: usize) -> Result<()> {
+        let before = self.nodes.capacity();
         let has_room = self.nodes.len() + nodes < u32::MAX as usize && self.nodes.try_reserve(nodes).is_ok();
+        if self.nodes.capacity() != before {
+            prefer_huge_pages_for(&self.nodes);
+        }
         has_room.then_some(()).ok_or_else(|| error!(OutOfResources, "the host has no room for more commands"))
     }
 

@@ -73,7 +73,8 @@ mod x86 {
     const PAGE: usize = 4096;
     /// The hardware prefetcher stops at each page's end. Reading several pages in turns hides that.
     const PAGES_AT_ONCE: usize = 4;
-    const BYTES_A_TURN: usize = 2 * LINE;
+    /// With two lines a turn, an AMD EPYC copies at half the speed.
+    const BYTES_A_TURN: usize = 8 * LINE;
 
     #[target_feature(enable = "sse2")]
     pub fn sse2(transfer: &Transfer) {
@@ -120,8 +121,8 @@ mod x86 {
                 for turn in 0..in_blocks / (PAGES_AT_ONCE * BYTES_A_TURN) {
                     let first = turn / (PAGE / BYTES_A_TURN) * BLOCK + turn * BYTES_A_TURN % PAGE;
                     for page in 0..PAGES_AT_ONCE {
-                        copy_line(first + page * PAGE);
-                        copy_line(first + page * PAGE + LINE);
+                        (0..BYTES_A_TURN / LINE)
+                            .for_each(|line| copy_line(first + page * PAGE + line * LINE));
                     }
                 }
                 (in_blocks..bytes).step_by(LINE).for_each(copy_line);

@@ -35,6 +35,17 @@ pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
 }
 
+/// The same for a vector that has just grown, if it is large.
+#[inline]
+pub fn prefer_huge_pages_for<T>(vector: &Vec<T>) {
+    let bytes = vector.capacity() * size_of::<T>();
+    if bytes >= 2 * HUGE_PAGE {
+        // Advice for only a part would split the C library's mapping, which it could then no longer grow.
+        let lead = vector.as_ptr().addr() % page_bytes();
+        prefer_huge_pages(vector.as_ptr().cast::<u8>().cast_mut().wrapping_sub(lead), lead + bytes);
+    }
+}
+
 /// Bytes that are not cleared, in huge pages if there are enough. `alignment` is a power of two.
 pub fn allocate(bytes: usize, alignment: usize) -> Option<*mut u8> {
     let (mut start, large) = (std::ptr::null_mut(), bytes >= 2 * HUGE_PAGE);

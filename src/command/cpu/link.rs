@@ -10,6 +10,7 @@ use crate::command::condition::{Conditional, Rule};
 use crate::command::program::{Action, Program, Traced};
 use crate::device::{Operation, Work};
 use crate::sync::AtomicU32;
+use crate::sys::memory::prefer_huge_pages_for;
 
 pub fn link(program: &Program) -> Code {
     let code = Code {
@@ -21,6 +22,7 @@ pub fn link(program: &Program) -> Code {
         layers: Vec::new(),
         choices: Vec::new(),
     };
+    prefer_huge_pages_for(&code.calls);
     let mut linker = Linker { code, last_label: 0 };
     linker.program(program);
     linker.code.steps.push(Step::Arrive(0..0));

@@ -330,7 +330,12 @@ impl Machine {
 /// Returns the time, once `pause` has passed since `start`.
 fn spin(start: Instant, pause: Duration) -> Instant {
     loop {
-        std::hint::spin_loop();
+        // The runner, or the thread that waits for the replay, may need this very core.
+        if pause >= LANE_PATIENCE {
+            std::thread::yield_now()
+        } else {
+            std::hint::spin_loop()
+        }
         let now = Instant::now();
         if now - start >= pause {
             return now;
