@@ -23,7 +23,9 @@ pub const INLINE_ARG_BYTES: usize = 56;
 /// The same for a task of kind [`Kind::LATE`], whose terms take the rest.
 pub const LATE_ARG_BYTES: usize = INLINE_ARG_BYTES - size_of::<*const Terms>();
 
-/// What the planner needs to place a task of kind [`Kind::LATE`].
+/// What the planner needs to place a task of kind [`Kind::LATE`]. It has a cache line apart from its count
+/// of references, which every task changes.
+#[repr(align(64))]
 pub struct Terms(pub Box<dyn Any + Send + Sync>);
 
 /// A task's scheduler, and the ways in which it is not plain.

@@ -22,8 +22,10 @@ pub struct Visitor {
 /// Starts a late task that a worker has claimed. False if it has been parked instead.
 #[inline]
 pub fn start(task: Task) -> (bool, Orders) {
+    // The cache misses come before the lock.
+    let berths = &Offer::of(task.slot().terms()).berths[..];
     let mut plan = lock();
-    if plan.visit(task, &Offer::of(task.slot().terms()).berths) {
+    if plan.visit(task, berths) {
         return (true, Orders::new());
     }
     let terms = task.slot().take_terms(Kind::PLANNED);
