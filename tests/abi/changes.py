@@ -77,7 +77,7 @@ class Copy:
     def expect(self, status: int, parts: list[str], *action: str) -> None:
         command = [sys.executable, "-B", str(ROOT / "tools/abi/main.py"), *action]
         result = subprocess.run(
-            [*command, self.include, self.description], capture_output=True, text=True
+            [*command, self.include, self.description], check=False, capture_output=True, text=True
         )
         output = result.stdout + result.stderr
         missing = [part for part in parts if part not in output]

@@ -83,18 +83,10 @@ def describe(include: Path, compiler: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "mpi.h").write_text(MPI_H)
         program = Path(folder, "probe")
+        flags = ["-std=c++17", "-w", f"-I{folder}", f"-I{include}", "-xc++"]
         compiled = subprocess.run(
-            [
-                compiler,
-                "-std=c++17",
-                "-w",
-                f"-I{folder}",
-                f"-I{include}",
-                "-xc++",
-                "-",
-                "-o",
-                program,
-            ],
+            [compiler, *flags, "-", "-o", program],
+            check=False,
             input="\n".join([*includes, PRELUDE, "int main() {", *body, "}"]),
             capture_output=True,
             text=True,
