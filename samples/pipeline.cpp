@@ -11,7 +11,7 @@
 
 namespace {
 
-constexpr int num_signals = 16, corrupt_signal = 11, length = 1 << 16, rounds = 20;
+constexpr int num_signals = 16, corrupt_signal = 11, length = 65'536, rounds = 20;
 constexpr size_t signal_bytes = length * sizeof(float);
 constexpr float gain = 2;
 
