@@ -91,6 +91,14 @@ pub const LAUNCH_DEPTH: u32 = 4;
 pub const MAX_GROUPS: usize = 1 << 20;
 pub const MAX_SOURCE_BYTES: usize = 64 << 20;
 
+/// Address space that must be left to lower a group, and for each byte of its text.
+pub const ROOM_FOR_A_GROUP: usize = 2048;
+pub const ROOM_FOR_A_SOURCE_BYTE: usize = 128;
+
+/// A longer kernel is compiled for the CPU as it was written. Splitting it at its barriers takes time and code
+/// that can grow with the square of this.
+pub const ANALYSED_KERNEL_TOKENS: usize = 16_384;
+
 /// A kernel that may include more files than this is not cached.
 pub const MAX_INCLUDED_FILES: usize = 10_000;
 
@@ -272,6 +280,9 @@ pub const MONITOR_LINGER: Duration = Duration::from_micros(500);
 
 /// The commands of one buffer, with those of a nested buffer counted each time that it is nested.
 pub const MAX_COMMANDS: usize = 1 << 24;
+
+/// Address space that must be left for each command, to finalize a buffer.
+pub const ROOM_FOR_A_COMMAND: usize = 512;
 
 /// How deep buffers, branches and loops nest. Recording and linking recurse that far; replaying never does.
 pub const MAX_COMMAND_DEPTH: usize = 64;

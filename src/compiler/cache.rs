@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-use super::unit::Code;
+use super::code::Code;
 use crate::sync::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use crate::sys::env;
 use crate::sys::files::{is_private, open_private};

@@ -3,11 +3,13 @@
 //! Each thread loads its elements, runs the statements on those copies, and stores the results. So one
 //! buffer may be bound to several names: all of them are read before any is written.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::text::tokens::{self, ASSIGNMENTS, Kind, Token, Tokens};
 use super::text::{line_directive, list};
 use crate::error::{Error, Result, ensure, error};
+use crate::tuning::MAX_ARGUMENT_BYTES;
 
 pub const KERNEL: &str = "tutti_elementwise";
 
@@ -47,19 +49,37 @@ pub struct Operand {
 
 /// The source of a kernel that takes the operands in order, and then the number of elements.
 pub fn lower(name: &str, parameters: &str, statements: &str) -> Result<(String, Vec<Operand>)> {
-    let mut operands: Vec<Operand> = Vec::new();
+    let (mut operands, mut places) = (Vec::new(), HashMap::new());
     for declaration in tokens::all(parameters).split(|token| token.text == ",").filter(|run| !run.is_empty())
     {
         let operand = Operand::parse(declaration)?;
-        let is_new = operands.iter().all(|other| other.name != operand.name);
+        ensure!(
+            operands.len() < MAX_ARGUMENT_BYTES,
+            CompileFailed,
+            "the parameters are over the limit of {MAX_ARGUMENT_BYTES} bytes"
+        );
+        let is_new = places.insert(operand.name.clone(), operands.len()).is_none();
         ensure!(is_new, CompileFailed, "two parameters are named '{}'", operand.name);
         operands.push(operand);
     }
-    let mut body = Body { name, source: statements, operands, temporaries: Vec::new(), code: String::new() };
+    let mut body = Body {
+        name,
+        source: statements,
+        operands,
+        places,
+        temporaries: HashMap::new(),
+        code: line_directive(name, 1),
+    };
+    let (mut line, mut counted) = (1, 0);
     for statement in tokens::all(statements).split(|token| token.text == ";").filter(|run| !run.is_empty()) {
+        line += statements[counted..statement[0].start].matches('\n').count();
+        counted = statement[0].start;
+        body.code += &format!("#line {line}\n");
         body.statement(statement)?;
     }
-    if let Some((unused, _)) = body.temporaries.iter().find(|(_, is_read)| !is_read) {
+    if let Some((unused, _)) =
+        body.temporaries.values().filter(|(_, is_read)| !is_read).min_by_key(|(token, _)| token.start)
+    {
         return Err(body.fault(unused, "is neither a parameter nor read later"));
     }
     let Body { operands, code, .. } = body;
@@ -144,19 +164,18 @@ struct Body<'a> {
     name: &'a str,
     source: &'a str,
     operands: Vec<Operand>,
-    /// Each with whether it has been read.
-    temporaries: Vec<(Token<'a>, bool)>,
+    /// Where each name is in `operands`.
+    places: HashMap<String, usize>,
+    /// Each with its first assignment, and whether it has been read.
+    temporaries: HashMap<&'a str, (Token<'a>, bool)>,
     code: String,
 }
 
 impl<'a> Body<'a> {
-    fn line(&self, token: &Token) -> usize {
-        1 + self.source[..token.start].matches('\n').count()
-    }
-
     fn fault(&self, token: &Token, complaint: &str) -> Error {
         let operands = list(self.operands.iter().map(|operand| operand.name.as_str()));
-        let (name, line, text) = (self.name, self.line(token), token.text);
+        let (name, text) = (self.name, token.text);
+        let line = 1 + self.source[..token.start].matches('\n').count();
         error!(CompileFailed, "{name}:{line}: '{text}' {complaint}; the parameters are {operands}")
     }
 
@@ -172,7 +191,7 @@ impl<'a> Body<'a> {
         if operator != "=" {
             self.read(target)?;
         }
-        let prefix = match self.operands.iter().position(|operand| operand.name == target.text) {
+        let prefix = match self.places.get(target.text).copied() {
             Some(at) if self.operands[at].is_constant => {
                 return Err(self.fault(target, "is a scalar or a const array, so it cannot be assigned"));
             }
@@ -180,14 +199,13 @@ impl<'a> Body<'a> {
                 self.operands[at].is_written = true;
                 ""
             }
-            None if self.temporaries.iter().any(|(known, _)| known.text == target.text) => "",
+            None if self.temporaries.contains_key(target.text) => "",
             None if target.text == INDEX => return Err(self.fault(target, "cannot be assigned")),
             None => {
-                self.temporaries.push((*target, false));
+                self.temporaries.insert(target.text, (*target, false));
                 "auto "
             }
         };
-        self.code += &line_directive(self.name, self.line(target));
         self.code += &format!("    {prefix}{} {operator} {value};\n", target.text);
         Ok(())
     }
@@ -240,11 +258,9 @@ impl<'a> Body<'a> {
 
     /// Notes that a name is read, and gives the C++ for it.
     fn read(&mut self, token: &Token<'a>) -> Result<&'a str> {
-        if let Some(operand) = self.operands.iter_mut().find(|operand| operand.name == token.text) {
+        if let Some(operand) = self.places.get(token.text).map(|&at| &mut self.operands[at]) {
             operand.is_read |= !operand.is_written;
-        } else if let Some((_, is_read)) =
-            self.temporaries.iter_mut().find(|(known, _)| known.text == token.text)
-        {
+        } else if let Some((_, is_read)) = self.temporaries.get_mut(token.text) {
             *is_read = true;
         } else if token.text == INDEX {
             return Ok("(long long)tutti_index");

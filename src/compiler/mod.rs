@@ -4,6 +4,7 @@
 //! [`Instruction`] joins the loaded code to launch dimensions and argument names. `docs/compiler.md` has more.
 
 mod cache;
+mod code;
 mod compilation;
 mod cpu;
 mod cuda;

@@ -4,11 +4,12 @@ use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
+use super::code::Code;
 use super::cpu::{Library, NARROW_GRID};
 use super::cuda::{Architecture, ptx};
 use super::parameter::Parameter;
 use super::tools::{Target, Tools};
-use super::unit::{Code, Refusal, Unit};
+use super::unit::{Refusal, Unit};
 use crate::device::{self, Block, Device, HostCode, Kernel, KernelParts, cuda, set_failure_reason};
 use crate::error::{Error, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, Lock};

@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::cache::{Cache, Key, KeyBuilder};
+use super::code::Code;
 use super::cpu::{self, Toolchain};
 use super::cuda::{self, Architecture, Nvrtc};
-use super::unit::{Code, Refusal, TimeLimit, Unit};
+use super::unit::{Refusal, TimeLimit, Unit};
 use crate::device::cuda::driver_version;
 use crate::error::{Result, error};
 use crate::sys::env::{self, variable};

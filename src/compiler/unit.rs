@@ -58,19 +58,6 @@ impl Unit {
     }
 }
 
-/// A unit compiled for one target.
-#[derive(Default)]
-pub struct Code {
-    /// What the compiler was given.
-    pub source: String,
-    pub log: String,
-    /// A shared library or a cubin. Empty for a virtual CUDA architecture.
-    pub binary: Vec<u8>,
-    pub ptx: String,
-    /// The kernel's name in the PTX.
-    pub entry: String,
-}
-
 /// A compiler ran, and did not accept the source.
 pub struct Refusal {
     pub source: String,

@@ -13,9 +13,10 @@ pub use self::library::Library;
 use self::rewrite::{Plan, Threads};
 
 pub use self::toolchain::Toolchain;
+use super::code::Code;
 use super::headers;
 use super::text::{functions, line_directive};
-use super::unit::{Code, Refusal, TimeLimit, Unit};
+use super::unit::{Refusal, TimeLimit, Unit};
 use crate::error::Result;
 use crate::sys::elf;
 use crate::sys::files::Scratch;

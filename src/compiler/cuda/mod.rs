@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 pub use self::nvrtc::Nvrtc;
 use self::nvrtc::{GetBytes, GetSize};
+use super::code::Code;
 use super::headers;
 use super::text::includes::Includes;
 use super::text::line_directive;
-use super::unit::{Code, Refusal, TimeLimit, Unit};
+use super::unit::{Refusal, TimeLimit, Unit};
 use crate::error::{Result, ensure, error};
 use crate::text::shortened;
 use crate::tuning::{MAX_LOG_BYTES, NVRTC_GRACE};

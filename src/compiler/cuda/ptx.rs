@@ -11,11 +11,11 @@ pub fn parameters(ptx: &str, entry: &str) -> Option<Vec<Parameter>> {
 fn parameter(declaration: &str) -> Option<Parameter> {
     let (class, bits) = declaration.split_whitespace().find_map(|word| {
         let (class, bits) = word.strip_prefix('.')?.split_at_checked(1)?;
-        Some((class, bits.parse::<usize>().ok()?))
+        Some((class, bits.parse::<usize>().ok().filter(|bits| (8..=128).contains(bits))?))
     })?;
     if let Some((_, count)) = declaration.split_once('[') {
         let count: usize = count.trim().strip_suffix(']')?.parse().ok()?;
-        return Some(Parameter { size: count * bits / 8, kind: Kind::Other });
+        return Some(Parameter { size: count.checked_mul(bits / 8)?, kind: Kind::Other });
     }
     let kind = match (class, bits) {
         _ if declaration.contains(".ptr") => Kind::Pointer,

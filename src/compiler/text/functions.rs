@@ -90,9 +90,10 @@ pub fn parameters<'t, 'a>(list: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
 /// The name that a parameter's declaration gives it.
 pub fn parameter_name<'a>(declaration: &[Token<'a>]) -> Option<&'a str> {
     // In `float (*rows)[4]`.
-    if let Some(open) = declaration.find_outer("(").filter(|&open| declaration.text(open + 1) == "*") {
-        return parameter_name(&declaration[open..declaration.closing(open)?]);
-    }
+    let declaration = match declaration.find_outer("(").filter(|&open| declaration.text(open + 1) == "*") {
+        Some(open) => &declaration[open + 1..declaration.closing(open)?],
+        None => declaration,
+    };
     let (last, rest) =
         declaration[..declaration.find_outer("[").unwrap_or(declaration.len())].split_last()?;
     let has_type = rest.iter().any(|token| token.text != "const");

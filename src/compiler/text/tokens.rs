@@ -34,6 +34,9 @@ pub const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|
 /// Longest first, once the assignments have been tried.
 const OPERATORS: [&str; 13] = ["...", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"];
 
+/// In tokens. Without a bound, each `<` of a long list of comparisons would be followed to the end.
+const LONGEST_TEMPLATE_LIST: usize = 256;
+
 pub fn is_identifier(text: &str) -> bool {
     text.bytes().all(is_name_byte) && text.starts_with(|first: char| !first.is_ascii_digit())
 }
@@ -117,10 +120,13 @@ fn quoted(bytes: &[u8]) -> usize {
     bytes.len()
 }
 
+/// One that is not closed takes the rest of the text.
 fn raw_string(text: &str) -> Option<usize> {
-    let (delimiter, _) = text.strip_prefix('"')?.split_once('(')?;
-    let end = format!("){delimiter}\"");
-    Some(text.find(&end)? + end.len())
+    const LONGEST_DELIMITER: usize = 16;
+    let rest = text.strip_prefix('"')?;
+    let end =
+        format!("){}\"", &rest[..rest.bytes().take(LONGEST_DELIMITER + 1).position(|byte| byte == b'(')?]);
+    Some(text.find(&end).map_or(text.len(), |at| at + end.len()))
 }
 
 /// Looking around in a run of tokens. Positions outside it read as empty.
@@ -160,7 +166,8 @@ impl<'a> Tokens<'a> for [Token<'a>] {
     fn closing(&self, open: usize) -> Option<usize> {
         let angled = self.text(open) == "<";
         let (mut depth, mut angles) = (0, 0);
-        for (at, token) in self.iter().enumerate().skip(open) {
+        let reach = if angled { LONGEST_TEMPLATE_LIST } else { usize::MAX };
+        for (at, token) in self.iter().enumerate().skip(open).take(reach) {
             match token.text {
                 "(" | "[" | "{" => depth += 1,
                 ")" | "]" | "}" => depth -= 1,

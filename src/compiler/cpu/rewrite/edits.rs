@@ -59,9 +59,9 @@ impl Edits {
 
     /// PTX would get a baffling message from the assembler, or none.
     pub fn refuse_assembly(&mut self, body: Run<'_>) {
-        for at in (0..body.len()).filter(|&at| matches!(body.text(at), "asm" | "__asm__" | "__asm")) {
-            if let Some(length) = body[at..].find_outer(";") {
-                self.replace(&body[at..at + length], "tutti::inline_assembly()");
+        for statement in body.split(|token| token.text == ";") {
+            if let Some(at) = statement.iter().position(|it| matches!(it.text, "asm" | "__asm__" | "__asm")) {
+                self.replace(&statement[at..], "tutti::inline_assembly()");
             }
         }
     }

@@ -11,6 +11,7 @@ use self::edits::Edits;
 use self::statement::Run;
 use crate::compiler::text::functions;
 use crate::compiler::text::tokens::{self, Tokens};
+use crate::tuning::ANALYSED_KERNEL_TOKENS;
 
 /// How the threads of a block run. The files of the prelude have the details.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +61,8 @@ pub fn plans(source: &str, name: &str, threads_are_independent: bool, is_wide: b
         stores_come_last,
     };
     let mut plans = Vec::new();
-    if let Some(kernel) = kernel
+    let analysed = kernel.filter(|kernel| kernel.body.end - kernel.head.start <= ANALYSED_KERNEL_TOKENS);
+    if let Some(kernel) = analysed
         && let Some(phases) = phases::split(&tokens, kernel, &constants(&tokens))
     {
         let (before, after) = (tokens[kernel.body.start - 1].end(), tokens[kernel.body.end].start);
@@ -71,7 +73,7 @@ pub fn plans(source: &str, name: &str, threads_are_independent: bool, is_wide: b
         ));
     }
     if kernel.is_none() || !mentions_barrier(body) {
-        let stores_come_last = kernel.is_some_and(|kernel| stores::come_last(&tokens, &functions, kernel));
+        let stores_come_last = analysed.is_some_and(|kernel| stores::come_last(&tokens, &functions, kernel));
         plans.push(plan(Threads::Loop, &for_loops, stores_come_last));
     }
     if mentions_barrier(&tokens) {
