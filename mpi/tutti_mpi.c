@@ -9,7 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Like the library's objects, this one starts with a word that tells its type.
+static const uint64_t mpi_mark = 0x69706d6974747574;
+
 struct tutti_mpi {
+    uint64_t mark;
     tutti_scheduler *scheduler;
     MPI_Comm comm;
 };
@@ -33,6 +37,10 @@ __attribute__((format(printf, 2, 3))) static tutti_status report(tutti_status st
         }                                       \
     } while (0)
 #define REQUIRE_POINTER(name) REQUIRE((name) != NULL, TUTTI_INVALID_ARGUMENT, "`" #name "` is NULL")
+#define REQUIRE_MPI(mpi)                                                                              \
+    REQUIRE_POINTER(mpi);                                                                             \
+    REQUIRE((uintptr_t)(mpi) % sizeof mpi_mark == 0 && (mpi)->mark == mpi_mark, TUTTI_INVALID_HANDLE, \
+            "%p is not a tutti_mpi", (const void *)(mpi))
 
 static tutti_status report_mpi(tutti_status status, const char *call, int error) {
     char text[MPI_MAX_ERROR_STRING] = "";
@@ -268,7 +276,7 @@ static tutti_status read_options(const tutti_task_options *given, tutti_task_opt
 static tutti_status spawn(const tutti_mpi *mpi, Message message, tutti_array *array,
                           const tutti_task *dependencies, size_t num_dependencies,
                           const tutti_task_options *given, tutti_task *out) {
-    REQUIRE_POINTER(mpi);
+    REQUIRE_MPI(mpi);
     REQUIRE(message.count >= 0, TUTTI_INVALID_ARGUMENT, "`count` is %" PRId64, message.count);
     tutti_task_options options;
     const tutti_status validity = read_options(given, &options);
@@ -344,6 +352,7 @@ tutti_status tutti_mpi_create(tutti_scheduler *scheduler, MPI_Comm comm, tutti_m
     }
     tutti_mpi *mpi = (tutti_mpi *)malloc(sizeof *mpi);
     REQUIRE(mpi != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a tutti_mpi");
+    mpi->mark = mpi_mark;
     mpi->scheduler = scheduler;
     mpi->comm = comm;
     *out = mpi;
@@ -351,14 +360,14 @@ tutti_status tutti_mpi_create(tutti_scheduler *scheduler, MPI_Comm comm, tutti_m
 }
 
 tutti_status tutti_mpi_destroy(tutti_mpi *mpi) {
-    REQUIRE_POINTER(mpi);
+    REQUIRE_MPI(mpi);
     free(mpi);
     return TUTTI_OK;
 }
 
 tutti_status tutti_mpi_watch(const tutti_mpi *mpi, MPI_Request request, MPI_Status *status, const char *name,
                              tutti_task *out) {
-    REQUIRE_POINTER(mpi);
+    REQUIRE_MPI(mpi);
     Pending *pending = new_pending(request, status);
     REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
     return free_if_refused(
@@ -367,7 +376,7 @@ tutti_status tutti_mpi_watch(const tutti_mpi *mpi, MPI_Request request, MPI_Stat
 
 tutti_status tutti_mpi_attach(const tutti_mpi *mpi, tutti_context *context, MPI_Request request,
                               MPI_Status *status) {
-    REQUIRE_POINTER(mpi);
+    REQUIRE_MPI(mpi);
     Pending *pending = new_pending(request, status);
     REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
     return free_if_refused(pending, tutti_context_poll(context, poll_request, pending));

@@ -19,6 +19,8 @@ use crate::device::{
 use crate::error::{Result, ensure, error};
 use crate::sync::{Arc, Lock, MutexGuard};
 use crate::sys::thread::this_thread;
+use crate::task::expect_bytes;
+use crate::tuning::ROOM_FOR_A_COMMAND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -286,6 +288,7 @@ impl Buffer {
 
     /// `last` is of no use afterwards, whatever the result.
     fn prepare(&self, program: &Arc<Program>, last: &mut Option<Prepared>) -> Result<Prepared> {
+        expect_bytes(program.extent.commands * ROOM_FOR_A_COMMAND)?;
         Ok(match (self.device.architecture(), last) {
             (Architecture::Cpu, _) => Prepared::Cpu(cpu::Executable::new(program, &self.turns)),
             (_, Some(Prepared::Cuda(last))) => Prepared::Cuda(cuda::Executable::update(last, program)?),

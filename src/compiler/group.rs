@@ -12,6 +12,8 @@ use super::text::{list, normalise, tokens};
 use super::unit::Unit;
 use crate::device::Geometry;
 use crate::error::{Result, ensure, error};
+use crate::task::expect_bytes;
+use crate::tuning::ROOM_FOR_A_SOURCE_BYTE;
 
 pub struct Group {
     pub name: String,
@@ -69,6 +71,11 @@ impl Source {
 
 impl Group {
     pub fn lower(self, request: &Request) -> Result<Lowered> {
+        let bytes = match &self.content {
+            Content::Elementwise { parameters, statements } => parameters.len() + statements.len(),
+            Content::Source(source) => source.text.len(),
+        };
+        expect_bytes(ROOM_FOR_A_SOURCE_BYTE * bytes)?;
         let mut unit = Unit {
             name: self.name,
             source: String::new(),

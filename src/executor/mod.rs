@@ -26,10 +26,10 @@ mod steering;
 mod wait;
 mod worker;
 
-use std::collections::HashMap;
 use std::sync::{OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
+use slab::Slab;
 
 use self::activity::Activity;
 pub use self::context::Context;
@@ -85,7 +85,8 @@ pub struct Executor {
     failures: Failures,
 }
 
-static REGISTRY: PerProcess<Lock<HashMap<u16, Weak<Executor>>>> = PerProcess::new();
+/// By id, less 1.
+static REGISTRY: PerProcess<Lock<Slab<Weak<Executor>>>> = PerProcess::new();
 
 impl Executor {
     /// Makes an executor and starts its workers. It must be [shut down](Self::shut_down).
@@ -107,8 +108,8 @@ impl Executor {
         crate::trace::start_from_environment()?;
         crate::sync::prepare_fences();
         let mut registry = REGISTRY.get().lock();
-        let id = (1..=u16::MAX).find(|id| registry.get(id).is_none_or(|old| old.strong_count() == 0));
-        let id = id.ok_or_else(|| error!(OutOfResources, "{} schedulers exist; destroy some", u16::MAX))?;
+        let id = u16::try_from(registry.vacant_key() + 1)
+            .map_err(|_| error!(OutOfResources, "{} schedulers exist; destroy some", u16::MAX))?;
         let executor = Arc::new(Self {
             id,
             hosted,
@@ -123,7 +124,7 @@ impl Executor {
             hosts: CachePadded::default(),
             failures: Failures::default(),
         });
-        registry.insert(id, Arc::downgrade(&executor));
+        registry.insert(Arc::downgrade(&executor));
         drop(registry);
 
         stall::watch_if_asked()?;
@@ -143,11 +144,21 @@ impl Executor {
 
     /// The executor of a task that has been spawned and has not ended.
     pub fn find(id: u16) -> Option<Arc<Self>> {
-        REGISTRY.get().lock().get(&id)?.upgrade()
+        REGISTRY.get().lock().get(usize::from(id).checked_sub(1)?)?.upgrade()
     }
 
     /// Whether a worker could find something to run.
     fn has_work(&self) -> bool {
         !self.ranked.is_empty() || !self.orphans.is_empty() || self.lanes.any_queued()
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        let (mut registry, key) = (REGISTRY.get().lock(), usize::from(self.id) - 1);
+        // A forked child has a registry of its own.
+        if registry.get(key).is_some_and(|entry| std::ptr::eq(entry.as_ptr(), self)) {
+            registry.remove(key);
+        }
     }
 }

@@ -16,7 +16,8 @@ use crate::compiler::{
 use crate::error::{Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::Arc;
-use crate::tuning::{MAX_GROUPS, MAX_SOURCE_BYTES};
+use crate::task::expect_bytes;
+use crate::tuning::{MAX_GROUPS, MAX_SOURCE_BYTES, ROOM_FOR_A_GROUP};
 
 /// Compiles kernels for the CPU and for CUDA, as tasks of one scheduler.
 pub struct tutti_compiler;
@@ -155,7 +156,8 @@ unsafe fn source(pointer: *const c_char, name: &str) -> Result<Vec<u8>> {
         InvalidArgument,
         "`{name}` is NULL; give `source`, or `parameters` and `statements`"
     );
-    unsafe { convert::bounded(pointer, MAX_SOURCE_BYTES, &format!("`{name}`")) }.map(<[u8]>::to_vec)
+    let text = unsafe { convert::bounded(pointer, MAX_SOURCE_BYTES, &format!("`{name}`")) }?;
+    expect_bytes(text.len()).map(|()| text.to_vec())
 }
 
 unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
@@ -200,6 +202,7 @@ unsafe fn group(given: &tutti_kernel_group) -> Result<Group> {
 
 unsafe fn groups(pointer: *const tutti_kernel_group, count: usize) -> Result<Vec<Group>> {
     ensure!(count <= MAX_GROUPS, InvalidArgument, "{count} groups are over the limit of {MAX_GROUPS}");
+    expect_bytes(count * ROOM_FOR_A_GROUP)?;
     let read = |(index, given): (usize, Result<_>)| {
         given
             .and_then(|given| unsafe { group(&given) })

@@ -193,15 +193,45 @@ PAIR(destroying_the_scheduler_finishes_sends_and_collectives) {
 
 PAIR(bad_input_is_refused) {
     tutti_mpi *other = nullptr;
-    CHECK_STATUS(tutti_mpi_create(nullptr, MPI_COMM_WORLD, &other), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_NULL, &other), TUTTI_INVALID_ARGUMENT);
     CHECK_STATUS(tutti_mpi_create(scheduler.raw(), MPI_COMM_WORLD, nullptr), TUTTI_INVALID_ARGUMENT);
-    CHECK_STATUS(tutti_mpi_destroy(nullptr), TUTTI_INVALID_ARGUMENT);
-    CHECK_STATUS(tutti_mpi_watch(nullptr, MPI_REQUEST_NULL, nullptr, nullptr, nullptr),
-                 TUTTI_INVALID_ARGUMENT);
-    CHECK_STATUS(tutti_mpi_attach(mpi.raw(), nullptr, MPI_REQUEST_NULL, nullptr), TUTTI_INVALID_ARGUMENT);
-    CHECK_STATUS(tutti_mpi_send_array(mpi.raw(), nullptr, peer, 0, nullptr, 0, nullptr, nullptr),
-                 TUTTI_INVALID_ARGUMENT);
+    const auto refused = [](tutti_status status) {
+        CHECK(status == TUTTI_INVALID_ARGUMENT || status == TUTTI_INVALID_HANDLE);
+        CHECK(*tutti_last_error() != 0);
+        tutti_set_last_error(TUTTI_TIMEOUT, "");
+    };
+    tutti_array *array = nullptr;
+    CHECK_OK(tutti_array_register(&peer, sizeof peer, nullptr, &array));
+    const auto all_four = [&](const tutti_mpi *of, const tutti_task *after, size_t count,
+                              const tutti_task_options *with) {
+        refused(tutti_mpi_send(of, &rank, 1, MPI_INT, 0, 0, after, count, with, nullptr));
+        refused(tutti_mpi_receive(of, &rank, 1, MPI_INT, 0, 0, nullptr, after, count, with, nullptr));
+        refused(tutti_mpi_send_array(of, array, 0, 0, after, count, with, nullptr));
+        refused(tutti_mpi_receive_array(of, array, 0, 0, nullptr, after, count, with, nullptr));
+    };
+    tutti_barrier *barrier = nullptr;
+    uint64_t zeros[16] = {};
+    CHECK_OK(tutti_barrier_create(&barrier));
+    for (void *wrong : std::initializer_list<void *>{nullptr, barrier, zeros}) {
+        refused(tutti_mpi_create(static_cast<tutti_scheduler *>(wrong), MPI_COMM_WORLD, &other));
+        refused(tutti_mpi_destroy(static_cast<tutti_mpi *>(wrong)));
+        refused(
+            tutti_mpi_watch(static_cast<tutti_mpi *>(wrong), MPI_REQUEST_NULL, nullptr, nullptr, nullptr));
+        refused(tutti_mpi_attach(static_cast<tutti_mpi *>(wrong), nullptr, MPI_REQUEST_NULL, nullptr));
+        CHECK(tutti_mpi_attach(mpi.raw(), static_cast<tutti_context *>(wrong), MPI_REQUEST_NULL, nullptr) !=
+              TUTTI_OK);
+        auto *no_array = static_cast<tutti_array *>(wrong);
+        refused(tutti_mpi_send_array(mpi.raw(), no_array, 0, 0, nullptr, 0, nullptr, nullptr));
+        refused(tutti_mpi_receive_array(mpi.raw(), no_array, 0, 0, nullptr, nullptr, 0, nullptr, nullptr));
+        all_four(static_cast<tutti_mpi *>(wrong), nullptr, 0, nullptr);
+    }
+    const tutti_task_options unsized{};
+    all_four(mpi.raw(), nullptr, 1, nullptr);
+    all_four(mpi.raw(), zeros, 1, nullptr);
+    all_four(mpi.raw(), zeros, SIZE_MAX, nullptr);
+    all_four(mpi.raw(), nullptr, 0, &unsized);
+    CHECK_OK(tutti_barrier_destroy(barrier));
+    CHECK_OK(tutti_array_destroy(array));
     const auto send = [&](int count, const tutti_task_options &options) {
         return tutti_mpi_send(mpi.raw(), &rank, count, MPI_INT, peer, 0, nullptr, 0, &options, nullptr);
     };
@@ -210,7 +240,6 @@ PAIR(bad_input_is_refused) {
     CHECK_CONTAINS(tutti_last_error(), "`count` is -1");
     options.flags = TUTTI_TASK_DEFERRED;
     CHECK_STATUS(send(1, options), TUTTI_INVALID_ARGUMENT);
-    CHECK_STATUS(send(1, tutti_task_options{}), TUTTI_INVALID_ARGUMENT);
     CHECK_EQ(scheduler.num_active_tasks(), 1);
 
     // The options of an older program, and of a newer one.
@@ -229,6 +258,13 @@ PAIR(bad_input_is_refused) {
     sized.later = 0;
     CHECK_OK(send_sized(sizeof sized));
     scheduler.wait();
+
+    // Only MPI can judge these, so they fail their tasks.
+    for (const Task task :
+         {mpi.send(static_cast<int *>(nullptr), 1, MPI_INT, 0, 0), mpi.send(&rank, 1, MPI_INT, 99, 0),
+          mpi.send(&rank, 1, MPI_INT, 0, -5), mpi.send(&rank, 1, MPI_DATATYPE_NULL, 0, 0)}) {
+        CHECK_STATUS(outcome(task), TUTTI_TASK_FAILED);
+    }
 }
 
 TEST(mpi_must_be_running_with_the_highest_thread_level) {

@@ -3,7 +3,6 @@
 //! There is one in a process, for as long as it has a scheduler. Without the variable there is none.
 
 use std::io::Write;
-use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use super::describe::describe_tasks;
@@ -38,7 +37,7 @@ pub fn watch_if_asked() -> Result<()> {
 /// How many tasks have been spawned and have ended. Nothing means that the thread must exit.
 fn totals() -> Option<(u64, u64)> {
     let mut is_watching = IS_WATCHING.get().lock();
-    let executors: Vec<_> = REGISTRY.get().lock().values().filter_map(Weak::upgrade).collect();
+    let executors: Vec<_> = REGISTRY.get().lock().iter().filter_map(|(_, it)| it.upgrade()).collect();
     let totals =
         executors.iter().filter(|executor| !executor.has_stopped()).map(|executor| executor.lanes.totals());
     let sum = totals.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1));
