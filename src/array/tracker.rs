@@ -1,6 +1,7 @@
 //! Where arrays are, or are about to be. Placement goes by it. A slice counts as its whole array.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use super::Array;
@@ -22,7 +23,7 @@ pub struct Presence {
 pub(super) struct Tracker(Lock<SmallVec<[(u64, Presence); 2]>>);
 
 /// The sum over all arrays, by device serial. Wide enough for any sizes that the host claims.
-static TRACKED_BYTES: PerProcess<Lock<FxHashMap<u64, u128>>> = PerProcess::new();
+static TRACKED_BYTES: PerProcess<Lock<BTreeMap<u64, u128>>> = PerProcess::new();
 
 pub fn tracked_bytes(device: &Device) -> u64 {
     let bytes = TRACKED_BYTES.get().lock().get(&device.serial()).copied();

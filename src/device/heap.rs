@@ -1,6 +1,6 @@
 //! Where memory's bytes come from, and the cache that keeps freed ones for reuse.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::task::Waker;
 
 use super::cuda::Context;
@@ -31,7 +31,7 @@ pub(super) struct Heap {
 #[derive(Default)]
 struct State {
     /// Idle addresses by size.
-    cache: HashMap<usize, Vec<usize>>,
+    cache: BTreeMap<usize, Vec<usize>>,
     cached: u64,
     /// Bytes that have been freed, but that enqueued work may still use.
     retiring: u64,

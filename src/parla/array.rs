@@ -1,6 +1,6 @@
 //! The host's arrays. It asks about them by the id of the whole array.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Weak;
 
 use super::Manager;
@@ -21,7 +21,7 @@ struct Family {
     any_view: Arc<array::Array>,
 }
 
-static FAMILIES: PerProcess<Lock<HashMap<u64, Weak<Family>>>> = PerProcess::new();
+static FAMILIES: PerProcess<Lock<BTreeMap<u64, Weak<Family>>>> = PerProcess::new();
 
 impl Drop for Family {
     fn drop(&mut self) {

@@ -22,12 +22,10 @@ mod spawn;
 mod staging;
 mod starvation;
 
-use std::collections::VecDeque;
-
-use rustc_hash::FxHashMap;
-
 pub use self::flight::{stream, wait_in_stream};
 pub use self::hooks::presync;
+use std::collections::{BTreeMap, VecDeque};
+
 pub use self::late::{Draft, spawn_late};
 use self::ledger::Ledger;
 pub use self::moves::transfer;
@@ -50,9 +48,9 @@ struct Plan {
     /// The late tasks that are running and have no node.
     visitors: Vec<late::Visitor>,
     /// By executor.
-    fleets: FxHashMap<u16, Fleet>,
+    fleets: BTreeMap<u16, Fleet>,
     /// By executor and device.
-    stream_pools: FxHashMap<(u16, u64), Arc<Pool>>,
+    stream_pools: BTreeMap<(u16, u64), Arc<Pool>>,
     arrivals: u64,
     mappings: usize,
     /// The berth that the last visitor took.

@@ -70,7 +70,8 @@ pub fn shut_down(executor: &Executor) -> Result<()> {
     let mut plan = lock();
     let fleet = plan.fleets.remove(&executor.id());
     late::outdate_terms();
-    let pools: Vec<_> = plan.stream_pools.extract_if(|&(id, _), _| id == executor.id()).collect();
+    let keys = plan.stream_pools.keys().copied().filter(|&(id, _)| id == executor.id()).collect::<Vec<_>>();
+    let pools: Vec<_> = keys.iter().map(|key| plan.stream_pools.remove(key)).collect();
     drop(plan);
     drop((pools, fleet));
     Ok(())

@@ -13,3 +13,4 @@ pub mod numa;
 pub mod process;
 pub mod sysfs;
 pub mod thread;
+pub mod valgrind;

@@ -39,7 +39,9 @@ pub fn run(
     let child = spawn(command, environment, log)?;
     // SAFETY: the call takes no pointer, and a descriptor that it returns is new.
     let watch = unsafe {
-        let descriptor = libc::syscall(libc::SYS_pidfd_open, child, 0);
+        // An older Valgrind prints a warning about it.
+        let descriptor =
+            if super::valgrind::is_running() { -1 } else { libc::syscall(libc::SYS_pidfd_open, child, 0) };
         (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as i32))
     };
     loop {

@@ -4,15 +4,18 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::os::unix::thread::JoinHandleExt;
 use std::thread::{JoinHandle, LocalKey};
 
 use crate::error::{Result, error};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering};
+use crate::text::{c_string, shortened};
 use crate::tsan;
 use crate::tuning::STACK_BYTES;
 
 /// Starts a named thread that takes none of the host's asynchronous signals.
 pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    const LONGEST_NAME: usize = 15;
     // Faults belong to the thread that causes them, and profilers must be able to sample workers.
     const DELIVERED: [libc::c_int; 8] = [
         libc::SIGSEGV,
@@ -40,7 +43,13 @@ pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHa
     let started = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(run);
     // SAFETY: `saved` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, saved.as_ptr(), std::ptr::null_mut()) };
-    started.map_err(|cause| {
+    // The thread names itself too, but perhaps only after the host has looked.
+    let short = c_string(shortened(&name, LONGEST_NAME));
+    // SAFETY: the thread has been neither joined nor detached.
+    let name_it = |thread: &JoinHandle<()>| {
+        _ = unsafe { libc::pthread_setname_np(thread.as_pthread_t(), short.as_ptr()) }
+    };
+    started.inspect(name_it).map_err(|cause| {
         error!(
             OutOfResources,
             "cannot start thread {name}: {cause}; ask for fewer threads or raise the limit"

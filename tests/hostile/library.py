@@ -45,7 +45,9 @@ STRUCTS = {
     name: variables(fields, ";")
     for name, fields in re.findall(r"typedef struct (\w+) \{(.*?)\} \1;", TEXT, re.DOTALL)
 }
-PROTOTYPES = re.findall(r"^(?!typedef)([\w ]+[ *]+)(tutti_\w+)\((.*?)\);", TEXT, re.MULTILINE | re.DOTALL)
+PROTOTYPES = re.findall(
+    r"^(?!typedef)([\w ]+[ *]+)(tutti_\w+)\((.*?)\);", TEXT, re.MULTILINE | re.DOTALL
+)
 FUNCTIONS = {name.removeprefix("tutti_"): variables(text, ",") for _, name, text in PROTOTYPES}
 RESULTS = {
     name.removeprefix("tutti_"): variable(result + name).type for result, name, _ in PROTOTYPES

@@ -160,6 +160,23 @@ TEST(signal_masks_and_handlers_stay_as_the_host_set_them) {
     CHECK_EQ(signals(), before);
 }
 
+TEST(every_thread_has_its_name_as_soon_as_it_exists) {
+    const auto names = [] {
+        std::string all;
+        for (const int thread : threads()) {
+            all += thread == getpid() ? "" : thread_status(thread, "Name") + " ";
+        }
+        return all;
+    };
+    CHECK_EQ(setenv("TUTTI_WATCHDOG", "3600", 1), 0);
+    const Scheduler scheduler(2);
+    CHECK_EQ(names(), "tutti-watchdog tutti-worker-0 tutti-worker-1 ");
+    const tutti_task never = create();
+    CHECK_OK(
+        outcome(spawn(scheduler, [&] { CHECK_STATUS(tutti_task_wait(never, BRIEFLY), TUTTI_TIMEOUT); })));
+    CHECK_CONTAINS(names(), "tutti-spare-2");
+}
+
 TEST(workers_take_none_of_the_hosts_signals) {
     const Scheduler scheduler;
     until_others_sleep();

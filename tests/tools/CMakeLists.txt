@@ -1,4 +1,18 @@
-# The host's own tools: ThreadSanitizer here, and Valgrind in tests/hostile, whose program makes every call.
+# The host's own tools: Valgrind and ThreadSanitizer.
+
+function(add_tool_test name script)
+  add_test(NAME tools.${name} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/${script}" ${ARGN})
+  set_tests_properties(tools.${name} PROPERTIES LABELS tools TIMEOUT 300 SKIP_RETURN_CODE ${tutti_skip_status})
+endfunction()
+
+add_executable(test_tools_everything everything.c)
+target_link_libraries(test_tools_everything PRIVATE Tutti::tutti)
+if(NOT TUTTI_SANITIZE)
+  add_tool_test(valgrind_finds_nothing_after_every_feature valgrind.sh $<TARGET_FILE:test_tools_everything>)
+  if(TUTTI_BUILD_SAMPLES)
+    add_tool_test(valgrind_finds_nothing_after_a_parla_host valgrind.sh $<TARGET_FILE:parla_host>)
+  endif()
+endif()
 
 # A runtime that is older than the kernel's address space randomisation builds, but cannot start.
 include(CheckCXXSourceRuns)
@@ -24,12 +38,10 @@ set_source_files_properties(parla.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(test_tools PRIVATE -fsanitize=thread -O0 -g1)
 target_link_options(test_tools PRIVATE -fsanitize=thread)
 
-# The package's archive is not in the GPU package.
+# The GPU package has no static library.
 if(TARGET tutti_archive)
   foreach(compiler gcc clang)
-    add_test(NAME tools.the_static_runtime_of_${compiler}_is_found
-      COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/static.sh" ${compiler} "${PROJECT_SOURCE_DIR}/include" "${tutti_library_dir}")
-    set_tests_properties(tools.the_static_runtime_of_${compiler}_is_found PROPERTIES
-      LABELS tools TIMEOUT 120 SKIP_RETURN_CODE ${tutti_skip_status})
+    add_tool_test(the_static_runtime_of_${compiler}_is_found
+      static.sh ${compiler} "${PROJECT_SOURCE_DIR}/include" "${tutti_library_dir}")
   endforeach()
 endif()

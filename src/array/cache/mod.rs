@@ -16,11 +16,11 @@ mod room;
 mod shipment;
 mod staging;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Weak;
 use std::task::Waker;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -92,7 +92,7 @@ struct Shelf {
     passing: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Blocker {
     Ticket(Ticket),
     /// By device serial.
@@ -104,9 +104,9 @@ pub(super) struct Cache {
     arrays: Slab<Copies>,
     buffers: Slab<Buffer>,
     /// By device serial.
-    shelves: FxHashMap<u64, Shelf>,
-    shipments: FxHashSet<Ticket>,
-    waiters: FxHashMap<Blocker, Vec<Waker>>,
+    shelves: BTreeMap<u64, Shelf>,
+    shipments: BTreeSet<Ticket>,
+    waiters: BTreeMap<Blocker, Vec<Waker>>,
     woken: Vec<Waker>,
     /// The source of tickets and stamps.
     clock: u64,

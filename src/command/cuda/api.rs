@@ -1,11 +1,11 @@
 //! The driver's graph calls, and what all the graphs of one GPU share.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_uint, c_ulonglong};
 use std::ptr::null_mut;
 use std::sync::{OnceLock, Weak};
 
 use cudarc::driver::sys::*;
-use rustc_hash::FxHashMap;
 
 use crate::device::cuda::{Context, Function, Handle, Module, entry_points};
 use crate::device::{Device, Kernel, KernelParts};
@@ -72,7 +72,7 @@ pub struct Setters {
 impl Gpu {
     /// The same one for as long as anything uses it.
     pub fn of(device: &Arc<Device>) -> Result<Arc<Self>> {
-        static LIVE: PerProcess<Lock<FxHashMap<u32, Weak<Gpu>>>> = PerProcess::new();
+        static LIVE: PerProcess<Lock<BTreeMap<u32, Weak<Gpu>>>> = PerProcess::new();
         let (context, ordinal) = (Context::of(device)?, device.ordinal());
         let (driver, mut live) = (context.driver(), LIVE.get().lock());
         if let Some(gpu) = live.get(&ordinal).and_then(Weak::upgrade) {

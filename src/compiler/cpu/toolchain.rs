@@ -13,6 +13,7 @@ use crate::sys::env;
 use crate::sys::files::Scratch;
 use crate::sys::fork::PerProcess;
 use crate::sys::process::{self, Exit};
+use crate::sys::valgrind;
 use crate::tuning::MAX_LOG_BYTES;
 
 /// These would change the result unknown to the cache, the language of messages, or where files are left.
@@ -70,6 +71,7 @@ impl Toolchain {
         static PROCESSOR: PerProcess<OnceLock<String>> = PerProcess::new();
         key.add_file_identity(&self.0);
         key.add(PROCESSOR.get().get_or_init(describe_processor));
+        key.add([valgrind::is_running().into()]);
     }
 
     /// Compiles `source`. Since the exit status may be lost, `is_whole` must recognise a good product.
@@ -88,6 +90,8 @@ impl Toolchain {
         let _ = std::fs::remove_file(&output);
         let files = [input.as_os_str(), "-o".as_ref(), output.as_os_str()];
         let mut command = [&[self.0.as_os_str()], options, &files].concat();
+        // The compiler sees the real processor, and Valgrind knows neither AVX-512 nor what came later.
+        command.extend(valgrind::is_running().then_some(OsStr::new("-march=x86-64")));
         command.extend(libraries.iter().map(OsStr::new));
         let name = self.0.display();
         let exit = process::run(&command, &environment(scratch.path()), &log, limit.deadline()).map_err(

@@ -1,6 +1,6 @@
 //! Finding and opening NVRTC. cudarc knows the file names of only one major version, and panics without it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
 
 use std::path::{Path, PathBuf};
@@ -44,7 +44,7 @@ impl Nvrtc {
     /// Opens `chosen`, a file or its folder, or else searches. A driver rejects the code of a later major
     /// version, so those come last. A library stays open for good.
     pub fn find(chosen: Option<&Path>, driver_major: Option<u32>) -> Result<&'static Self> {
-        static OPENED: PerProcess<Lock<HashMap<PathBuf, &'static Nvrtc>>> = PerProcess::new();
+        static OPENED: PerProcess<Lock<BTreeMap<PathBuf, &'static Nvrtc>>> = PerProcess::new();
         let mut names = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
         if driver_major == Some(12) {
             names.swap(0, 1);

@@ -5,7 +5,7 @@
 //! wait for memory. Each leaves its task here as a *suspect*. Threads that are asleep in a wait anyway take turns to search
 //! behind the suspects, so there is no timer while there are none, and no need for workers to go idle.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::task::Wake;
 use std::time::Instant;
 
@@ -33,7 +33,7 @@ struct Patrol {
 #[derive(Default)]
 struct State {
     suspects: Vec<Task>,
-    sleepers: HashMap<usize, Arc<Sleeper>>,
+    sleepers: BTreeMap<usize, Arc<Sleeper>>,
     searching: bool,
     rests_until: Option<Instant>,
 }

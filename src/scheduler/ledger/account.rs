@@ -1,9 +1,9 @@
 //! The pools and the load of each device.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Weak;
 
-use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::pool::Pool;
@@ -49,7 +49,7 @@ impl Account {
 #[derive(Default)]
 pub struct Accounts {
     all: Slab<Account>,
-    by_serial: FxHashMap<u64, AccountId>,
+    by_serial: BTreeMap<u64, AccountId>,
     pub total_load: u64,
 }
 

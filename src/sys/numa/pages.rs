@@ -1,6 +1,6 @@
 //! Memory on a node.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_ulong};
 use std::io;
 use std::ptr::null;
@@ -14,7 +14,7 @@ use crate::sys::mapping::Mapping;
 use crate::sys::memory::{HUGE_PAGE, page_bytes};
 
 /// By address.
-static ALLOCATIONS: PerProcess<Lock<HashMap<usize, Mapping>>> = PerProcess::new();
+static ALLOCATIONS: PerProcess<Lock<BTreeMap<usize, Mapping>>> = PerProcess::new();
 
 /// Zeroed pages, all present, on `node` as far as the kernel agrees.
 pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
