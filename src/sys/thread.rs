@@ -45,9 +45,9 @@ pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHa
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, saved.as_ptr(), std::ptr::null_mut()) };
     // The thread names itself too, but perhaps only after the host has looked.
     let short = c_string(shortened(&name, LONGEST_NAME));
-    // SAFETY: the thread has been neither joined nor detached.
     let name_it = |thread: &JoinHandle<()>| {
-        _ = unsafe { libc::pthread_setname_np(thread.as_pthread_t(), short.as_ptr()) }
+        // SAFETY: the thread has been neither joined nor detached.
+        unsafe { libc::pthread_setname_np(thread.as_pthread_t(), short.as_ptr()) };
     };
     started.inspect(name_it).map_err(|cause| {
         error!(

@@ -80,7 +80,7 @@ def address(value: object) -> int:
     held: Any = ctypes.create_string_buffer(value) if isinstance(value, bytes) else value
     KEPT.append(held)
     if callable(held):
-        return ctypes.cast(held, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        return ctypes.cast(held, ctypes.c_void_p).value or 0
     return ctypes.addressof(held)
 
 

@@ -69,6 +69,7 @@ def check_the_table_has_the_limits_of_the_source(_: Scene) -> None:
         "FIBER_FRAME_BYTES",
         "DEFAULT_TRACE_BYTES",
     ]
+    others += ["ANALYSED_KERNEL_TOKENS"]
     for name in [name for name in TUNING if name.startswith("MAX_")] + others:
         value = TUNING[name]
         spellings = [f"{value:,}", f"{value / 1024:g} KiB", f"{value / 1024**2:g} MiB"]

@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr size_t BIG = 4 << 20;
+constexpr size_t BIG = 4U << 20U;
 
 struct Lab {
     Scheduler one{2};

@@ -7,7 +7,7 @@
 #define EXPECT(call, status) expect(call, status, __LINE__)
 #define OK(call) EXPECT(call, TUTTI_OK)
 
-enum { COUNT = 1024, BYTES = COUNT * sizeof(int32_t), BIG = 1 << 20 };
+enum { COUNT = 1024, BYTES = COUNT * sizeof(int32_t), BIG = 1024 * 1024 };
 
 static void expect(int64_t actual, int64_t expected, int line) {
     if (actual != expected) {

@@ -8,13 +8,15 @@
 
 inline std::atomic<bool> race_is_expected{false};
 
-#define RACE(name)                                                    \
-    static void race_##name();                                        \
-    static const ::harness::Case case_race_##name("race." #name, [] { \
-        race_is_expected.store(true, std::memory_order_relaxed);      \
-        race_##name();                                                \
-        CHECK(!"the race was reported");                              \
-    });                                                               \
+template <void (*Body)()> void expect_race() {
+    race_is_expected.store(true, std::memory_order_relaxed);
+    Body();
+    CHECK(!"the race was reported");
+}
+
+#define RACE(name)                                                                          \
+    static void race_##name();                                                              \
+    static const ::harness::Case case_race_##name("race." #name, expect_race<race_##name>); \
     static void race_##name()
 
 /// Orders threads in time, and tells the sanitizer nothing.

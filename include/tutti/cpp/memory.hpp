@@ -66,6 +66,7 @@ std::false_type is_object(const volatile void *);
 
 /// Refuses, as a kernel's argument, what would reach it as bytes that it cannot use.
 template <class T> constexpr void require_plain_value() noexcept {
+    // NOLINTNEXTLINE(bugprone-multi-level-implicit-pointer-conversion)
     constexpr bool is_handle = decltype(is_object(static_cast<const T *>(nullptr)))::value;
     static_assert(!is_handle,
                   "of Tutti's objects a kernel takes only memory; for an array, pass context.memory(index)");
