@@ -22,10 +22,10 @@ mod spawn;
 mod staging;
 mod starvation;
 
-pub use self::flight::{stream, wait_in_stream};
-pub use self::hooks::presync;
 use std::collections::{BTreeMap, VecDeque};
 
+pub use self::flight::{stream, wait_in_stream};
+pub use self::hooks::presync;
 pub use self::late::{Draft, spawn_late};
 use self::ledger::Ledger;
 pub use self::moves::transfer;
