@@ -1,7 +1,7 @@
 //! The queues that all threads share. Each mirrors enough in one word to be checked without its lock.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use crate::sync::{AtomicBool, AtomicI64, Lock, Ordering::Relaxed};
 use crate::task::{Kind, Task};
@@ -9,23 +9,33 @@ use crate::task::{Kind, Task};
 /// Highest priority first; equal ones in order of arrival, but those of kind [`Kind::BEHIND`] last.
 #[derive(Default)]
 pub struct ByPriority {
-    heap: BinaryHeap<(i32, Reverse<u64>, Task)>,
+    /// Entries that came in their order, best first. With one priority that is all of them.
+    run: VecDeque<Entry>,
+    heap: BinaryHeap<Entry>,
     arrivals: u64,
 }
+
+type Entry = (i32, Reverse<u64>, Task);
 
 impl ByPriority {
     pub fn push(&mut self, task: Task, priority: i32) {
         self.arrivals += 1;
         let behind = u64::from(task.slot().kind().has(Kind::BEHIND)) << 63;
-        self.heap.push((priority, Reverse(behind | self.arrivals), task));
+        let entry = (priority, Reverse(behind | self.arrivals), task);
+        if self.run.back().is_none_or(|last| entry < *last) {
+            self.run.push_back(entry)
+        } else {
+            self.heap.push(entry)
+        }
     }
 
     pub fn pop(&mut self) -> Option<Task> {
-        self.heap.pop().map(|(.., task)| task)
+        let best = if self.heap.peek() > self.run.front() { self.heap.pop() } else { self.run.pop_front() };
+        best.map(|(.., task)| task)
     }
 
     fn best(&self) -> Option<i32> {
-        self.heap.peek().map(|&(priority, ..)| priority)
+        self.heap.peek().max(self.run.front()).map(|&(priority, ..)| priority)
     }
 }
 
