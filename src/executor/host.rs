@@ -70,6 +70,15 @@ enum Duty {
     Dismissed,
 }
 
+/// How a task comes back from its worker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Return {
+    AfterBody,
+    ByHost,
+    /// By the host, which will enqueue the worker again itself.
+    Aside,
+}
+
 /// A call of the launch callback that some thread owes.
 pub struct Launch {
     callback: LaunchFn,
@@ -255,6 +264,16 @@ impl HostWorker {
         Ok(())
     }
 
+    /// Takes back the offer of a worker that is idle, until it is enqueued again. False if it is not idle.
+    pub fn withdraw(self: &Arc<Self>) -> bool {
+        let mut hosts = self.executor.hosts.0.lock();
+        let Some(place) = hosts.idle.iter().rposition(|other| Arc::ptr_eq(other, self)) else { return false };
+        hosts.idle.remove(place);
+        hosts.enlisted -= 1;
+        self.set_duty(Duty::New);
+        true
+    }
+
     fn become_idle(self: &Arc<Self>, hosts: &mut State, leaving: bool) {
         Key::of(&**self).release();
         if leaving || self.executor.activity.has_stopped() {
@@ -316,14 +335,19 @@ impl HostWorker {
         let outer = local.working.replace(Some(task).filter(|task| task.slot().kind().has(Kind::PLANNED)));
         let (code, requests) = observe::call(task, || super::context::call_body(local, task));
         local.working.set(outer);
-        self.hand_back(true, |batch, task| batch.follow_requests(task, code, requests))
+        self.hand_back(Return::AfterBody, |batch, task| batch.follow_requests(task, code, requests))
     }
 
     /// The host has run the worker's task, which has failed unless `code` is 0.
     pub fn clean_up(self: &Arc<Self>, code: i32, reason: Option<&str>) -> Result<()> {
-        self.hand_back(false, |batch, task| {
+        self.hand_back(Return::ByHost, |batch, task| {
             batch.proceed(task, (code != 0).then(|| task.failure(code, reason, None)), None)
         })
+    }
+
+    /// The worker's task has succeeded, and the worker gets no other until it is enqueued again.
+    pub fn clean_up_and_step_aside(self: &Arc<Self>) -> Result<()> {
+        self.hand_back(Return::Aside, |batch, task| batch.proceed(task, None, None))
     }
 
     /// The worker's task is to be handed to a worker again after `dependencies`.
@@ -335,26 +359,32 @@ impl HostWorker {
         edges.reserve(slots)?;
         observe::depends(task, dependencies);
         let mut edges = Some(edges);
-        let handed_back = self.hand_back(false, |batch, task| batch.proceed(task, None, edges.take()));
+        let handed_back =
+            self.hand_back(Return::ByHost, |batch, task| batch.proceed(task, None, edges.take()));
         edges.iter_mut().for_each(|edges| edges.abandon(slots));
         handed_back
     }
 
     /// Takes the task off the worker and has `settle` move it on.
-    fn hand_back(self: &Arc<Self>, after_body: bool, settle: impl FnOnce(&mut Batch, Task)) -> Result<()> {
+    fn hand_back(self: &Arc<Self>, how: Return, settle: impl FnOnce(&mut Batch, Task)) -> Result<()> {
         let local = Local::get();
         // The worker goes idle first, so that the task's successor comes to it.
         let mut hosts = self.executor.hosts.0.lock();
         let mut state = self.state.lock();
         let Duty::Busy { task, leaving, .. } = state.duty else { return Err(no_task()) };
-        if state.in_body && !after_body {
+        if state.in_body && how != Return::AfterBody {
             drop((state, hosts));
             return Err(in_body(task));
         }
         state.in_body = false;
         task.hand_over();
         drop(state);
-        self.become_idle(&mut hosts, leaving);
+        if how == Return::Aside && !leaving {
+            hosts.enlisted -= 1;
+            self.set_duty(Duty::New);
+        } else {
+            self.become_idle(&mut hosts, leaving);
+        }
         drop(hosts);
         local.pulled.set(local.pulled.get().filter(|&pulled| pulled != task));
 

@@ -259,6 +259,8 @@ void tutti_parla_scheduler_enqueue_task(const struct tutti_parla_scheduler *sche
                                         const struct tutti_parla_task *task,
                                         int32_t priority);
 
+void tutti_parla_scheduler_spawn_wait(const tutti_parla_scheduler *scheduler);
+
 void tutti_parla_scheduler_add_worker(const struct tutti_parla_scheduler *scheduler,
                                       const struct tutti_parla_worker *worker);
 
@@ -278,8 +280,6 @@ int32_t tutti_parla_scheduler_get_num_ready_tasks(const struct tutti_parla_sched
 // Returns the count from before.
 int32_t tutti_parla_scheduler_add_notified_workers(const struct tutti_parla_scheduler *scheduler,
                                                    int32_t change);
-
-void tutti_parla_spawn_wait(void);
 
 double tutti_parla_cpu_busy_sleep(uint32_t microseconds, const double *data, size_t size);
 

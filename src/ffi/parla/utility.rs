@@ -1,15 +1,10 @@
-//! `gpu_utility.hpp`, and `spawn_wait`.
+//! `gpu_utility.hpp`.
 
 use std::time::Duration;
 
 use super::forward;
 use crate::ffi::convert;
 use crate::parla;
-
-#[unsafe(no_mangle)]
-pub extern "C" fn tutti_parla_spawn_wait() {
-    parla::spawn_wait();
-}
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_parla_cpu_busy_sleep(microseconds: u32, data: *const f64, size: usize) -> f64 {

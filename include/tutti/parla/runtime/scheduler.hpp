@@ -99,7 +99,7 @@ public:
     }
 
     /// Lets other threads have the core, and with it a lock such as Python's.
-    void spawn_wait() { tutti_parla_spawn_wait(); }
+    void spawn_wait() { tutti_parla_scheduler_spawn_wait(handle_); }
 
     void add_worker(InnerWorker *worker) {
         tutti_parla_scheduler_add_worker(handle_, InnerWorker::handle_of(worker));
