@@ -9,9 +9,13 @@ use std::fmt::Write;
 use super::text::tokens::{self, ASSIGNMENTS, Kind, Token, Tokens};
 use super::text::{line_directive, list};
 use crate::error::{Error, Result, ensure, error};
+use crate::text::shortened;
 use crate::tuning::MAX_ARGUMENT_BYTES;
 
 pub const KERNEL: &str = "tutti_elementwise";
+
+/// The most of the user's text that a message repeats.
+const QUOTED_LETTERS: usize = 200;
 
 /// The element's position, unless a parameter has this name.
 const INDEX: &str = "index";
@@ -139,7 +143,7 @@ impl Operand {
             return Err(error!(
                 CompileFailed,
                 "the parameter '{}' is not of the form 'float a' or 'const float *x', with a type such as {}",
-                declaration.spell(),
+                shortened(&declaration.spell(), QUOTED_LETTERS),
                 list(TYPES.iter().map(|(spellings, ..)| spellings[0]))
             ));
         };
@@ -174,7 +178,7 @@ struct Body<'a> {
 impl<'a> Body<'a> {
     fn fault(&self, token: &Token, complaint: &str) -> Error {
         let operands = list(self.operands.iter().map(|operand| operand.name.as_str()));
-        let (name, text) = (self.name, token.text);
+        let (name, text) = (self.name, shortened(token.text, QUOTED_LETTERS));
         let line = 1 + self.source[..token.start].matches('\n').count();
         error!(CompileFailed, "{name}:{line}: '{text}' {complaint}; the parameters are {operands}")
     }

@@ -12,6 +12,7 @@ mod readers;
 mod real {
     pub mod error;
     pub mod sync;
+    pub mod text;
     pub mod tsan;
     pub mod tuning;
 
@@ -37,4 +38,4 @@ mod real {
     }
 }
 
-use self::real::{compiler, error, sync, sys, tsan, tuning};
+use self::real::{compiler, error, sync, sys, text, tsan, tuning};

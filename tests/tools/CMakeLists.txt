@@ -29,7 +29,8 @@ if(TUTTI_SANITIZE OR NOT TUTTI_TSAN_RUNS)
 endif()
 
 # The harness and the shorthand stay uninstrumented. Neither hands anything over that the sanitizer could see.
-tutti_add_tests(tools SOURCES devices.cpp tasks.cpp LIBRARIES tutti_test_shorthand Tutti::parla)
+tutti_add_tests(tools SOURCES devices.cpp tasks.cpp LIBRARIES tutti_test_shorthand Tutti::parla tutti_double_control
+  ENVIRONMENT ${tutti_double_environment})
 set_target_properties(test_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 # Parla's headers and the tests' shorthand use the same names.

@@ -83,6 +83,27 @@ TEST(streams_events_and_blocks_hand_over) {
     }
 }
 
+TEST(cuda_streams_hand_over) {
+    if (tutti::Device::count(TUTTI_ARCHITECTURE_CUDA) == 0) {
+        SKIP("there is neither a GPU nor the driver double");
+    }
+    const Lab lab;
+    const tutti::Device gpu = tutti::Device::cuda();
+    const tutti::Stream stream(tutti::SchedulerRef(lab.one), gpu);
+    const tutti::Memory memory(gpu, sizeof(Baton));
+    Baton from, to;
+    for (long round = 0; round < 20; ++round) {
+        from.pass(round);
+        stream.copy(memory, &from, sizeof from);
+        stream.copy(&to, memory, sizeof to);
+        if (round % 2 == 0) {
+            stream.add_callback([&] { to.touch(); });
+        }
+        stream.wait();
+        to.pass(round + 2 - round % 2);
+    }
+}
+
 TEST(memory_that_is_used_again_does_not_race) {
     const Lab lab;
     Cue done;

@@ -10,6 +10,7 @@ use crate::device::mark::Runner;
 use crate::error::Result;
 use crate::executor::Wakers;
 use crate::sync::{Arc, Lock};
+use crate::tsan::Key;
 
 pub struct Point {
     pub(super) context: Arc<Context>,
@@ -131,6 +132,8 @@ impl Point {
 
     /// The work is over, with this outcome as far as the driver knows.
     pub(super) fn settle(&self, own: Outcome) -> Outcome {
+        // The driver may have copied on a thread of its own, which only this one has been seen to wait for.
+        Key::EVERYTHING.release();
         self.outcome.get_or_init(|| self.inherited().and(own)).clone()
     }
 
