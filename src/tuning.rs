@@ -144,7 +144,7 @@ pub struct Tempo {
     /// A worker holds back while each such period brings two spawns. It adds up to two periods to a task's delay.
     pub stream_poll: Duration,
     /// It holds back for once to twice this long, and `spawn_wait` leaves it three times as long to catch up.
-    /// Each change of turn costs wake-ups and cache misses. Python takes its lock away after 5 ms.
+    /// Each change of turn costs wake-ups and cache misses.
     pub turn: Duration,
     /// How many tasks go untimed between two that are timed, while all are brief.
     pub untimed: u32,
@@ -161,11 +161,11 @@ pub const PARLA_FREE_TEMPO: Tempo = Tempo {
     untimed: 6,
 };
 pub const PARLA_LOCKED_TEMPO: Tempo = Tempo {
-    brief: Duration::from_micros(120),
-    brisk: Duration::from_micros(300),
+    brief: Duration::from_micros(250),
+    brisk: Duration::from_micros(500),
     first_rest: Duration::from_millis(1),
-    stream_poll: Duration::from_micros(300),
-    turn: Duration::from_millis(4),
+    stream_poll: Duration::from_micros(600),
+    turn: Duration::from_millis(10),
     untimed: 0,
 };
 
