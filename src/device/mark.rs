@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use super::{Outcome, cpu, cuda};
 use crate::error::{Result, ensure};
-use crate::executor::{Awaited, Deadline, Signal, StreamJob, sleep};
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::executor::{Awaited, Deadline, Signal, StreamJob, Work, sleep};
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::Relaxed};
 use crate::sys::thread::{PerThread, per_thread, this_thread};
 use crate::task::Task;
 use crate::tsan::Key;
@@ -55,11 +55,36 @@ impl Mark {
         }
     }
 
-    /// The job that is running the host's code in the stream, before the mark. It asks no driver.
-    pub fn held_up_by(&self) -> Option<Task> {
+    fn runner(&self) -> &Runner {
         match &self.0 {
-            Kind::Cpu(point) => point.runner().job().filter(|_| point.poll().is_none()),
-            Kind::Cuda(point) => point.runner().job().filter(|_| !point.is_submitted()),
+            Kind::Cpu(point) => point.runner(),
+            Kind::Cuda(point) => point.runner(),
+        }
+    }
+
+    /// Whether the mark comes after every step that its stream has so far handed to the host. It asks no driver.
+    fn is_behind_the_host(&self) -> bool {
+        match &self.0 {
+            Kind::Cpu(point) => point.poll().is_none(),
+            Kind::Cuda(point) => !point.is_submitted(),
+        }
+    }
+
+    /// The job that is running the host's code before the mark: in its stream, or in one that this waits for.
+    ///
+    /// Hold no lock, since it may drop the last use of a stream.
+    pub fn held_up_by(&self) -> Option<Task> {
+        let mut mark = self.clone();
+        loop {
+            // In this order, so that the mark is behind the step that was read.
+            let (job, awaited) = (mark.runner().job(), mark.runner().awaited());
+            if !mark.is_behind_the_host() {
+                return None;
+            }
+            match awaited {
+                Some(awaited) if job.is_none() => mark = awaited,
+                _ => return job,
+            }
         }
     }
 
@@ -68,17 +93,20 @@ impl Mark {
         if let Some(outcome) = self.poll() {
             return Ok(outcome?);
         }
-        let runner = match &self.0 {
-            Kind::Cpu(point) => point.runner(),
-            Kind::Cuda(point) => point.runner(),
-        };
         ensure!(
-            deadline != Deadline::Never || !runner.is_this_thread(),
+            deadline != Deadline::Never || !self.runner().is_this_thread(),
             Deadlock,
             "cannot wait for {what} from a callback or kernel that comes earlier in the same stream"
         );
-        ensure!(sleep(self, Awaited::Other, &mut deadline)?, Timeout, "{what} still has work to do");
+        let awaited = Awaited::work(|| Arc::new(self.clone()));
+        ensure!(sleep(self, awaited, &mut deadline)?, Timeout, "{what} still has work to do");
         Ok(self.poll().unwrap_or(Ok(()))?)
+    }
+}
+
+impl Work for Mark {
+    fn job(&self) -> Option<Task> {
+        self.held_up_by()
     }
 }
 
@@ -108,6 +136,15 @@ pub(super) struct Runner {
     thread: AtomicUsize,
     /// That thread's job, or 0. Others trust it only of a job that they know to be asleep.
     job: AtomicU64,
+    /// The mark of another stream that it is stopped at.
+    awaited: Lock<Option<Mark>>,
+}
+
+/// All that the stream has handed to the host.
+impl Work for Runner {
+    fn job(&self) -> Option<Task> {
+        self.job().or_else(|| self.awaited()?.held_up_by())
+    }
 }
 
 impl Runner {
@@ -120,6 +157,15 @@ impl Runner {
     fn job(&self) -> Option<Task> {
         let job = self.job.load(Relaxed);
         (job != 0 && self.thread.load(Relaxed) != 0).then(|| Task::from_raw(job))
+    }
+
+    /// Says which mark the stream is stopped at, or that it no longer is. Hold no lock.
+    pub fn set_awaited(&self, mark: Option<Mark>) {
+        let _earlier = std::mem::replace(&mut *self.awaited.lock(), mark);
+    }
+
+    fn awaited(&self) -> Option<Mark> {
+        self.awaited.lock().clone()
     }
 
     /// Does nothing if another thread has taken over.

@@ -46,7 +46,7 @@ use self::poll::Polls;
 use self::pool::Pool;
 use self::queue::{Lanes, Orphans, Ranked};
 pub use self::quick::Call;
-pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, sleep};
+pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, Work, sleep};
 pub use self::spawn::Spawn;
 pub use self::stall::{Obstacle, describe_tasks, suspect, suspect_if_awaited, timed_out};
 pub use self::steering::{end_unspawned, set_pulled};

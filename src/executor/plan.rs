@@ -77,6 +77,8 @@ pub trait Planner: Sync {
     fn obstacle(&self, task: Task) -> Option<Obstacle>;
     /// The ready tasks that never get their reservations if those that are `stuck` never end.
     fn starved(&self, stuck: &dyn Fn(Task) -> bool) -> Vec<Starved>;
+    /// Takes the runtime resources of the tasks that are `idle` in a queue, and puts the `urgent` first in line.
+    fn make_way(&self, idle: &dyn Fn(Task) -> bool, urgent: &[Task]) -> Orders;
     /// Lets a starved task exceed the bound on work in flight, or moves it to devices where it would not
     /// starve, if its placement has any.
     fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders>;
@@ -255,4 +257,9 @@ impl Signal for Resumed {
     }
 
     fn unwatch(&self, _: &Waker) {}
+
+    /// Whoever has the units may need a worker to give them back.
+    fn is_unavoidable(&self) -> bool {
+        true
+    }
 }

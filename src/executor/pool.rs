@@ -87,12 +87,12 @@ impl Executor {
 pub struct StandIn<'a>(&'a Seat);
 
 impl<'a> StandIn<'a> {
-    pub fn engage(seat: &'a Seat) -> Result<Self> {
+    pub fn engage(seat: &'a Seat, past_limit: bool) -> Result<Self> {
         let executor = &seat.executor;
         let Pool { workers, max_spares, .. } = executor.pool;
         let mut threads = executor.pool.threads.lock();
         ensure!(
-            threads.blocked < max_spares,
+            past_limit || threads.blocked < max_spares,
             OutOfResources,
             "{max_spares} tasks are already blocked in waits, each on a thread of its own; use a continuation \
              (tutti_context_continue_after), which needs no thread, or raise max_spare_threads"

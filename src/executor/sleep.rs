@@ -53,6 +53,11 @@ pub trait Signal {
     fn is_awaited_for_good(&self) -> bool {
         false
     }
+
+    /// Whether the wait cannot be refused, so that a worker gets a stand-in even past the limit on those.
+    fn is_unavoidable(&self) -> bool {
+        false
+    }
 }
 
 /// The watchers of a [`Signal`].
@@ -87,11 +92,18 @@ pub trait Group: Send + Sync {
     fn notifications_owed(&self) -> u64;
 }
 
+/// Work in a stream that is waited for.
+pub trait Work: Send + Sync {
+    /// The [`StreamJob`] that it cannot end without, if there is one now.
+    fn job(&self) -> Option<Task>;
+}
+
 /// What a wait is for, as far as stall reports care.
 #[derive(Clone)]
 pub enum Awaited {
     Task(Task),
     Group(Arc<dyn Group>),
+    Work(Arc<dyn Work>),
     /// All the tasks of this executor.
     Executor(u16),
     /// Something that no task stands in the way of.
@@ -99,10 +111,16 @@ pub enum Awaited {
 }
 
 impl Awaited {
+    /// Only a wait that holds up a task can be part of a cycle, so no other needs `work`.
+    pub fn work(work: impl FnOnce() -> Arc<dyn Work>) -> Self {
+        if Local::get().held_up().next().is_some() { Self::Work(work()) } else { Self::Other }
+    }
+
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Task(this), Self::Task(other)) => this == other,
             (Self::Group(this), Self::Group(other)) => Arc::ptr_eq(this, other),
+            (Self::Work(this), Self::Work(other)) => Arc::ptr_eq(this, other),
             (Self::Executor(this), Self::Executor(other)) => this == other,
             (Self::Other, Self::Other) => true,
             _ => false,
@@ -138,6 +156,11 @@ impl Sleeper {
             && !self.woken.load(Acquire)
             && self.tasks == earlier.tasks
             && self.awaited.is(&earlier.awaited)
+    }
+
+    /// Those of its tasks that each take up a host worker.
+    pub fn hosted_tasks(&self) -> impl Iterator<Item = Task> {
+        self.tasks.iter().copied().filter(|task| task.slot().kind().has(Kind::HOSTED))
     }
 
     /// The waker does the counting, so that it finds itself surplus before it starts another task.
@@ -218,7 +241,7 @@ pub(super) fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mu
 /// Sleeps until woken, interrupted or out of time.
 fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option<Instant>) -> Result<()> {
     let worker = local.worker();
-    let stand_in = worker.map(StandIn::engage).transpose()?;
+    let stand_in = worker.map(|seat| StandIn::engage(seat, signal.is_unavoidable())).transpose()?;
     let _blocked = observe::blocked(local);
     let sleeper = Arc::new(Sleeper {
         awaited: awaited.clone(),
@@ -245,9 +268,10 @@ fn block(local: &Local, signal: &dyn Signal, awaited: &Awaited, deadline: Option
     let now = Instant::now();
     // Spawning in one call is too cheap to report that it has closed a cycle through a whole scheduler,
     // so such a sleeper gets up now and then and is suspected anew. So does one that tasks may queue up
-    // behind in a stream.
+    // behind in a stream, and a host worker, for which tasks may queue up with their reservations.
     let recheck = matches!(awaited, Awaited::Executor(_)) && !sleeper.tasks.is_empty()
-        || sleeper.stream_job.is_some() && !matches!(awaited, Awaited::Other);
+        || sleeper.stream_job.is_some() && !matches!(awaited, Awaited::Other)
+        || plan::installed().is_some() && sleeper.hosted_tasks().next().is_some();
     let deadline = deadline.into_iter().chain(recheck.then(|| now + RECHECK_PERIOD)).min();
     let waker = Waker::from(sleeper.clone());
     let post = stall::Post::take(&sleeper);

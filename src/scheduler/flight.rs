@@ -130,6 +130,18 @@ pub fn wait_in_stream(stream: &Stream, task: Task) -> Result<()> {
     }
 }
 
+/// The tasks that linger, each with the stream jobs in its way.
+pub(super) fn in_flight() -> Vec<(Task, Vec<Task>)> {
+    let marks = |flight: &Flight| flight.legs.iter().map(|leg| leg.mark.clone()).collect::<Vec<_>>();
+    let plan = lock();
+    let lingering = plan.nodes.iter().filter(|(_, node)| node.lingers);
+    let flights: Vec<_> =
+        lingering.map(|(task, node)| (task, node.flight.as_deref().map(marks).unwrap_or_default())).collect();
+    drop(plan);
+    let jobs = |marks: Vec<Mark>| marks.iter().filter_map(Mark::held_up_by).collect();
+    flights.into_iter().map(|(task, marks)| (task, jobs(marks))).collect()
+}
+
 /// The device, the work that its stream must wait for, and a dependency's stream to go on with.
 type Boarding = (Arc<Device>, SmallVec<[Mark; 4]>, Option<Arc<Lease>>);
 
@@ -138,12 +150,6 @@ impl Plan {
     fn marks(&self, task: Task) -> Option<impl Iterator<Item = &Mark>> {
         let node = self.nodes.get(task).filter(|node| node.reached == Milestone::Released)?;
         Some(node.flight.as_ref()?.legs.iter().map(|leg| &leg.mark))
-    }
-
-    pub(super) fn in_flight(&self) -> Vec<(Task, Vec<Task>)> {
-        let jobs = |flight: &Flight| flight.legs.iter().filter_map(|leg| leg.mark.held_up_by()).collect();
-        let lingering = self.nodes.iter().filter(|(_, node)| node.lingers);
-        lingering.map(|(task, node)| (task, node.flight.as_deref().map(jobs).unwrap_or_default())).collect()
     }
 
     fn boarding(&mut self, task: Task, slot: u32) -> Result<Boarding> {

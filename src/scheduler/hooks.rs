@@ -162,7 +162,7 @@ impl Planner for Hooks {
     }
 
     fn in_flight(&self) -> Vec<(Task, Vec<Task>)> {
-        lock().in_flight()
+        flight::in_flight()
     }
 
     fn obstacle(&self, task: Task) -> Option<Obstacle> {
@@ -171,6 +171,13 @@ impl Planner for Hooks {
 
     fn starved(&self, stuck: &dyn Fn(Task) -> bool) -> Vec<Starved> {
         lock().starved(stuck)
+    }
+
+    fn make_way(&self, idle: &dyn Fn(Task) -> bool, urgent: &[Task]) -> Orders {
+        let mut plan = lock();
+        plan.take_back_runtime(idle);
+        urgent.iter().for_each(|&task| plan.urge(task));
+        plan.settle()
     }
 
     fn relocate(&self, task: Task, stuck: &dyn Fn(Task) -> bool) -> Option<Orders> {

@@ -27,6 +27,9 @@ impl Plan {
         let Some(node) = self.nodes.get_mut(task) else { return };
         if node.stage >= Stage::Started {
             node.resumer.take().into_iter().for_each(std::task::Waker::wake);
+            if !node.launched && node.runtime.is_some_and(|claim| self.ledger.claim(claim).is_held()) {
+                self.launch(task);
+            }
             return self.conclude_if_over(task);
         }
         if node.stage == Stage::Created || node.has_plain_edges {
@@ -196,14 +199,19 @@ impl Plan {
     /// runtime resources it takes back finds that out at its own start.
     pub(super) fn start(&mut self, task: Task) -> bool {
         let node = &self.nodes[task];
+        let class = if node.urgent { Class::Urgent } else { Class::Ready };
         if node.stage >= Stage::Started {
-            // Its first worker was stopped before it took the task.
-            return true;
+            // Its first worker was stopped before it took the task, which may have lost its runtime resources since.
+            let started = self.reserve_runtime(task, class);
+            if !started {
+                self.nodes[task].launched = false;
+                task.slot().gate.rearm(Phase::Parked, 0);
+            }
+            return started;
         }
         let has_memory = node.memory.is_none_or(|claim| self.ledger.claim(claim).is_held());
         // It has new data tasks if it was moved to other devices while it stood in a queue.
         let has_data = node.stage == Stage::Reserved && node.moves == 0;
-        let class = if node.urgent { Class::Urgent } else { Class::Ready };
         let mut started = has_memory && has_data && self.reserve_runtime(task, class);
         if started {
             self.nodes[task].memory.iter().for_each(|&claim| self.ledger.make_firm(claim));

@@ -30,7 +30,7 @@ impl Plan {
 
     pub(super) fn obstacle(&self, task: Task) -> Option<Obstacle> {
         let node = self.nodes.get(task)?;
-        if node.stage >= Stage::Started {
+        if node.stage >= Stage::Started && node.launched {
             return Some(Obstacle::OutsideCompletion);
         }
         let mut claims =
@@ -56,7 +56,7 @@ impl Plan {
         for claim in self.claims_of_ready_tasks().filter(|claim| claim.is_held() && is_stuck(claim.owner)) {
             // A body gives back all but its memory when it blocks.
             let node = &self.nodes[claim.owner];
-            let keeps_all = node.stage < Stage::Started || node.lingers;
+            let keeps_all = node.stage < Stage::Started || node.lingers || claim.owner.is_ready();
             for need in claim.needs.iter().filter(|need| keeps_all || need.pool.resource == Resource::Memory)
             {
                 let (amount, holders) = stuck.entry(need.pool).or_default();
@@ -96,6 +96,14 @@ impl Plan {
         };
         let waiting = self.claims_of_ready_tasks().filter(|claim| !claim.is_held() && !stuck.is_empty());
         waiting.filter_map(starve).collect()
+    }
+
+    /// These tasks ask again when a worker takes them.
+    pub(super) fn take_back_runtime(&mut self, is_idle: &dyn Fn(Task) -> bool) {
+        let queued = self.nodes.iter().filter(|(_, node)| node.launched && node.runtime.is_some());
+        for task in queued.map(|(task, _)| task).filter(|&task| is_idle(task)).collect::<Vec<_>>() {
+            self.nodes[task].runtime.take().into_iter().for_each(|claim| self.ledger.release(claim));
+        }
     }
 
     /// Exempts a task from the bound on work in flight, if that is what it waits for.

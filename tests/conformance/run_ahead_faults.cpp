@@ -175,6 +175,61 @@ CONFORMANCE(a_callback_that_waits_for_its_own_task_or_a_dependent_is_told_of_the
     }
 }
 
+CONFORMANCE(a_cycle_through_a_wait_for_an_event_is_a_deadlock) {
+    const TaskRig rig;
+    const Event event(rig.device);
+    const Placement placement({rig.device});
+    const tutti_task follower = create("follower");
+    rig.stream.callback([&](tutti_status) {
+        CHECK_STATUS(outcome(follower), TUTTI_DEADLOCK);
+        ++rig.bodies;
+    });
+    rig.stream.record(event);
+    start(rig.scheduler, follower,
+          {spawn_on(rig.scheduler, placement, [&](StreamView own) { own.wait(event); })});
+    CHECK_STATUS(outcome(follower), TUTTI_DEADLOCK);
+    rig.stream.finish();
+    CHECK_EQ(rig.bodies, 1);
+    CHECK_OK(tutti_task_release(follower));
+}
+
+CONFORMANCE(a_cycle_through_a_bodys_wait_for_a_stream_is_a_deadlock) {
+    const TaskRig rig;
+    const tutti_task follower = create("follower");
+    rig.stream.callback([&](tutti_status) { CHECK_STATUS(outcome(follower), TUTTI_DEADLOCK); });
+    const tutti_task waiter =
+        spawn(rig.scheduler, [&] { CHECK_ERROR(rig.stream.outcome(), TUTTI_DEADLOCK, "'follower'"); });
+    start(rig.scheduler, follower, {waiter});
+    CHECK_STATUS(outcome(waiter), TUTTI_DEADLOCK);
+    rig.stream.finish();
+    CHECK_OK(tutti_task_release(follower));
+}
+
+CONFORMANCE(a_callbacks_wait_for_a_stream_that_follows_its_own_is_a_deadlock) {
+    const TaskRig rig;
+    const Stream other(rig.scheduler, rig.device);
+    const Event event(rig.device);
+    Latch linked;
+    rig.stream.callback([&](tutti_status) {
+        linked.pass();
+        CHECK_STATUS(other.outcome(), TUTTI_DEADLOCK);
+        ++rig.bodies;
+    });
+    rig.stream.record(event);
+    other.wait(event);
+    linked.open();
+    other.finish();
+    CHECK_EQ(rig.bodies, 1);
+}
+
+CONFORMANCE(a_body_can_wait_for_a_stream_whose_callback_waits_for_another_task) {
+    const TaskRig rig;
+    // Long enough for a search for cycles.
+    const tutti_task slow = spawn(rig.scheduler, [] { nap(60'000); });
+    rig.stream.callback([&](tutti_status) { return outcome(slow); });
+    CHECK_OK(outcome(spawn(rig.scheduler, [&] { return rig.stream.outcome(); })));
+}
+
 CONFORMANCE(a_callback_can_wait_for_the_task_before_it_on_the_same_stream) {
     const TaskRig rig;
     const Placement placement({rig.device});

@@ -349,6 +349,101 @@ TEST(the_only_host_worker_can_wait_for_a_child_whose_memory_a_queued_task_has) {
     CHECK_OK(drain(runtime));
 }
 
+TEST(the_only_host_worker_can_wait_through_a_plain_task_for_what_a_queued_task_has) {
+    for (const bool is_memory : {false, true}) {
+        const Device device;
+        const Runtime runtime(Way::Pull, 1);
+        const Scheduler own(2);
+        const Placement most(device, is_memory ? 60 : 0, is_memory ? 0 : 600);
+        Holder holder(own, on(most));
+        holder.until_running();
+        spawn(runtime, [] {}, {}, on(most));
+        const auto parent = [&] {
+            const tutti_task needy = spawn(own, [] {}, {}, on(most));
+            holder.let_go();
+            return outcome(spawn(own, [] {}, {needy}));
+        };
+        CHECK_OK(outcome(spawn(runtime, parent)));
+        CHECK_OK(drain(runtime));
+    }
+}
+
+TEST(the_only_host_worker_gets_its_vcus_back_from_an_awaited_task_that_is_queued) {
+    const Device device;
+    const Runtime runtime(Way::Pull, 1);
+    const Scheduler own(2);
+    const Placement most(device, 0, 600);
+    Holder holder(own, on(most));
+    holder.until_running();
+    tutti_task queued = 0;
+    const auto parent = [&] {
+        spawn(own, [&] { return outcome(queued); });
+        return outcome(spawn(own, [] { nap(20'000); }));
+    };
+    const tutti_task first = spawn(runtime, parent, {}, on(most));
+    queued = spawn(runtime, [] {}, {}, on(most));
+    // Both have been taken by the worker, and now stand in line for the VCUs.
+    CHECK_OK(outcome(spawn(runtime, [] {})));
+    holder.let_go();
+    CHECK_OK(outcome(first));
+    CHECK_OK(drain(own));
+}
+
+TEST(a_task_gets_its_vcus_back_when_all_spare_threads_are_in_use) {
+    const Device device;
+    const Scheduler scheduler(1, 0, 1);
+    const Placement whole(device, 0, 1000);
+    const tutti_task gate = create();
+    spawn(scheduler, [&] { return outcome(gate); });
+    const auto parent = [&] {
+        // It takes the VCUs, and then needs the only worker for the work on its stream.
+        const auto enqueue = [](tutti_context *context) {
+            tutti_stream *stream = nullptr;
+            CHECK_OK(tutti_context_get_stream(context, 0, &stream));
+            return tutti_stream_add_callback(stream, [](void *, tutti_status) { return 0; }, nullptr);
+        };
+        CHECK_STATUS(outcome(spawn(scheduler, enqueue, {}, on(whole))), TUTTI_OUT_OF_RESOURCES);
+    };
+    CHECK_OK(outcome(spawn(scheduler, parent, {}, on(whole))));
+    start(scheduler, gate);
+    CHECK_OK(drain(scheduler));
+    CHECK_OK(tutti_task_release(gate));
+}
+
+TEST(a_task_whose_host_worker_was_stopped_does_not_keep_its_vcus_from_others) {
+    for (const bool is_destroyed : {false, true}) {
+        const Device device;
+        Scheduler scheduler(1);
+        const Placement most(device, 0, 600);
+        tutti_worker *workers[2] = {};
+        for (tutti_worker *&worker : workers) {
+            CHECK_OK(tutti_worker_create(scheduler, nullptr, &worker));
+        }
+        Options hosted, placed = on(most);
+        hosted.host_task = placed.host_task = &scheduler;
+        const tutti_task waiter = is_destroyed ? 0 : spawn_plain(scheduler, nullptr, nullptr, {}, &hosted);
+        CHECK_OK(is_destroyed ? TUTTI_OK : tutti_worker_enqueue(workers[0]));
+        CHECK_OK(tutti_worker_enqueue(workers[1]));
+        const tutti_task orphan = spawn_plain(scheduler, nullptr, nullptr, {}, &placed);
+        CHECK_OK(tutti_worker_destroy(workers[1]));
+        const tutti_task needy = spawn(scheduler, [] {}, {}, on(most));
+        if (!is_destroyed) {
+            for (const tutti_task expected : {waiter, orphan}) {
+                tutti_task task = 0;
+                CHECK_OK(tutti_worker_wait(workers[0], TUTTI_FOREVER));
+                CHECK_OK(tutti_worker_get_task(workers[0], &task, nullptr));
+                CHECK_EQ(task, expected);
+                CHECK_OK(outcome(needy));
+                CHECK_OK(tutti_worker_task_cleanup(workers[0], 0, nullptr));
+            }
+        }
+        scheduler.destroy();
+        CHECK_OK(outcome(needy));
+        CHECK_STATUS(outcome(orphan), is_destroyed ? TUTTI_CANCELLED : TUTTI_OK);
+        CHECK_OK(tutti_worker_destroy(workers[0]));
+    }
+}
+
 TEST(a_deferred_task_with_no_body_keeps_its_memory_until_it_is_completed) {
     const Device device;
     Scheduler scheduler(1);

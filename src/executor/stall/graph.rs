@@ -46,6 +46,7 @@ impl WaitGraph {
             match &sleeper.awaited {
                 Awaited::Task(task) => blocks(*task, waiter),
                 Awaited::Group(group) => group.members().into_iter().for_each(|task| blocks(task, waiter)),
+                Awaited::Work(work) => work.job().into_iter().for_each(|job| blocks(job, waiter)),
                 Awaited::Executor(id) => blocked_on_executor.entry(*id).or_default().push(waiter),
                 Awaited::Other => {}
             }

@@ -12,7 +12,7 @@ use std::time::Instant;
 use super::starvation;
 use crate::error::{Cause, Status};
 use crate::executor::manual;
-use crate::executor::plan::planner;
+use crate::executor::plan::{Orders, carry_out, planner};
 use crate::executor::sleep::{Interruption, Sleeper};
 use crate::sync::{Arc, AtomicUsize, Lock, Ordering::SeqCst};
 use crate::sys::fork::PerProcess;
@@ -124,18 +124,19 @@ impl Drop for Post<'_> {
     }
 }
 
-/// Members of cycles, aborted and still to be ended.
+/// Members of cycles, aborted and still to be ended, and the planner's orders. Both can call the host's code.
 #[derive(Default)]
 #[must_use]
-pub struct Seized(Vec<(Task, Cause)>);
+pub struct Seized(Vec<(Task, Cause)>, Orders);
 
 impl Seized {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_empty() && self.1.is_empty()
     }
 
     pub fn end(self) {
         self.0.into_iter().for_each(|(task, cause)| manual::end(task, Some(Arc::new(cause))));
+        carry_out(self.1);
     }
 }
 
@@ -152,7 +153,8 @@ pub fn patrol() -> Seized {
     drop(state);
 
     let worked = time_worked();
-    let (graph, starved) = starvation::graph_behind(suspects, &sleepers);
+    let mut orders = starvation::make_way(&sleepers);
+    let (graph, starved) = starvation::graph_behind(suspects, &sleepers, &mut orders);
     let knots = graph.knots();
     let mut state = patrol.state.lock();
     state.searching = false;
@@ -194,7 +196,7 @@ pub fn patrol() -> Seized {
         seized.extend(aborted.map(|task| (task, task.cause(Status::Deadlock, 0, message.clone()))));
     }
     interrupted.into_iter().for_each(Sleeper::wake);
-    Seized(seized)
+    Seized(seized, orders)
 }
 
 fn describe(cycle: &[Task], starved: &HashMap<Task, String>) -> Arc<str> {

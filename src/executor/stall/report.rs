@@ -70,7 +70,7 @@ fn explain(awaited: &Awaited) -> String {
             let tasks: Vec<_> = graph.tasks().filter(|task| task.slot().kind().executor() == *id).collect();
             (format!("the scheduler, which has {}", counted(tasks.len(), "unfinished task")), tasks)
         }
-        Awaited::Other => return "the wait timed out".into(),
+        Awaited::Work(_) | Awaited::Other => return "the wait timed out".into(),
     };
     let sources = graph.sources_of(tasks).into_iter();
     let mut obstacles: Vec<_> = sources.filter_map(|task| Some((Obstacle::of(task)?, task))).collect();

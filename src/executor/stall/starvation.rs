@@ -4,17 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use super::graph::{WaitGraph, in_flight_behind};
 use super::patrol::suspect;
-use crate::executor::plan::{self, carry_out};
+use crate::executor::Executor;
+use crate::executor::plan::{self, Orders};
 use crate::executor::sleep::Sleeper;
 use crate::sync::Arc;
-use crate::task::Task;
+use crate::task::{Kind, Task};
 
 /// The graph behind `suspects`, with an arc for each wait for memory that can never be met, and what those
 /// waiters need.
 ///
 /// It starts from all that would starve if no blocked task ever woke, and strikes off those whose holders
 /// do not wait for one of the rest. Any that remain hold one another up for good.
-pub fn graph_behind(suspects: Vec<Task>, sleepers: &[Arc<Sleeper>]) -> (WaitGraph, HashMap<Task, String>) {
+pub fn graph_behind(
+    suspects: Vec<Task>,
+    sleepers: &[Arc<Sleeper>],
+    orders: &mut Orders,
+) -> (WaitGraph, HashMap<Task, String>) {
     let mut stuck: HashSet<_> = sleepers.iter().flat_map(|sleeper| sleeper.tasks.iter().copied()).collect();
     stuck.extend(in_flight_behind(sleepers).into_iter().map(|(task, _)| task));
     let planner = plan::installed().filter(|_| !stuck.is_empty());
@@ -33,8 +38,8 @@ pub fn graph_behind(suspects: Vec<Task>, sleepers: &[Arc<Sleeper>]) -> (WaitGrap
         }
         let mut moved = false;
         for one in &starved {
-            if let Some(orders) = planner.relocate(one.task, &|task| stuck.contains(&task)) {
-                carry_out(orders);
+            if let Some(more) = planner.relocate(one.task, &|task| stuck.contains(&task)) {
+                orders.extend(more);
                 moved = true;
             }
         }
@@ -49,6 +54,25 @@ pub fn graph_behind(suspects: Vec<Task>, sleepers: &[Arc<Sleeper>]) -> (WaitGrap
         suspect(one.task);
     }
     (graph, starved.into_iter().map(|one| (one.task, one.need)).collect())
+}
+
+/// Keeps tasks that stand in line for blocked host workers from holding what those workers wait for.
+///
+/// They lose their compute units, and their memory goes to any task that a blocked worker needs.
+pub fn make_way(sleepers: &[Arc<Sleeper>]) -> Orders {
+    let executor_of = |task: &Task| task.slot().kind().executor();
+    let is_full =
+        |task: &Task| Executor::find(executor_of(task)).is_some_and(|it| it.num_idle_host_workers() == 0);
+    let blocked: HashSet<_> =
+        sleepers.iter().flat_map(|sleeper| sleeper.hosted_tasks()).filter(is_full).collect();
+    let Some(planner) = plan::installed().filter(|_| !blocked.is_empty()) else { return Orders::new() };
+    let full: HashSet<_> = blocked.iter().map(executor_of).collect();
+    let is_idle = |task: Task| {
+        task.slot().kind().has(Kind::HOSTED) && full.contains(&executor_of(&task)) && task.is_ready()
+    };
+    let starved = planner.starved(&|task| is_idle(task) || blocked.contains(&task));
+    let graph = WaitGraph::behind(starved.iter().map(|one| one.task), sleepers);
+    planner.make_way(&is_idle, &graph.sources_of(blocked))
 }
 
 /// `roots`, and all that wait for them or for memory that they hold.

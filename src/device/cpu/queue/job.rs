@@ -8,7 +8,7 @@ use super::{Batch, Queue, Step, Watcher};
 use crate::device::arguments::{self, Pointers};
 use crate::device::cpu::{copy, fill, launch};
 use crate::device::fault::{AsyncWork, Listener};
-use crate::device::{Completion, Fault, Outcome, Replay};
+use crate::device::{Completion, Fault, Mark, Outcome, Replay};
 use crate::error::{Error, Result};
 use crate::sync::Arc;
 use crate::trace;
@@ -16,6 +16,7 @@ use crate::tuning::{KEPT_STREAM_STEPS, STREAM_BATCHES_PER_JOB, SUBMITTER_POLL};
 
 /// Work that ends elsewhere.
 enum Suspension {
+    Wait(Mark),
     Async(AsyncWork),
     Replay(Arc<dyn Replay>),
 }
@@ -104,10 +105,7 @@ impl Queue {
                 }
                 Step::Wait(mark) => match mark.poll() {
                     Some(outcome) => outcome,
-                    None => {
-                        let wait = move |_, done: Completion| mark.when_done(|ended| done.finish(ended));
-                        return Some(Suspension::Async(Box::new(wait)));
-                    }
+                    None => return Some(Suspension::Wait(mark)),
                 },
                 Step::Async(work) => return Some(Suspension::Async(work)),
                 Step::Replay(work) if self.fault.get().is_none() => return Some(Suspension::Replay(work)),
@@ -205,6 +203,14 @@ impl Queue {
         let completion =
             |name| Completion::of_cpu(self.runner.id(), self.clone(), self.executor.promise(name).ok());
         match work {
+            Suspension::Wait(mark) => {
+                let (queue, done) = (self.clone(), completion(&self.label));
+                self.runner.set_awaited(Some(mark.clone()));
+                mark.when_done(move |outcome| {
+                    queue.runner.set_awaited(None);
+                    done.finish(outcome);
+                });
+            }
             Suspension::Async(work) => work(self.outcome_at(u64::MAX), completion(&self.label)),
             Suspension::Replay(work) => {
                 self.runner.enter(None);

@@ -51,7 +51,11 @@ impl Queue {
                     None => {
                         drop(state);
                         let queue = self.clone();
-                        return mark.when_done(move |outcome| queue.release_on_worker(outcome));
+                        self.runner.set_awaited(Some(mark.clone()));
+                        return mark.when_done(move |outcome| {
+                            queue.runner.set_awaited(None);
+                            queue.release_on_worker(outcome);
+                        });
                     }
                 },
                 Step::Async(work) => {
@@ -107,7 +111,7 @@ impl Queue {
                 return Ok(state);
             }
             drop(state);
-            sleep(self, Awaited::Other, &mut Deadline::Never)?;
+            sleep(self, Awaited::work(|| self.runner.clone()), &mut Deadline::Never)?;
         }
     }
 }
