@@ -1,0 +1,32 @@
+// What lasts for the whole run: a scheduler, the driver double, and a folder for the kernel cache and traces.
+#pragma once
+
+#include "double/control.hpp"
+
+#include <tutti/tutti.h>
+
+namespace stress {
+
+class Machine {
+public:
+    Machine();
+    Machine(const Machine &) = delete;
+    ~Machine();
+
+    /// `words = words * factor + addend`. It is compiled once, and then comes from the cache in `folder`.
+    tutti_instruction *compile_affine(tutti_scheduler *where, bool is_cached) const;
+
+    /// Waits until the driver has nothing left of the library's, and checks that no rule was broken.
+    void check_driver() const;
+
+    tutti_scheduler *scheduler = nullptr;
+    /// Null if the double is not built.
+    cuda_double::Control *driver = nullptr;
+    std::string ptx, folder;
+    /// That needs an NVRTC.
+    bool affine_runs_on_gpu = false;
+};
+
+tutti_kernel_group affine_group();
+
+} // namespace stress
