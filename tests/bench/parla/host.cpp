@@ -61,14 +61,14 @@ private:
 };
 
 /// From making the first task until the scheduler has stopped.
-double cost_of_a_task(uint32_t workers, uint32_t count, bool chained) {
+double cost_of_a_task(uint32_t workers, uint32_t count, bool chained, uint32_t vcus) {
     std::vector<uint32_t> depths(count);
     std::vector<std::unique_ptr<InnerTask>> tasks(count);
     Host host(workers);
     const double elapsed = bench::time_ns([&] {
         for (uint32_t i = 0; i < count; ++i) {
             InnerTask &task = *(tasks[i] = std::make_unique<InnerTask>(chained ? i : 0, &depths[i]));
-            task.add_device_req(&host.cpu, 0, 0);
+            task.add_device_req(&host.cpu, 0, vcus);
             task.set_scheduler(host.scheduler.get());
             if (chained && i > 0) {
                 task.queue_dependency(tasks[i - 1].get());
@@ -87,8 +87,9 @@ double cost_of_a_task(uint32_t workers, uint32_t count, bool chained) {
 
 bench::Report graph(bench::Settings &settings, bool chained) {
     const uint32_t workers = settings.number("workers", 2), count = settings.number("tasks", 20'000);
+    const uint32_t vcus = settings.number("vcus", 0);
     settings.refuse_unused();
-    return {{"ns", bench::median_for(300, [&] { return cost_of_a_task(workers, count, chained); })}};
+    return {{"ns", bench::median_for(300, [&] { return cost_of_a_task(workers, count, chained, vcus); })}};
 }
 
 bench::Report idle(bench::Settings &settings) {
