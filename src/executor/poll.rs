@@ -148,8 +148,7 @@ impl Executor {
             return;
         }
         drop(census);
-        let executor = self.clone();
-        if self.spawn_polled_job("polling", &[], move || executor.keep_vigil().map(Ok)).is_err() {
+        if !self.start_vigil() {
             // With no slot or no thread for the job, it falls to the caller.
             while self.keep_vigil().is_pending() {
                 std::thread::yield_now();
@@ -157,8 +156,22 @@ impl Executor {
         }
     }
 
-    /// Makes rounds until nothing is pending, or the worker has something else to do.
-    fn keep_vigil(&self) -> Poll<()> {
+    fn start_vigil(self: &Arc<Self>) -> bool {
+        let executor = self.clone();
+        self.spawn_polled_job("polling", &[], move || executor.keep_vigil().map(Ok)).is_ok()
+    }
+
+    /// Ends the caller's vigil, and starts another if more is pending than the `answered`. False if it cannot.
+    fn hand_over_vigil(self: &Arc<Self>, answered: usize) -> bool {
+        let mut census = self.polls.census.lock();
+        let is_needed = census.pending > answered;
+        census.has_vigil = is_needed;
+        drop(census);
+        !is_needed || self.start_vigil()
+    }
+
+    /// Makes rounds until some probe answers, nothing is pending, or the worker has something else to do.
+    fn keep_vigil(self: &Arc<Self>) -> Poll<()> {
         let start = Instant::now();
         let mut alone_since = start;
         loop {
@@ -170,7 +183,12 @@ impl Executor {
                 let answered = self.make_round(&mut round, now - alone_since >= POLL_GRACE);
                 round.due = Some(now + POLL_PERIOD);
                 drop(round);
+                // Ending a task calls the host's code, which may wait for one that is still pending.
+                let is_relieved = !answered.is_empty() && self.hand_over_vigil(answered.len());
                 self.move_on(answered);
+                if is_relieved {
+                    return Poll::Ready(());
+                }
             }
             if !self.polls.any() {
                 let mut census = self.polls.census.lock();

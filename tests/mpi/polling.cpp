@@ -49,6 +49,29 @@ TEST(dependents_start_after_the_answer) {
     scheduler.wait();
 }
 
+TEST(polling_goes_on_while_the_drop_of_a_polled_task_waits) {
+    struct Pair {
+        Work first, second;
+        Task other;
+    } pair;
+    const Scheduler scheduler(1);
+    pair.other = scheduler.spawn_poll(pair.second.probe());
+    tutti_task_options options{};
+    options.struct_size = sizeof options;
+    options.drop = [](void *arg) {
+        static_cast<Pair *>(arg)->second.over = true;
+        CHECK_OK(outcome(static_cast<Pair *>(arg)->other));
+    };
+    const tutti_task_fn body = [](void *arg, tutti_context *context) {
+        Context(context).poll(static_cast<Pair *>(arg)->first.probe());
+        return 0;
+    };
+    CHECK_OK(tutti_spawn(scheduler.raw(), body, &pair, nullptr, 0, &options, nullptr));
+    pair.first.await_more_polls();
+    pair.first.over = true;
+    scheduler.wait();
+}
+
 TEST(polling_stops_when_nothing_is_pending) {
     const Scheduler scheduler(2);
     for (int round = 0; round < 2; ++round) {
