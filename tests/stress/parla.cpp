@@ -76,14 +76,16 @@ struct Parla {
     bool run(Job &job) {
         const bool is_first = job.runs++ == 0;
         Venue &venue = venues[job.get_assigned_devices().at(0)->get_global_id()];
-        REQUIRE((venue.bytes += job.bytes) <= DEVICE_BYTES && (venue.vcus += job.vcus) <= DEVICE_VCUS);
+        REQUIRE((venue.bytes += job.bytes) <= DEVICE_BYTES);
+        REQUIRE((venue.vcus += job.vcus) <= DEVICE_VCUS);
         for (const Job *other : job.after) {
             REQUIRE(other->is_done);
         }
         REQUIRE(is_first || job.awaited->is_done);
+        dawdle(job.random);
+        venue.vcus -= job.vcus;
         maybe_act(round, job.random);
         venue.bytes -= job.bytes;
-        venue.vcus -= job.vcus;
         if (is_first && job.awaited != nullptr) {
             job.clear_dependencies();
             job.queue_dependency(job.awaited);
