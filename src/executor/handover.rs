@@ -44,6 +44,14 @@ impl Task {
     pub fn take_over(self) {
         Key::task(self.raw()).acquire();
     }
+
+    /// For a task that has run ahead: its dependencies may have done more since its body began.
+    #[inline(always)]
+    pub fn take_over_dependencies(self) {
+        if tsan::is_on() {
+            catch_up(self);
+        }
+    }
 }
 
 #[cold]

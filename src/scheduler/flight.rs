@@ -71,6 +71,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
     let task = context.task();
     let mut plan = plan_with(task);
     let (device, marks, inherited) = plan.boarding(task, slot)?;
+    task.take_over_dependencies();
     let lease = match inherited {
         Some(lease) => {
             drop(plan);

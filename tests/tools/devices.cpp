@@ -150,7 +150,9 @@ TEST(tasks_that_run_ahead_hand_over) {
     for (int step = 0; step < 50; ++step) {
         Options options;
         options.placement = placements[step / 2 % 2];
-        const auto body = [&](tutti_context *context) {
+        const auto body = [&, step](tutti_context *context) {
+            // The dependency may end meanwhile, so that the stream has nothing to wait for.
+            nap(step % 5 == 0 ? 2000 : 0);
             tutti_stream *stream = nullptr;
             CHECK_OK(tutti_context_get_stream(context, 0, &stream));
             tutti::StreamRef(stream).launch(lab.touch, {}, &baton, 0, &cue, 0);

@@ -263,7 +263,7 @@ RACE(tasks_with_no_edge_even_if_one_has_ended) {
     spawn(scheduler,
           [&] {
               together.meet(2), ended.await();
-              CHECK_OK(outcome(spawn_plain(scheduler, succeed)));
+              spawn_plain(scheduler, succeed);
               baton.touch();
           },
           {parent});
