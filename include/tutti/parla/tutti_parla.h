@@ -259,7 +259,7 @@ void tutti_parla_scheduler_enqueue_task(const struct tutti_parla_scheduler *sche
                                         const struct tutti_parla_task *task,
                                         int32_t priority);
 
-void tutti_parla_scheduler_spawn_wait(const tutti_parla_scheduler *scheduler);
+void tutti_parla_scheduler_spawn_wait(const struct tutti_parla_scheduler *scheduler);
 
 void tutti_parla_scheduler_add_worker(const struct tutti_parla_scheduler *scheduler,
                                       const struct tutti_parla_worker *worker);
