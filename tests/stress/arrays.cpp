@@ -37,8 +37,8 @@ bool overlap(const Use &one, const Use &other) {
 
 Use pick_use(Random &random, uint32_t most_tiles) {
     const bool is_tiled = !random.one_in(3);
-    const uint32_t words =
-        is_tiled ? Bank::TILE * (1 + random.below(most_tiles)) : 1 + random.below(Bank::TILE * most_tiles);
+    const uint32_t words = is_tiled ? Bank::TILE * (1 + random.below(most_tiles))
+                                    : 1 + random.below(size_t{Bank::TILE} * most_tiles);
     const uint32_t start = random.below(Bank::WORDS - words + 1);
     return {random.below(2),
             is_tiled ? start - start % Bank::TILE : start,

@@ -43,11 +43,14 @@ bool parse(char **words, Settings &settings) {
         if (word == "--repeat") {
             settings.repeats = true;
         } else if (word == "--workers") {
-            if (*++words == nullptr || !parse_number(*words, settings.workers) || settings.workers > 4096) {
+            ++words;
+            if (*words == nullptr || !parse_number(*words, settings.workers) || settings.workers > 4096) {
                 return false;
             }
-        } else if (given == std::size(numbers) || !parse_number(*words, *numbers[given++])) {
+        } else if (given == std::size(numbers) || !parse_number(*words, *numbers[given])) {
             return false;
+        } else {
+            ++given;
         }
     }
     return true;

@@ -44,7 +44,7 @@ void set_replay(uint64_t seed, const std::string &command) {
 
 void fail(const char *file, int line, const std::string &reason) {
     static std::atomic<bool> failing{false};
-    for (const bool second = failing.exchange(true); second;) {
+    while (failing.exchange(true)) {
         pause();
     }
     std::fflush(stdout);
