@@ -48,7 +48,7 @@ use self::queue::{Lanes, Orphans, Ranked};
 pub use self::quick::Call;
 pub use self::sleep::{Awaited, Deadline, Group, Signal, Wakers, Work, sleep};
 pub use self::spawn::Spawn;
-pub use self::stall::{Obstacle, describe_tasks, suspect, suspect_if_awaited, timed_out};
+pub use self::stall::{Obstacle, describe_tasks, has_blocked_tasks, suspect, suspect_if_awaited, timed_out};
 pub use self::steering::{end_unspawned, set_pulled};
 pub use self::wait::{wait, wait_until_ended};
 use crate::error::{HostPointer, Result, ensure, error};

@@ -10,7 +10,7 @@ mod watchdog;
 pub use describe::describe_tasks;
 pub(super) use graph::WaitGraph;
 pub(super) use patrol::{Post, Seized, patrol, sleepers};
-pub use patrol::{suspect, suspect_if_awaited};
+pub use patrol::{has_blocked_tasks, suspect, suspect_if_awaited};
 pub use report::{Obstacle, timed_out};
 pub(super) use starvation::starved_behind;
 pub(super) use watchdog::watch_if_asked;

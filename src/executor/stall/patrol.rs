@@ -66,12 +66,17 @@ pub fn suspect_if_awaited(task: Task) {
     // A barrier's waiter marks only one member at a time, so any blocked task may be waiting for this one.
     let is_awaited = |head| {
         head != 0
-            || patrol.blocked_tasks.load(SeqCst) > 0
+            || has_blocked_tasks()
             || task.slot().kind().has(Kind::PLANNED) && !planner().dependents(task).is_empty()
     };
     if task.slot().links.head(task.generation()).is_some_and(is_awaited) {
         patrol.state.lock().suspect(task);
     }
+}
+
+/// Whether any task is asleep in a wait.
+pub fn has_blocked_tasks() -> bool {
+    PATROL.get().blocked_tasks.load(SeqCst) > 0
 }
 
 /// Has a sleeper look for a cycle through `task`.

@@ -2,6 +2,7 @@
 
 use super::spawn::{Berth, Offer};
 use crate::device::Device;
+use crate::executor::has_blocked_tasks;
 use crate::executor::plan::Orders;
 use crate::scheduler::ledger::{AccountId, Class, Need, Resource};
 use crate::scheduler::node::{Milestone, Request, Site, Stage};
@@ -133,7 +134,9 @@ impl Plan {
         (node.request, node.synchronization, node.has_context) = (request, Some(Synchronization::None), true);
         node.arrival = arrival;
         if let Some(record) = record {
-            (node.priority, node.urgent) = (record.priority, !record.waiters.is_empty());
+            node.priority = record.priority;
+            // A wait that began while it was plain has not urged it. One of the host's own threads never does.
+            node.urgent = !record.waiters.is_empty() && has_blocked_tasks();
         }
     }
 }
