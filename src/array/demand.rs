@@ -75,11 +75,15 @@ impl Demand {
 
     fn refuse_races(&self) -> Result<()> {
         for (own, part) in self.uses().filter(|(_, part)| part.mode.writes()) {
-            for other in &self.needs {
+            for (index, other) in self.needs.iter().enumerate() {
+                // A need may begin before its uses do, for their alignment.
+                let is_used =
+                    || self.uses().any(|(_, one)| one.need == index && one.span.overlaps(part.span));
                 ensure!(
                     other.slot == own.slot
                         || !Arc::ptr_eq(&other.array, &own.array)
-                        || !other.span.overlaps(part.span),
+                        || !other.span.overlaps(part.span)
+                        || !is_used(),
                     InvalidArgument,
                     "a task cannot write bytes of {} in slot {} and use them in slot {}; give each device its own slice",
                     own.array,

@@ -205,6 +205,18 @@ DEVICE_TEST(memory_that_nobody_reserved_slows_tasks_down_or_fails_them) {
     CHECK_EQ(read(tiled.whole), Words(tiled.words.size(), 16));
 }
 
+DEVICE_TEST(another_device_can_write_the_bytes_that_only_align_overlapping_uses) {
+    const Pair pair(2);
+    const Tiled tiled(1);
+    const tutti::Array first = tiled.whole.slice(0, WORD), odd = tiled.whole.slice(WORD, 5 * WORD);
+    const tutti::Array aligned = tiled.whole.slice(4 * WORD, 4 * WORD);
+    const tutti::Placement both = tutti::Placement::across({{pair.devices[0]}, {pair.devices[1]}});
+    pair.spawn(both, {in(odd), in(aligned), inout(first, 1)},
+               [&](Context context) { pair.affine(context, 2, 1, 2, 5, 1); });
+    CHECK_EQ(read(first), Words(1, 7));
+    CHECK_EQ(read(odd), Words(5, 1));
+}
+
 DEVICE_TEST(arrays_that_can_never_fit_are_refused) {
     const Pair pair(2);
     const Tiled tiled(3);
