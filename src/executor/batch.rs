@@ -175,7 +175,11 @@ impl<'a> Batch<'a> {
         if slot.gate.settle() {
             self.free(task);
         }
-        self.fire_all(closed.head(), cause.as_ref());
+        if kind.has(Kind::HOSTED) {
+            self.fire_oldest_first(closed.head(), cause.as_ref());
+        } else {
+            self.fire_all(closed.head(), cause.as_ref());
+        }
         orders.iter().for_each(|orders| self.obey(orders));
         if let Some(seat) = seat.filter(|seat| !seat.is_worker()) {
             seat.executor.check_activity();
@@ -224,6 +228,13 @@ impl<'a> Batch<'a> {
         for index in Successors(head) {
             self.fire(index, cause);
         }
+    }
+
+    /// The host's workers take tasks in order of arrival, not from a stack.
+    #[inline(never)]
+    fn fire_oldest_first(&mut self, head: u32, cause: Option<&Arc<Cause>>) {
+        let successors: SmallVec<[u32; 8]> = Successors(head).collect();
+        successors.iter().rev().for_each(|&index| self.fire(index, cause));
     }
 
     /// Fires one edge of the slot at `index`.
