@@ -178,6 +178,10 @@ pub const PARLA_RUSH: u32 = 128;
 /// Rests double up to this. Each costs a wake-up, and may delay the first long task by twice its length.
 pub const PARLA_LONGEST_REST: Duration = Duration::from_millis(2);
 
+/// A worker that has stepped aside comes back after this even if brief tasks go on. Each return costs a few
+/// hand-overs.
+pub const PARLA_LONGEST_ABSENCE: Duration = Duration::from_millis(200);
+
 /// How many tasks a report names before it says how many more there are.
 pub const NAMED_IN_REPORTS: usize = 12;
 

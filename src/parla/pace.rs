@@ -11,7 +11,8 @@
 //!   spawner's turn. In the worker's turn, `spawn_wait` lasts until the backlog is gone.
 //!
 //! A worker that is away looks at the counts by its own clock, and comes back unless they keep rising briskly. So
-//! tasks that are long, or wait for each other, soon get all workers, and an idle scheduler has no timer.
+//! tasks that are long, or wait for each other, soon get all workers, and an idle scheduler has no timer. It comes
+//! back now and then in any case, for tasks that an endless stream of higher priority keeps from the one that stayed.
 //!
 //! Only a host with a lock such as Python's has a use for `spawn_wait`. Its first call therefore raises what
 //! counts as brief.
@@ -25,7 +26,8 @@ use super::{Scheduler, Worker, this_thread};
 use crate::executor::Signal;
 use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, MutexGuard, Ordering::Relaxed};
 use crate::tuning::{
-    PARLA_BRIEF_STREAK, PARLA_FREE_TEMPO, PARLA_LOCKED_TEMPO, PARLA_LONGEST_REST, PARLA_RUSH, Tempo,
+    PARLA_BRIEF_STREAK, PARLA_FREE_TEMPO, PARLA_LOCKED_TEMPO, PARLA_LONGEST_ABSENCE, PARLA_LONGEST_REST,
+    PARLA_RUSH, Tempo,
 };
 
 /// What a scheduler's threads share. The counts wrap.
@@ -127,6 +129,9 @@ impl Stride {
     }
 
     pub fn note_assignment(&mut self, pace: &Pace) {
+        if self.away == Away::Due {
+            self.away = Away::No;
+        }
         if self.is_hurried() {
             self.mark = pace.lead.steps.load(Relaxed);
         }
@@ -206,8 +211,8 @@ impl Worker {
     }
 
     fn rest(&self, pace: &Pace) {
-        let mut pause = pace.tempo().first_rest;
-        while !self.is_set() {
+        let (mut pause, end) = (pace.tempo().first_rest, Instant::now() + PARLA_LONGEST_ABSENCE);
+        while !self.is_set() && Instant::now() < end {
             let (start, before) = (Instant::now(), pace.lead.steps.load(Relaxed));
             self.alarm.park_until(Some(start + pause));
             if pace.tempo().brisk * pace.lead.steps.load(Relaxed).wrapping_sub(before) < start.elapsed() {
@@ -248,10 +253,9 @@ impl Worker {
 
     /// Offers a worker that has stepped aside, if its thread has not come to wait.
     pub(super) fn recall(&self) {
-        let mut inner = self.lock();
-        if inner.stride.away == Away::Due {
-            inner.stride.away = Away::No;
-            drop(inner);
+        // The offer is refused while its clean-up is under way, so it stays due until it has a task.
+        let is_due = self.lock().stride.away == Away::Due;
+        if is_due {
             self.enqueue();
         }
     }

@@ -1,6 +1,8 @@
 // Workers that leave brief tasks to one of them, and come back.
 #include "host.hpp"
 
+#include <list>
+
 namespace {
 
 /// Two workers with no threads of their own, and a backlog of empty tasks.
@@ -14,11 +16,17 @@ struct Pair : Stepper {
     Pair &operator=(const Pair &) = delete;
     ~Pair() { scheduler.stop(); }
 
+    void top_up() {
+        const std::lock_guard<std::mutex> lock(owning);
+        tasks.remove_if([](InnerTask &task) { return task.get_complete(); });
+        while (scheduler.get_num_active_tasks() < 6) {
+            scheduler.spawn_task(&tasks.emplace_back());
+        }
+    }
+
     /// Runs the task of one of the workers, with enough behind it for both.
     void run(InnerWorker &runner) {
-        while (scheduler.get_num_active_tasks() < 6) {
-            scheduler.spawn_task(tasks.emplace_back(std::make_unique<InnerTask>()).get());
-        }
+        top_up();
         InnerTask *task = nullptr;
         bool is_data = false;
         runner.wait();
@@ -41,8 +49,50 @@ struct Pair : Stepper {
         }
     }
 
-    std::vector<std::unique_ptr<InnerTask>> tasks;
+    std::mutex owning;
+    std::list<InnerTask> tasks;
     InnerWorker other;
+};
+
+/// One device and one worker, after so many empty tasks that further ones go round the planner.
+struct Rush {
+    Rush() {
+        manager.register_device(&cpu);
+        scheduler.enqueue_worker(&worker);
+        scheduler.spawn_wait();
+        for (int i = 0; i < 300; ++i) {
+            const InnerTask *task = spawn(nullptr);
+            CHECK(step() == task);
+        }
+    }
+
+    InnerTask *spawn(InnerTask *dependency, MemorySz_t memory = 0, int priority = 0) {
+        InnerTask *task = tasks.emplace_back(std::make_unique<InnerTask>()).get();
+        task->add_device_req(&cpu, memory, 0);
+        task->set_priority(priority);
+        if (dependency != nullptr) {
+            task->queue_dependency(dependency);
+        }
+        scheduler.spawn_task(task);
+        return task;
+    }
+
+    InnerTask *step(int state = Task::RUNAHEAD) {
+        InnerTask *task = nullptr;
+        bool is_data = false;
+        CHECK(worker.ready);
+        worker.wait();
+        worker.get_task(&task, &is_data);
+        CHECK(task->assigned_devices == std::vector<Device *>{&cpu});
+        scheduler.task_cleanup(&worker, task, state);
+        return task;
+    }
+
+    CPUDevice cpu{0, 64, 1000, nullptr};
+    DeviceManager manager;
+    InnerScheduler scheduler{&manager};
+    InnerWorker worker;
+    std::vector<std::unique_ptr<InnerTask>> tasks;
 };
 
 } // namespace
@@ -61,6 +111,43 @@ TEST(a_worker_that_has_stepped_aside_and_never_waits_is_recalled) {
     pair.until_one_steps_aside();
     pair.scheduler.activate();
     CHECK(pair.worker.ready && pair.other.ready);
+}
+
+TEST(a_recall_in_the_middle_of_a_clean_up_loses_no_worker) {
+    Pair pair;
+    std::atomic<bool> is_over{false};
+    std::thread recaller([&] {
+        while (!is_over) {
+            pair.scheduler.activate();
+        }
+    });
+    const auto work = [&](InnerWorker &runner) {
+        for (int i = 0; i < 5'000; ++i) {
+            pair.run(runner);
+            while (!runner.ready) {
+                pair.top_up();
+                pair.scheduler.activate();
+            }
+        }
+    };
+    std::thread second(work, std::ref(pair.other));
+    work(pair.worker);
+    second.join();
+    is_over = true;
+    recaller.join();
+    CHECK_EQ(pair.scheduler.get_num_running_tasks(), 2);
+}
+
+TEST(a_worker_comes_back_while_brief_tasks_never_run_out) {
+    Pair pair;
+    InnerWorker &aside = pair.until_one_steps_aside();
+    InnerWorker &lead = &aside == &pair.worker ? pair.other : pair.worker;
+    std::thread waiter([&] { aside.wait(); });
+    while (!aside.ready) {
+        pair.run(lead);
+    }
+    waiter.join();
+    CHECK_EQ(pair.scheduler.get_num_running_tasks(), 2);
 }
 
 TEST(a_worker_that_has_stepped_aside_can_be_stopped) {
@@ -121,53 +208,65 @@ TEST(spawn_wait_returns_while_brief_tasks_never_run_out) {
 }
 
 TEST(tasks_in_a_rush_keep_their_states_edges_and_devices) {
-    CPUDevice cpu{0, 64, 1000, nullptr};
-    DeviceManager manager;
-    manager.register_device(&cpu);
-    InnerScheduler scheduler(&manager);
-    InnerWorker worker;
-    scheduler.enqueue_worker(&worker);
-    scheduler.spawn_wait();
-    std::vector<std::unique_ptr<InnerTask>> tasks;
-    const auto spawn = [&](InnerTask *dependency, MemorySz_t memory = 0) {
-        InnerTask *task = tasks.emplace_back(std::make_unique<InnerTask>()).get();
-        task->add_device_req(&cpu, memory, 0);
-        if (dependency != nullptr) {
-            task->queue_dependency(dependency);
-        }
-        scheduler.spawn_task(task);
-        return task;
-    };
-    const auto step = [&](int state = Task::RUNAHEAD) {
-        InnerTask *task = nullptr;
-        bool is_data = false;
-        CHECK(worker.ready);
-        worker.wait();
-        worker.get_task(&task, &is_data);
-        CHECK(task->assigned_devices == std::vector<Device *>{&cpu});
-        scheduler.task_cleanup(&worker, task, state);
-        return task;
-    };
-    for (int i = 0; i < 300; ++i) {
-        const InnerTask *task = spawn(nullptr);
-        CHECK(step() == task);
-    }
-
+    Rush rush;
     InnerTask unspawned;
-    InnerTask *first = spawn(nullptr), *second = spawn(first), *third = spawn(second);
-    InnerTask *early = spawn(&unspawned), *large = spawn(third, 64);
+    InnerTask *first = rush.spawn(nullptr), *second = rush.spawn(first), *third = rush.spawn(second);
+    InnerTask *early = rush.spawn(&unspawned), *large = rush.spawn(third, 64);
     CHECK(first->get_state() == Task::RUNNING && third->get_state() == Task::RESERVED);
     CHECK(third->get_status() == Task::RESERVABLE && third->get_num_unmapped_dependencies() == 0);
-    CHECK(third->get_assigned_devices() == std::vector<Device *>{&cpu});
+    CHECK(third->get_assigned_devices() == std::vector<Device *>{&rush.cpu});
     CHECK(early->get_state() == Task::SPAWNED);
 
     first->queue_dependency(early);
-    CHECK(step(Task::RUNNING) == first);
-    CHECK(first->get_state() == Task::SPAWNED && !worker.ready);
-    scheduler.spawn_task(&unspawned);
+    CHECK(rush.step(Task::RUNNING) == first);
+    CHECK(first->get_state() == Task::SPAWNED && !rush.worker.ready);
+    rush.scheduler.spawn_task(&unspawned);
     for (const InnerTask *expected : {&unspawned, early, first, second, third, large}) {
-        CHECK(step() == expected);
+        CHECK(rush.step() == expected);
     }
-    CHECK_EQ(cpu.query_reserved_resource(Resource::Memory), 64);
-    CHECK_EQ(scheduler.get_num_active_tasks(), 1);
+    CHECK_EQ(rush.cpu.query_reserved_resource(Resource::Memory), 64);
+    CHECK_EQ(rush.scheduler.get_num_active_tasks(), 1);
+}
+
+TEST(tasks_in_a_rush_keep_their_priorities_and_counts) {
+    Rush rush;
+    InnerTask *first = rush.spawn(nullptr);
+    InnerTask *low = rush.spawn(nullptr, 0, -1), *plain = rush.spawn(nullptr),
+              *high = rush.spawn(first, 0, 2);
+    InnerTask *planned = rush.spawn(nullptr, 64, 1);
+    CHECK_EQ(rush.scheduler.get_num_running_tasks(), 1);
+    CHECK_EQ(rush.scheduler.get_num_ready_tasks(), 3);
+    CHECK(low->get_status() == Task::RUNNABLE && high->get_num_blocking_dependencies() == 1);
+    for (const InnerTask *expected : {first, high, planned, plain, low}) {
+        CHECK(rush.step() == expected);
+    }
+}
+
+TEST(tasks_in_a_rush_that_become_ready_together_keep_their_order) {
+    Rush rush;
+    InnerTask *first = rush.spawn(nullptr);
+    for (const InnerTask *expected : {first, rush.spawn(first), rush.spawn(first), rush.spawn(first)}) {
+        CHECK(rush.step() == expected);
+    }
+}
+
+TEST(a_cycle_in_a_rush_is_reported) {
+    const Complaints complaints;
+    Rush rush;
+    InnerTask *first = rush.spawn(nullptr), *second = rush.spawn(first);
+    second->set_name("second");
+    first->queue_dependency(second);
+    rush.step(Task::RUNNING);
+    eventually([&] {
+        rush.scheduler.activate();
+        return complaints.has("deadlock");
+    });
+    CHECK(complaints.has("second") && first->get_complete() && second->get_complete());
+}
+
+TEST(a_stop_ends_the_tasks_of_a_rush) {
+    Rush rush;
+    InnerTask *running = rush.spawn(nullptr), *ready = rush.spawn(nullptr), *waiting = rush.spawn(running);
+    rush.scheduler.stop();
+    CHECK(running->get_complete() && ready->get_complete() && waiting->get_complete());
 }
