@@ -1,6 +1,8 @@
 // Memory and VCUs: who gets them, when they come back, and what is said when they never will.
 #include "support.hpp"
 
+#include <cstring>
+
 namespace {
 
 /// Counts the tasks that are inside it at once.
@@ -63,6 +65,26 @@ TEST(vcus_limit_how_many_run_at_once_across_schedulers) {
     CHECK_OK(drain(own));
     CHECK_OK(drain(pulling));
     CHECK_EQ(crowd.visits, 100);
+}
+
+TEST(a_task_that_waits_for_vcus_keeps_back_none_that_needs_no_vcus) {
+    const Device device;
+    const Scheduler scheduler(3);
+    Holder first(scheduler, on(Placement(device, 0, 600)));
+    first.until_running();
+    const tutti_task large = spawn(scheduler, [] {}, {}, on(Placement(device, 0, 1000)));
+    until([&] {
+        return tutti_task_wait(large, 0) == TUTTI_TIMEOUT &&
+               std::strstr(tutti_last_error(), "VCUs") != nullptr;
+    });
+    const Holder overtaker(scheduler, on(Placement(device, 0, 200)));
+    overtaker.until_running();
+    first.let_go();
+    CHECK_OK(outcome(first.task));
+    // The large one now lacks only what its overtaker holds.
+    const tutti_task barred = spawn(scheduler, [] {}, {}, on(Placement(device, 0, 1)));
+    CHECK_OK(outcome(spawn(scheduler, [] {}, {}, on(Placement(device, 0, 0)))));
+    CHECK_STATUS(tutti_task_wait(barred, BRIEFLY), TUTTI_TIMEOUT);
 }
 
 TEST(tasks_that_fit_together_run_together) {

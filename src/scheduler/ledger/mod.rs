@@ -7,7 +7,7 @@
 //!    claim of the same class, unless that is early, which has a higher priority when it is made.
 //! 3. A claim that fits may overtake a better one that does not, until the first in line lacks only what
 //!    its overtakers hold. So small claims keep a device busy, and a large one waits at most for the holders
-//!    that it found and one round of overtakers.
+//!    that it found and one round of overtakers. What the first in line has no use for is never kept back.
 //! 4. A holder that blocks stops counting as an overtaker, since it may be waiting for a claim behind it.
 //! 5. An early claim never overtakes one that is not.
 //!
@@ -238,7 +238,7 @@ impl Ledger {
             let pool = self.accounts.pool(need.pool);
             let head = || pool.head().map(|head| self.claim(head)).filter(|head| head.rank < claim.rank);
             let head = || if pool.is_clear_for(claim.rank.class) { None } else { head() };
-            !self.is_within_reach(claim.rank, need) || head().is_some_and(|head| self.bars(head, claim))
+            !self.is_within_reach(claim.rank, need) || head().is_some_and(|head| self.bars(head, claim, need))
         };
         claim.needs.iter().find(refuses).map(|need| need.pool)
     }
@@ -255,18 +255,25 @@ impl Ledger {
 
     /// The first in line at the pool that keeps a claim waiting, if the claim may not overtake it.
     pub fn barred_by(&self, claim: &Claim) -> Option<&Claim> {
-        let head = self.claim(self.accounts.pool(claim.unmet()?.pool).head()?);
-        (head.rank < claim.rank && self.bars(head, claim)).then_some(head)
+        let need = claim.unmet()?;
+        let head = self.claim(self.accounts.pool(need.pool).head()?);
+        (head.rank < claim.rank && self.bars(head, claim, need)).then_some(head)
     }
 
-    /// Rules 3 and 5.
-    fn bars(&self, head: &Claim, claim: &Claim) -> bool {
+    /// Rules 3 and 5, for the first in line at the pool of one of the claim's needs.
+    fn bars(&self, head: &Claim, claim: &Claim, wanted: &Need) -> bool {
+        let competes = |need: &Need| {
+            need.pool == wanted.pool
+                && self.accounts.pool(need.pool).available(head.rank.class)
+                    < need.amount.saturating_add(wanted.amount)
+        };
         let lacks_only_overtakers = |need: &Need| {
             let pool = self.accounts.pool(need.pool);
             pool.available(head.rank.class).saturating_add(pool.passed(head.rank)) >= need.amount
         };
         head.rank.class != Class::Early
-            && (claim.rank.class == Class::Early || head.needs.iter().all(lacks_only_overtakers))
+            && (claim.rank.class == Class::Early
+                || head.needs.iter().any(competes) && head.needs.iter().all(lacks_only_overtakers))
     }
 
     fn grant(&mut self, id: ClaimId, firm: bool) {
