@@ -146,6 +146,14 @@ DOUBLE_TEST(a_launch_that_fails_while_the_host_steers_fails_the_stream) {
     CHECK(lab.run(buffer, lab.result) == lab.expected());
 }
 
+DOUBLE_TEST(a_capture_that_meets_a_fault_at_its_beginning_calls_nothing_and_ends_nothing) {
+    const Lab lab;
+    the_double().fail_call("cuStreamBeginCapture", 719);
+    CHECK_THROWS(TUTTI_DEVICE_ERROR, "719",
+                 CommandBuffer(lab.device).capture(lab.stream, [](tutti::StreamRef) { CHECK(false); }));
+    CHECK_EQ(the_double().calls("cuStreamEndCapture"), 0);
+}
+
 CUDA_CONFORMANCE(the_default_stream_runs_buffers_and_cannot_be_captured) {
     const Everything lab;
     const tutti::Stream legacy = tutti::Stream::borrow(lab.scheduler, lab.device, nullptr);

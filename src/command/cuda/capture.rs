@@ -1,4 +1,4 @@
-//! Tracing by the driver's stream capture, which also sees what the host launches itself.
+//! Capturing by the driver's stream capture, which also sees what the host launches itself.
 
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
@@ -23,6 +23,13 @@ pub struct Captured {
     pub operations: Vec<Operation>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Request {
+    Open,
+    Granted,
+    Withdrawn,
+}
+
 impl Capture {
     /// The capture must end while `stream` lives.
     pub fn begin(stream: &Stream) -> Result<Self> {
@@ -30,14 +37,19 @@ impl Capture {
         // No event can be recorded during the capture, so this one stands for the work before it.
         stream.mark()?;
         // A stream that is held up comes to this too late, and must then find it withdrawn.
-        let is_wanted = Arc::new(Lock::new(true));
-        let (own_gpu, request) = (gpu.clone(), is_wanted.clone());
+        let request = Arc::new(Lock::new(Request::Open));
+        let (own_gpu, own_request) = (gpu.clone(), request.clone());
         // Under the stream's lock, so that no other thread is about to record an event.
         stream.enqueue_native(move |raw| {
-            let mut is_wanted = request.lock();
-            if std::mem::take(&mut *is_wanted) { begin(&own_gpu, raw) } else { Ok(()) }
+            let mut request = own_request.lock();
+            if *request == Request::Open {
+                begin(&own_gpu, raw)?;
+                *request = Request::Granted;
+            }
+            Ok(())
         })?;
-        if std::mem::take(&mut *is_wanted.lock()) {
+        // A fault of the device is no refusal, even if it shows in that very call.
+        if std::mem::replace(&mut *request.lock(), Request::Withdrawn) != Request::Granted {
             stream.fault().map_or(Ok(()), Err)?;
             return Err(error!(InvalidState, "cannot capture {stream} while a callback holds it up"));
         }
@@ -93,7 +105,7 @@ fn begin(gpu: &Gpu, stream: CUstream) -> Result<()> {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        // The trace has failed already, for a better reason.
+        // The capture has failed already, for a better reason.
         let _ = self.take_graph();
     }
 }
