@@ -107,10 +107,12 @@ pub fn lower(name: &str, parameters: &str, statements: &str) -> Result<(String, 
             let _ = writeln!(stores, "    {element_at} = {name};");
         }
     }
+    // With a test that is the same for a whole block, the CPU's loop over a full one needs no masked stores.
     let source = format!(
         "extern \"C\" __global__ void {KERNEL}({signature}const size_t tutti_count) {{\n    \
          const size_t tutti_index = (size_t)blockIdx.x * blockDim.x + threadIdx.x;\n    \
-         if (tutti_index >= tutti_count) return;\n{loads}{code}{stores}}}\n"
+         const bool tutti_is_last = (blockIdx.x + (size_t)1) * blockDim.x > tutti_count;\n    \
+         if (tutti_is_last && tutti_index >= tutti_count) return;\n{loads}{code}{stores}}}\n"
     );
     Ok((source, operands))
 }
