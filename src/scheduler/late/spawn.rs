@@ -155,7 +155,10 @@ impl Plan {
         self.choose(&request, whole_memory)?;
         (placement.synchronization(request.fleet()) == Synchronization::None).then_some(())?;
         let alternatives = &request.placement().alternatives;
-        for slots in alternatives.iter().filter(|_| alternatives.iter().all(|slots| slots.len() == 1)) {
+        if alternatives.iter().any(|slots| slots.len() > 1) {
+            return Some(offer);
+        }
+        for slots in alternatives {
             slots[0].visit(request.fleet(), |device, amounts| {
                 let share = [
                     (Resource::Memory, amounts.memory_bytes),
