@@ -1,123 +1,17 @@
 // Managed arrays on devices too small for them, against a serial run in the order of the spawns.
+#include "bank.hpp"
 #include "features.hpp"
 #include "kernels.hpp"
-#include "node.hpp"
 
 #include <algorithm>
 
 namespace stress {
-
-/// A registered matrix and an allocated array of bytes. One actor at a time has them, so that the order of
-/// spawns is known.
-struct Bank {
-    static constexpr uint32_t WORDS = 128, TILE = 16, ROWS = WORDS / TILE;
-
-    /// The model of a word.
-    struct Cell {
-        uint32_t value = 0;
-        Node *writer = nullptr;
-        Nodes readers;
-    };
-
-    std::atomic<bool> taken{false};
-    tutti_array *arrays[2] = {};
-    Words registered = Words(WORDS);
-    Cell cells[2][WORDS];
-};
-
 namespace {
-
-bool reads(const Use &use) { return use.mode != TUTTI_ACCESS_OUT; }
-bool writes(const Use &use) { return use.mode == TUTTI_ACCESS_OUT || use.mode == TUTTI_ACCESS_INOUT; }
-
-/// Where its words are in the array.
-Words cells_of(const Use &use) {
-    Words cells;
-    for (uint32_t i = 0; i < use.rows * use.words; ++i) {
-        cells.push_back(use.start + i / use.words * Bank::TILE + i % use.words);
-    }
-    return cells;
-}
 
 bool overlap(const Use &one, const Use &other) {
     const Words own = cells_of(one), others = cells_of(other);
     return one.array == other.array &&
            std::find_first_of(own.begin(), own.end(), others.begin(), others.end()) != own.end();
-}
-
-Use pick_use(Random &random, uint32_t most_tiles) {
-    const bool is_tiled = !random.one_in(3);
-    const auto mode = static_cast<tutti_access_mode>(random.below(4) % 3);
-    if (random.one_in(2)) {
-        const uint32_t half = Bank::TILE / 2, rows = is_tiled ? 2 : 1 + random.below(most_tiles + 1);
-        const uint32_t words = is_tiled ? half : 1 + random.below(half);
-        const uint32_t row = random.below(Bank::ROWS - rows + 1),
-                       column = random.below(Bank::TILE - words + 1);
-        return {0,     is_tiled ? row / 2 * 2 * Bank::TILE + row % 2 * half : row * Bank::TILE + column,
-                words, rows,
-                mode,  0,
-                {},    {}};
-    }
-    const uint32_t words = is_tiled ? Bank::TILE * (1 + random.below(most_tiles))
-                                    : 1 + random.below(size_t{Bank::TILE} * most_tiles);
-    const uint32_t start = random.below(Bank::WORDS - words + 1);
-    return {1, is_tiled ? start - start % Bank::TILE : start, words, 1, mode, 0, {}, {}};
-}
-
-tutti_array *slice_of(const Bank &bank, const Use &use) {
-    tutti_array *slice = nullptr;
-    const uint64_t starts[] = {use.start / Bank::TILE, use.start % Bank::TILE},
-                   extents[] = {use.rows, use.words};
-    OK(use.array == 0 ? tutti_array_tile(bank.arrays[0], 2, starts, extents, &slice)
-                      : tutti_array_slice(bank.arrays[1], use.start * WORD, use.words * WORD, &slice));
-    return slice;
-}
-
-/// Where each row of a task's access starts. With no context it runs on a host worker.
-std::vector<uint32_t *> rows_of(const Node &node, tutti_context *context, size_t index) {
-    const Use &use = node.uses[index];
-    const uint32_t rank = use.array == 0 ? 2 : 1;
-    tutti_view view{};
-    OK(context != nullptr ? tutti_context_get_view(context, index, WORD, rank, &view)
-                          : tutti_task_get_view(node.task, index, WORD, rank, &view));
-    std::vector<uint32_t *> rows;
-    while (rows.size() < use.rows) {
-        rows.push_back(static_cast<uint32_t *>(view.data) + rows.size() * view.strides[0]);
-    }
-    return rows;
-}
-
-void add_once(Nodes &nodes, Node *node) {
-    if (node != nullptr && std::find(nodes.begin(), nodes.end(), node) == nodes.end()) {
-        nodes.push_back(node);
-    }
-}
-
-/// Notes what a use will read, and whom it waits for.
-void look_back(Bank &bank, Use &use, Nodes &writers, Nodes &readers) {
-    for (const uint32_t i : cells_of(use)) {
-        const Bank::Cell &cell = bank.cells[use.array][i];
-        if (reads(use)) {
-            use.expected.push_back(cell.value);
-        }
-        add_once(writers, cell.writer);
-        for (size_t at = 0; writes(use) && at < cell.readers.size(); ++at) {
-            add_once(readers, cell.readers[at]);
-        }
-    }
-    use.found.resize(use.expected.size());
-}
-
-/// `user` is null for the host.
-void note_use(Bank &bank, const Use &use, Node *user, uint32_t salt) {
-    for (const uint32_t i : cells_of(use)) {
-        Bank::Cell &cell = bank.cells[use.array][i];
-        if (writes(use)) {
-            cell = {(reads(use) ? cell.value * 3 : 0) + salt, user, {}};
-        } else if (use.mode == TUTTI_ACCESS_IN) {
-            add_once(cell.readers, user);
-        }
-    }
 }
 
 void write_here(const Use &use, uint32_t *words, uint32_t salt) {
@@ -126,11 +20,12 @@ void write_here(const Use &use, uint32_t *words, uint32_t salt) {
     }
 }
 
-void spawn_on(Actor &actor, Bank &bank) {
+void spawn_on(Actor &actor, Bank &bank, Team *team = nullptr) {
     Node *node = draft(actor, actor.round.age());
     if (node == nullptr) {
         return;
     }
+    enrol(*node, team);
     for (uint32_t count = 1 + actor.random.below(3); count > 0; --count) {
         Use &use = node->uses.emplace_back(pick_use(actor.random, 2));
         use.mode = !writes(use) && actor.random.one_in(4) ? TUTTI_ACCESS_IN_MAY_FAIL : use.mode;
@@ -224,27 +119,30 @@ void add_bank(Round &round) {
     void *address = nullptr;
     const tutti_shape shape{sizeof shape, 0, 2, TUTTI_ELEMENT_UNSIGNED, WORD, {Bank::ROWS, Bank::TILE}, {}};
     OK(tutti_array_register_shaped(bank.registered.data(), &shape, nullptr, &bank.arrays[0]));
-    OK(tutti_array_allocate(Bank::WORDS * WORD, nullptr, &bank.arrays[1]));
-    OK(tutti_array_acquire(bank.arrays[1], TUTTI_ACCESS_OUT, 0, &address));
-    std::fill_n(static_cast<uint32_t *>(address), Bank::WORDS, 0);
-    OK(tutti_array_release(bank.arrays[1]));
     round.disposals.push_back({true, [&round, &bank, explicitly = round.random.one_in(2)] {
                                    unregister(round, bank, explicitly);
                                }});
-    round.disposals.push_back({false, [&bank] {
-                                   auto traffic = sized<tutti_array_traffic>();
-                                   OK(tutti_array_get_traffic(bank.arrays[1], &traffic));
-                                   if (traffic.bytes_evicted > 0) {
-                                       COUNT("arrays: allocated ones that were evicted from a device");
-                                   }
-                                   OK(tutti_array_destroy(bank.arrays[1]));
-                               }});
+    for (tutti_array **array : {&bank.arrays[1], &bank.arrays[2]}) {
+        OK(tutti_array_allocate(Bank::WORDS * WORD, nullptr, array));
+        OK(tutti_array_acquire(*array, TUTTI_ACCESS_OUT, 0, &address));
+        std::fill_n(static_cast<uint32_t *>(address), Bank::WORDS, 0);
+        OK(tutti_array_release(*array));
+        round.disposals.push_back({false, [array] {
+                                       auto traffic = sized<tutti_array_traffic>();
+                                       OK(tutti_array_get_traffic(*array, &traffic));
+                                       if (traffic.bytes_evicted > 0) {
+                                           COUNT("arrays: allocated ones that were evicted from a device");
+                                       }
+                                       OK(tutti_array_destroy(*array));
+                                   }});
+    }
+    round.disposals.push_back({false, [&bank] { bank.graph = nullptr; }});
 }
 
-void spawn_with_arrays(Actor &actor) {
+void spawn_with_arrays(Actor &actor, Team *team) {
     Bank &bank = *actor.random.among(actor.round.banks);
     if (const Turn turn{bank.taken}) {
-        spawn_on(actor, bank);
+        spawn_on(actor, bank, team);
     }
 }
 
@@ -259,7 +157,7 @@ void work_on_arrays_here(Node &node, tutti_context *context) {
     for (const bool is_writing : {false, true}) {
         for (size_t i = 0; i < node.uses.size(); ++i) {
             Use &use = node.uses[i];
-            const std::vector<uint32_t *> rows = rows_of(node, context, i);
+            const std::vector<uint32_t *> rows = rows_of(use, context, node.task, i);
             for (size_t row = 0; row < rows.size(); ++row) {
                 if (is_writing) {
                     write_here(use, rows[row], node.index);
@@ -279,7 +177,7 @@ void enqueue_work_on_arrays(Node &node, tutti_context *context) {
             tutti_memory *memory = nullptr;
             OK(tutti_context_get_stream(context, use.slot, &stream));
             OK(tutti_context_get_array_memory(context, i, &memory));
-            const std::vector<uint32_t *> rows = rows_of(node, context, i);
+            const std::vector<uint32_t *> rows = rows_of(use, context, node.task, i);
             for (size_t row = 0; row < rows.size(); ++row) {
                 const size_t offset = (rows[row] - rows[0]) * WORD, bytes = use.words * WORD;
                 if (!is_writing && reads(use)) {

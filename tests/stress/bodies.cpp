@@ -156,6 +156,9 @@ int32_t run_body(Node &node, tutti_context *context, std::vector<tutti_task> &ne
     check_order(node, node.after);
     check_order(node, node.inferred);
     check_order(node, node.continued_after);
+    for (Node *other : node.after_end) {
+        saw_end(*other, tutti_task_wait(other->task, 0));
+    }
     if (context != nullptr) {
         uint32_t told = 0;
         tutti_task task = 0;

@@ -12,9 +12,14 @@ void add_kernels(Round &round);
 void add_bank(Round &round);
 void add_lanes(Round &round);
 void add_parla(Round &round);
+void add_teams(Round &round);
 
-void spawn_any(Actor &actor);
-void spawn_with_arrays(Actor &actor);
+/// These two spawn a member of `team`, unless that is null.
+void spawn_any(Actor &actor, Team *team);
+void spawn_with_arrays(Actor &actor, Team *team);
+void use_group(Actor &actor);
+void fork_and_join(Actor &actor);
+void use_graph(Actor &actor);
 void spawn_later(Actor &actor);
 void spawn_in_space(Actor &actor);
 void spawn_poll(Actor &actor);

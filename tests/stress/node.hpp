@@ -33,6 +33,10 @@ struct Node {
     tutti_task task = 0;
     /// Its explicit dependencies, and those that follow from its arrays.
     Nodes after, inferred;
+    /// It cleans up after these, however they end.
+    Nodes after_end;
+    /// The group that it is a member of, if any.
+    Team *team = nullptr;
     /// What its word becomes: a hash of its index and the words of `after`. 0 if it writes none.
     uint32_t value = 0;
     /// How many bodies it runs, and which of them does the work.
@@ -52,6 +56,8 @@ struct Node {
     std::shared_ptr<Kernels> kernels;
     /// Further checks, for when it has succeeded.
     std::function<void()> check;
+    /// Further outcomes that its group or its graph may have given it.
+    std::function<Statuses()> excuses;
 
     // What happens.
     Nodes continued_after;
@@ -87,6 +93,16 @@ void spawn(Node &node, const Request &request);
 /// `sibling`.
 Node *spawn_child(Node &parent, bool modest, Node *sibling);
 std::vector<tutti_task> tasks_of(const Nodes &nodes);
+/// What its spawn names as dependencies.
+std::vector<tutti_task> dependencies_of(const Node &node);
+int32_t some_priority(Random &random);
+
+// groups.cpp
+
+/// Makes it a member to be, unless `team` is null.
+void enrol(Node &node, Team *team);
+void spawn_member(Node &node, tutti_task_fn body, void *arg, const std::vector<tutti_task> &after,
+                  const tutti_task_options *options);
 
 // bodies.cpp
 

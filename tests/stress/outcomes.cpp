@@ -49,6 +49,7 @@ Statuses possible_outcomes(const Node &node) {
     possible |= node.abandoned ? any_of({TUTTI_CANCELLED}) : 0;
     possible |= node.move_failed ? any_of({TUTTI_DEPENDENCY_FAILED}) : 0;
     possible |= possible == 0 ? any_of({TUTTI_OK}) : 0;
+    possible |= node.excuses ? node.excuses() : 0;
     if (round.faulted && (node.may_be_on_gpu || !node.uses.empty())) {
         possible |= any_of({TUTTI_TASK_FAILED, TUTTI_DEPENDENCY_FAILED});
     }

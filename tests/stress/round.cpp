@@ -12,13 +12,28 @@ struct Step {
 };
 
 constexpr Step STEPS[] = {
-    {spawn_any, 120},         {spawn_with_arrays, 100}, {spawn_later, 16},
-    {spawn_in_space, 6},      {spawn_poll, 6},          {spawn_burst, 3},
-    {submit_copy, 12},        {cancel_task, 40},        {wait_for_tasks, 14},
-    {wait_for_scheduler, 1},  {acquire_array, 8},       {use_stream, 90},
-    {use_parla, 30},          {make_cycle, 2},          {observe, 14},
-    {use_trace, 2},           {lower_kernels, 1},       {upset_gpu, 3},
+    {[](Actor &actor) { spawn_any(actor, nullptr); }, 120},
+    {[](Actor &actor) { spawn_with_arrays(actor, nullptr); }, 100},
+    {spawn_later, 16},
+    {spawn_in_space, 6},
+    {spawn_poll, 6},
+    {spawn_burst, 3},
+    {submit_copy, 12},
+    {cancel_task, 40},
+    {wait_for_tasks, 14},
+    {wait_for_scheduler, 1},
+    {acquire_array, 8},
+    {use_stream, 90},
+    {use_parla, 30},
+    {make_cycle, 2},
+    {observe, 14},
+    {use_trace, 2},
+    {lower_kernels, 1},
+    {upset_gpu, 3},
     {update_in_any_order, 5},
+    {use_group, 10},
+    {fork_and_join, 10},
+    {use_graph, 24},
 };
 
 void join_all(std::vector<std::thread> &threads) {
@@ -92,6 +107,7 @@ Round::Round(const Machine &machine, uint64_t seed, uint32_t workers)
         add_lanes(*this);
     }
     add_parla(*this);
+    add_teams(*this);
 }
 
 Round::~Round() = default;

@@ -23,6 +23,7 @@ struct Kernels;
 struct Lanes;
 struct Node;
 struct Parla;
+struct Team;
 
 using Words = std::vector<uint32_t>;
 using Nodes = std::vector<Node *>;
@@ -110,6 +111,9 @@ struct Round {
     std::vector<std::shared_ptr<Bank>> banks;
     std::vector<std::shared_ptr<Lanes>> lanes;
     std::shared_ptr<Parla> parla;
+    std::vector<std::shared_ptr<Team>> teams;
+    /// Set before a team can first be cancelled, and with it what its members have forked.
+    std::atomic<bool> may_cancel_forks{false};
     /// A word for each task, which every device can reach.
     uint32_t *board = nullptr;
 

@@ -31,16 +31,16 @@ void drop_ticket(void *arg) {
     REQUIRE(++node.drops == 1);
 }
 
-int32_t some_priority(Random &random) {
-    return random.one_in(4) ? static_cast<int32_t>(random.below(7)) - 3 : 0;
-}
-
 void spawn_at_once(Node &node, const Request &request) {
-    const std::vector<tutti_task> after = tasks_of(node.after);
-    tutti_scheduler *scheduler = node.site->scheduler;
+    const std::vector<tutti_task> after = dependencies_of(node);
+    const auto submit = [&](tutti_task_fn body, void *arg, const tutti_task_options *options) {
+        if (node.team != nullptr) {
+            return spawn_member(node, body, arg, after, options);
+        }
+        OK(tutti_spawn(node.site->scheduler, body, arg, after.data(), after.size(), options, &node.task));
+    };
     if (!node.has_drop) {
-        const tutti_task_fn body = node.bodies > 0 ? call_plain : nullptr;
-        OK(tutti_spawn(scheduler, body, &node, after.data(), after.size(), nullptr, &node.task));
+        submit(node.bodies > 0 ? call_plain : nullptr, &node, nullptr);
         COUNT("tasks: plain");
         return;
     }
@@ -56,9 +56,7 @@ void spawn_at_once(Node &node, const Request &request) {
     options.placement = request.placement;
     options.accesses = request.accesses.data();
     options.num_accesses = request.accesses.size();
-    OK(tutti_spawn(scheduler, node.is_hosts ? nullptr : call_ticket,
-                   ticket.is_on_heap ? new Ticket(ticket) : &ticket, after.data(), after.size(), &options,
-                   &node.task));
+    submit(node.is_hosts ? nullptr : call_ticket, ticket.is_on_heap ? new Ticket(ticket) : &ticket, &options);
     COUNT("tasks: with options");
 }
 
@@ -80,8 +78,8 @@ void set_up(Node &node, const Request &request) {
     for (const tutti_access &access : request.accesses) {
         OK(tutti_task_add_array(node.task, access.array, access.mode, access.slot));
     }
-    for (const Node *other : node.after) {
-        OK(tutti_task_queue_dependency(node.task, other->task));
+    for (const tutti_task other : dependencies_of(node)) {
+        OK(tutti_task_queue_dependency(node.task, other));
     }
     COUNT("tasks: step by step");
 }
@@ -136,6 +134,19 @@ std::vector<tutti_task> tasks_of(const Nodes &nodes) {
     return tasks;
 }
 
+std::vector<tutti_task> dependencies_of(const Node &node) {
+    std::vector<tutti_task> tasks = tasks_of(node.after);
+    if (const std::vector<tutti_task> awaited = tasks_of(node.after_end); !awaited.empty()) {
+        OK(tutti_task_when_ended(awaited.data(), awaited.size(), &tasks.emplace_back()));
+        COUNT("tasks: that clean up after others");
+    }
+    return tasks;
+}
+
+int32_t some_priority(Random &random) {
+    return random.one_in(4) ? static_cast<int32_t>(random.below(7)) - 3 : 0;
+}
+
 Node *draft(Actor &actor, uint32_t age) {
     Round &round = actor.round;
     const uint32_t index = round.num_drafted++;
@@ -153,6 +164,10 @@ Node *draft(Actor &actor, uint32_t age) {
         if (tutti_task_wait(other->task, 0) == TUTTI_OK || !other->has_ended() || node.random.one_in(8)) {
             node.after.push_back(other);
         }
+    }
+    for (uint32_t count = age > 0 && node.random.one_in(12) ? 1 + node.random.below(7) : 0; count > 0;
+         --count) {
+        node.after_end.push_back(round.pick(node.random, age));
     }
     return &node;
 }
@@ -182,7 +197,7 @@ void equip(Node &node, Request &request) {
 }
 
 void spawn(Node &node, const Request &request) {
-    if (node.random.one_in(5)) {
+    if (node.team == nullptr && node.random.one_in(5)) {
         OK(tutti_task_create(&node.task));
         set_up(node, request);
         OK(tutti_scheduler_spawn_task(node.site->scheduler, node.task));
@@ -209,6 +224,9 @@ Node *spawn_child(Node &parent, bool modest, Node *sibling) {
         } else if (modest && !child->site->has_own_workers) {
             child->site = &parent.round.sites[0];
         }
+        if (visit && !modest && actor.random.one_in(2)) {
+            enrol(*child, parent.team);
+        }
         if (modest && sibling != nullptr && actor.random.one_in(2)) {
             child->after.push_back(sibling);
         }
@@ -224,8 +242,9 @@ Node *spawn_child(Node &parent, bool modest, Node *sibling) {
     return child;
 }
 
-void spawn_any(Actor &actor) {
+void spawn_any(Actor &actor, Team *team) {
     if (Node *node = draft(actor, actor.round.age())) {
+        enrol(*node, team);
         Request request;
         if (node->random.one_in(16)) {
             COUNT("tasks: join points");
