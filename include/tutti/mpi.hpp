@@ -1,6 +1,8 @@
 // The MPI component for C++17: a layer over tutti/mpi.h, whose comments give the rules. Link Tutti::mpi.
 #pragma once
 
+#include <tutti/cpp/hide_macros.inc>
+
 #include <tutti/cpp/array.hpp>
 #include <tutti/cpp/context.hpp>
 #include <tutti/mpi.h>
@@ -59,3 +61,5 @@ private:
 };
 
 } // namespace tutti
+
+#include <tutti/cpp/restore_macros.inc>

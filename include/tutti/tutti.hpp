@@ -10,6 +10,8 @@
 // - `tutti::detail` and the names of the files in tutti/cpp may change. The rest stays, as tutti.h does.
 #pragma once
 
+#include <tutti/cpp/hide_macros.inc>
+
 #include <tutti/cpp/array.hpp>
 #include <tutti/cpp/barrier.hpp>
 #include <tutti/cpp/command_buffer.hpp>
@@ -39,3 +41,5 @@
 #include <tutti/cpp/version.hpp>
 #include <tutti/cpp/worker.hpp>
 #include <tutti/cpp/worker_local.hpp>
+
+#include <tutti/cpp/restore_macros.inc>

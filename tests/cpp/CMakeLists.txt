@@ -12,6 +12,11 @@ add_test(NAME cpp.headers_work_with_${other_compiler}
 set_tests_properties(cpp.headers_work_with_${other_compiler} PROPERTIES
   LABELS cpp TIMEOUT 300 SKIP_RETURN_CODE ${tutti_skip_status})
 
+add_test(NAME cpp.headers_bear_a_hosts_macros_and_flags
+  COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/guest.sh" "${CMAKE_CXX_COMPILER}" "${PROJECT_SOURCE_DIR}/include"
+    $<TARGET_FILE:Tutti::tutti>)
+set_tests_properties(cpp.headers_bear_a_hosts_macros_and_flags PROPERTIES LABELS cpp TIMEOUT 120)
+
 add_test(NAME cpp.every_call_and_option_has_a_cpp_form
   COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/coverage.sh" "${PROJECT_SOURCE_DIR}/include/tutti")
 add_test(NAME cpp.objects_do_not_compile_as_kernel_arguments

@@ -129,9 +129,9 @@ private:
             bytes *= own.extents[dimension];
         }
         if (bytes != size()) {
-            throw Error(TUTTI_INVALID_ARGUMENT,
-                        "cannot acquire elements with gaps between them as one range; "
-                        "use read(), modify() or overwrite()");
+            detail::refuse(TUTTI_INVALID_ARGUMENT,
+                           "cannot acquire elements with gaps between them as one range; "
+                           "use read(), modify() or overwrite()");
         }
     }
 };

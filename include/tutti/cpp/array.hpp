@@ -83,14 +83,14 @@ public:
     }
 
 private:
-    template <class Mover> static int32_t call_mover(void *mover, tutti_context *context) noexcept {
-        try {
+    template <class Mover> static int32_t call_mover(void *mover, tutti_context *context) {
+        TUTTI_TRY {
             const Task task(detail::output<tutti_task>(tutti_context_get_task, context));
             if (const std::optional<Transfer> transfer = Transfer::of(task)) {
                 (*static_cast<Mover *>(mover))(*transfer);
             }
             return 0;
-        } catch (...) {
+        } TUTTI_CATCH {
             return detail::fail_with_current_exception(context);
         }
     }

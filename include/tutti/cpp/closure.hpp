@@ -15,7 +15,7 @@ class Context;
 namespace detail {
 
 /// `View` is always `Context`, which as a parameter need not be complete until there is a body.
-template <class Body, class View = Context> int32_t call_body(void *arg, tutti_context *raw) noexcept {
+template <class Body, class View = Context> int32_t call_body(void *arg, tutti_context *raw) {
     constexpr bool takes_context = std::is_invocable_v<Body &, View &>;
     static_assert(takes_context || std::is_invocable_v<Body &>, "a body takes a tutti::Context or nothing");
     const auto call = [&body = *static_cast<Body *>(arg)]([[maybe_unused]] View context) {
@@ -26,10 +26,10 @@ template <class Body, class View = Context> int32_t call_body(void *arg, tutti_c
         }
     };
     static_assert(std::is_void_v<decltype(call(View(raw)))>, "a body returns nothing, and throws to fail");
-    try {
+    TUTTI_TRY {
         call(View(raw));
         return 0;
-    } catch (...) {
+    } TUTTI_CATCH {
         return fail_with_current_exception(raw);
     }
 }
@@ -46,7 +46,7 @@ template <class Body>
 inline constexpr bool fits_in_pointer =
     sizeof(Body) <= sizeof(void *) && (std::is_empty_v<Body> || !std::is_invocable_v<Body &, Context &>);
 
-template <class Body> int32_t call_body_in_pointer(void *arg, tutti_context *raw) noexcept {
+template <class Body> int32_t call_body_in_pointer(void *arg, tutti_context *raw) {
     alignas(void *) unsigned char body[sizeof arg];
     std::memcpy(body, static_cast<const void *>(&arg), sizeof arg);
     return call_body<Body>(body, raw);
@@ -63,7 +63,7 @@ template <class Callable, class Accept> void hand_over([[maybe_unused]] Callable
         Body body(std::forward<Callable>(callable));
         if constexpr (std::is_pointer_v<Body>) {
             if (body == nullptr) {
-                throw Error(TUTTI_INVALID_ARGUMENT, "the body is a null function pointer");
+                detail::refuse(TUTTI_INVALID_ARGUMENT, "the body is a null function pointer");
             }
         }
         void *bytes = static_cast<void *>(&body);
@@ -78,11 +78,11 @@ template <class Callable, class Accept> void hand_over([[maybe_unused]] Callable
         Body *body = new Body(std::forward<Callable>(callable));
         if (const tutti_status status = accept(call_body<Body>, body, 0, drop<Body>); status != TUTTI_OK) {
             // The body's destructor may make calls that replace the last error, so it runs afterwards.
-            try {
+            TUTTI_TRY {
                 throw_last_error(status);
-            } catch (...) {
+            } TUTTI_CATCH {
                 delete body;
-                throw;
+                TUTTI_RETHROW;
             }
         }
     }

@@ -19,15 +19,15 @@ public:
         Callable callable;
         std::exception_ptr *thrown;
 
-        static tutti_status call(void *arg, typename View::Raw raw) noexcept {
+        static tutti_status call(void *arg, typename View::Raw raw) {
             Lent &lent = *static_cast<Lent *>(arg);
-            try {
+            TUTTI_TRY {
                 static_assert(std::is_void_v<decltype(lent.callable(View(raw)))>,
                               "a builder returns nothing, and throws to fail");
                 lent.callable(View(raw));
                 return TUTTI_OK;
-            } catch (...) {
-                *lent.thrown = std::current_exception();
+            } TUTTI_CATCH {
+                *lent.thrown = detail::caught();
                 return TUTTI_CANCELLED;
             }
         }
@@ -50,14 +50,14 @@ private:
     std::exception_ptr thrown_;
 };
 
-template <class Body> int32_t call_host_function(void *arg) noexcept {
-    try {
+template <class Body> int32_t call_host_function(void *arg) {
+    TUTTI_TRY {
         Body &body = *static_cast<Body *>(arg);
         static_assert(std::is_void_v<decltype(body())>,
                       "a host function returns nothing, and throws to fail");
         body();
         return 0;
-    } catch (...) {
+    } TUTTI_CATCH {
         return fail_stream_with_current_exception();
     }
 }
@@ -129,12 +129,12 @@ public:
     template <class Callable> void add_host_function(Callable &&callable) const {
         using Body = std::decay_t<Callable>;
         Body *body = new Body(std::forward<Callable>(callable));
-        try {
+        TUTTI_TRY {
             check(tutti_command_buffer_add_host_function(raw(), scope_, detail::call_host_function<Body>,
                                                          static_cast<void *>(body), detail::drop<Body>));
-        } catch (...) {
+        } TUTTI_CATCH {
             delete body;
-            throw;
+            TUTTI_RETHROW;
         }
     }
 
@@ -209,11 +209,11 @@ public:
     /// A whole update, which `builder` records. If this throws, the last version stays.
     template <class Builder> void update(Builder &&builder) const {
         update();
-        try {
+        TUTTI_TRY {
             builder(*this);
-        } catch (...) {
+        } TUTTI_CATCH {
             tutti_command_buffer_cancel_update(raw());
-            throw;
+            TUTTI_RETHROW;
         }
         finalize();
     }

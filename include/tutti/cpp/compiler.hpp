@@ -80,7 +80,8 @@ public:
     /// Null if it is empty. A zero byte would cut it short, as in a file saved as UTF-16.
     static const char *optional(const std::string &text) {
         if (text.find('\0') != std::string::npos) {
-            throw Error(TUTTI_INVALID_ARGUMENT, "a text for the compiler has a zero byte; it must be UTF-8");
+            detail::refuse(TUTTI_INVALID_ARGUMENT,
+                           "a text for the compiler has a zero byte; it must be UTF-8");
         }
         return text.empty() ? nullptr : text.c_str();
     }

@@ -49,7 +49,7 @@ public:
         static_cast<void>(view<T, Rank>(index));
         Array array = delegate_array(index);
         if (array.shape().element_size != sizeof(T)) {
-            throw Error(TUTTI_INVALID_ARGUMENT, "an array of bytes is delegated with no type");
+            detail::refuse(TUTTI_INVALID_ARGUMENT, "an array of bytes is delegated with no type");
         }
         return {adopt, array.disown()};
     }

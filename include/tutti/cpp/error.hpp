@@ -3,10 +3,23 @@
 
 #include <tutti/tutti.h>
 
+#include <cstdio>
 #include <exception>
 #include <new>
 #include <stdexcept>
 #include <string>
+
+// The other headers use these and `detail::refuse` for `try`, `catch (...)` and `throw`, so that they compile
+// with -fno-exceptions.
+#ifdef __cpp_exceptions
+#define TUTTI_TRY try
+#define TUTTI_CATCH catch (...)
+#define TUTTI_RETHROW throw
+#else
+#define TUTTI_TRY if (true)
+#define TUTTI_CATCH else
+#define TUTTI_RETHROW std::terminate()
+#endif
 
 namespace tutti {
 
@@ -47,6 +60,16 @@ inline constexpr uint64_t exception_tag = 0x432b2b'4c4c564d; // "C++LLVM"
 inline constexpr uint64_t exception_tag = 0x432b2b'474e55; // "C++GNU"
 #endif
 
+/// Throws an `Error`. Without exceptions, it ends the process as an uncaught one would.
+[[noreturn]] inline void refuse(tutti_status status, const std::string &message) {
+#ifdef __cpp_exceptions
+    throw Error(status, message);
+#else
+    std::fprintf(stderr, "tutti: %s: %s\n", status_name(status), message.c_str());
+    std::terminate();
+#endif
+}
+
 [[noreturn]] inline void throw_last_error(tutti_status status) {
     std::exception_ptr thrown;
     const auto copy = [](void *payload, void *out) noexcept {
@@ -56,13 +79,51 @@ inline constexpr uint64_t exception_tag = 0x432b2b'474e55; // "C++GNU"
     if (thrown) {
         std::rethrow_exception(thrown);
     }
-    throw Error(status, tutti_last_error());
+    refuse(status, tutti_last_error());
 }
 
 template <class T> void drop(void *object) noexcept { delete static_cast<T *>(object); }
 
+/// The exception being handled. A handler that does not rethrow calls this first, and is not `noexcept`: the
+/// unwinding of `pthread_exit` must go on to the library, and swallowing it would abort.
+inline std::exception_ptr caught() {
+    std::exception_ptr thrown = std::current_exception();
+    if (!thrown) {
+        TUTTI_RETHROW;
+    }
+    return thrown;
+}
+
+/// What C callers learn of an exception. `reason` lasts as long as that.
+struct Cause {
+    int32_t code = 1;
+    const char *reason = "it threw something that is not a std::exception";
+    bool is_cancellation = false;
+};
+
+/// Of the exception being handled.
+inline Cause current_cause() {
+    caught();
+#ifdef __cpp_exceptions
+    try {
+        throw;
+    } catch (const TaskError &error) {
+        return {error.code(), error.what()};
+    } catch (const Error &error) {
+        return {1, error.what(), error.status() == TUTTI_CANCELLED};
+    } catch (const std::exception &error) {
+        return {1, error.what()};
+    } catch (...) {
+        return {};
+    }
+#else
+    return {};
+#endif
+}
+
 /// Makes the exception being handled the failure of a body. Returns the code for the body to return.
-inline int32_t fail_with_current_exception(tutti_context *context) noexcept {
+inline int32_t fail_with_current_exception(tutti_context *context) {
+    const Cause cause = current_cause();
     // Without memory for the exception, a wait still gets its text.
     if (auto *thrown = new (std::nothrow) std::exception_ptr(std::current_exception())) {
         if (tutti_context_set_failure_payload(context, exception_tag, thrown, drop<std::exception_ptr>) !=
@@ -70,17 +131,8 @@ inline int32_t fail_with_current_exception(tutti_context *context) noexcept {
             delete thrown;
         }
     }
-    try {
-        throw;
-    } catch (const TaskError &error) {
-        tutti_context_set_failure_reason(context, error.what());
-        return error.code();
-    } catch (const std::exception &error) {
-        tutti_context_set_failure_reason(context, error.what());
-    } catch (...) {
-        tutti_context_set_failure_reason(context, "it threw something that is not a std::exception");
-    }
-    return 1;
+    tutti_context_set_failure_reason(context, cause.reason);
+    return cause.code;
 }
 
 } // namespace detail

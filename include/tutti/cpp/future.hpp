@@ -21,16 +21,13 @@ template <class T> struct Returned {
 };
 
 template <class T> void wait_for_result(Task task, const Returned<T> *result, Timeout timeout) {
-    try {
-        task.wait(timeout);
-    } catch (const Error &error) {
-        if (error.status() == TUTTI_TASK_FAILED && result != nullptr && result->thrown) {
-            std::rethrow_exception(result->thrown);
-        }
-        throw;
+    const tutti_status status = tutti_task_wait(task.raw(), timeout.raw());
+    if (status == TUTTI_TASK_FAILED && result != nullptr && result->thrown) {
+        std::rethrow_exception(result->thrown);
     }
+    check(status);
     if (result == nullptr) {
-        throw Error(TUTTI_INVALID_STATE, "the future has been moved from");
+        detail::refuse(TUTTI_INVALID_STATE, "the future has been moved from");
     }
 }
 
@@ -93,15 +90,15 @@ template <class Body, class... View> auto keep_result(Body body) {
     using T = std::decay_t<std::invoke_result_t<Body &, View &...>>;
     auto result = std::make_shared<Returned<T>>();
     return std::pair(result, [result, body = std::move(body)](View &...context) mutable {
-        try {
+        TUTTI_TRY {
             if constexpr (std::is_void_v<T>) {
                 body(context...);
             } else {
                 result->value.emplace(body(context...));
             }
-        } catch (...) {
-            result->thrown = std::current_exception();
-            throw;
+        } TUTTI_CATCH {
+            result->thrown = detail::caught();
+            TUTTI_RETHROW;
         }
     });
 }

@@ -21,7 +21,7 @@ public:
     Task run_until(ArrayRef done, uint64_t most_rounds = UINT64_MAX, TaskList dependencies = {},
                    int32_t priority = 0) const {
         if (!done) {
-            throw Error(TUTTI_INVALID_ARGUMENT, "the array that is to end the run is empty");
+            detail::refuse(TUTTI_INVALID_ARGUMENT, "the array that is to end the run is empty");
         }
         return start(done.raw(), most_rounds, dependencies, priority);
     }
@@ -76,13 +76,13 @@ template <class Function> Graph SchedulerRef::record(Function &&function, CStrin
         Function &function;
         std::exception_ptr thrown;
     } lent{function, nullptr};
-    const auto call = [](void *arg) noexcept -> tutti_status {
+    const auto call = [](void *arg) -> tutti_status {
         Lent &own = *static_cast<Lent *>(arg);
-        try {
+        TUTTI_TRY {
             own.function();
             return TUTTI_OK;
-        } catch (...) {
-            own.thrown = std::current_exception();
+        } TUTTI_CATCH {
+            own.thrown = detail::caught();
             return TUTTI_CANCELLED;
         }
     };

@@ -21,8 +21,8 @@ struct Dim3 : tutti_dim3 {
 private:
     template <class T> static constexpr uint32_t narrow(T value) {
         if (static_cast<uint64_t>(value) > UINT32_MAX) {
-            throw Error(TUTTI_INVALID_ARGUMENT,
-                        "a launch cannot have a dimension of " + std::to_string(value));
+            detail::refuse(TUTTI_INVALID_ARGUMENT,
+                           "a launch cannot have a dimension of " + std::to_string(value));
         }
         return static_cast<uint32_t>(value);
     }
@@ -93,18 +93,10 @@ template <class T> tutti_argument argument(const T &value) noexcept {
 
 /// Makes the exception being handled the failure of a kernel or callback. Returns the code for that to
 /// return.
-inline int32_t fail_stream_with_current_exception() noexcept {
-    try {
-        throw;
-    } catch (const TaskError &error) {
-        tutti_set_stream_failure_reason(error.what());
-        return error.code();
-    } catch (const std::exception &error) {
-        tutti_set_stream_failure_reason(error.what());
-    } catch (...) {
-        tutti_set_stream_failure_reason("it threw something that is not a std::exception");
-    }
-    return 1;
+inline int32_t fail_stream_with_current_exception() {
+    const Cause cause = current_cause();
+    tutti_set_stream_failure_reason(cause.reason);
+    return cause.code;
 }
 
 /// Calls a `Body` whose parameters after the block are `Parameters`.
@@ -113,11 +105,11 @@ template <class Body, class... Parameters> struct HostKernel {
     static constexpr size_t sizes[] = {sizeof(Parameters)..., 0}; // NOLINT(bugprone-sizeof-expression)
     static constexpr size_t count = sizeof...(Parameters);
 
-    static int32_t run(const Block *block, void *const *arguments) noexcept {
-        try {
+    static int32_t run(const Block *block, void *const *arguments) {
+        TUTTI_TRY {
             call(*block, arguments, std::index_sequence_for<Parameters...>{});
             return 0;
-        } catch (...) {
+        } TUTTI_CATCH {
             return fail_stream_with_current_exception();
         }
     }
@@ -179,11 +171,11 @@ public:
         all.num_parameters = Host::count;
         all.data = static_cast<void *>(new Body(std::move(body)));
         all.drop = detail::drop<Body>;
-        try {
+        TUTTI_TRY {
             check(tutti_kernel_create(&all, &raw_));
-        } catch (...) {
+        } TUTTI_CATCH {
             all.drop(all.data);
-            throw;
+            TUTTI_RETHROW;
         }
     }
 };

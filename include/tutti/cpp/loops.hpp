@@ -60,7 +60,7 @@ public:
     Offsets(Begin begin, End end) : begin_(static_cast<Index>(begin)), end_(static_cast<Index>(end)) {
         if constexpr (std::is_unsigned_v<Index> && std::is_signed_v<Begin>) {
             if (begin < 0) {
-                throw Error(TUTTI_INVALID_ARGUMENT, "the range begins below 0, but its end is unsigned");
+                detail::refuse(TUTTI_INVALID_ARGUMENT, "the range begins below 0, but its end is unsigned");
             }
         } else if constexpr (std::is_unsigned_v<Index> && std::is_signed_v<End>) {
             end_ = end < 0 ? begin_ : end_;
@@ -83,18 +83,18 @@ private:
 class FirstException {
 public:
     /// A C function that calls the `Lambda` behind its first argument.
-    template <class Lambda, class... Arguments>
-    static int32_t call(void *lambda, Arguments... arguments) noexcept {
+    template <class Lambda, class... Arguments> static int32_t call(void *lambda, Arguments... arguments) {
         return (*static_cast<Lambda *>(lambda))(arguments...);
     }
 
-    template <class Action> int32_t guard(Action action) noexcept {
-        try {
+    template <class Action> int32_t guard(Action action) {
+        TUTTI_TRY {
             action();
             return 0;
-        } catch (...) {
+        } TUTTI_CATCH {
+            std::exception_ptr thrown = caught();
             if (!has_one_.exchange(true)) {
-                thrown_ = std::current_exception();
+                thrown_ = std::move(thrown);
             }
             return 1;
         }
@@ -122,11 +122,11 @@ Value reduce_bytes(SchedulerRef scheduler, size_t size, Value value, Add add, Co
         Combine combine;
         FirstException first{};
     } call{add, combine};
-    const auto body = [](void *arg, size_t begin, size_t end, void *sum) noexcept {
+    const auto body = [](void *arg, size_t begin, size_t end, void *sum) {
         auto &own = *static_cast<Call *>(arg);
         return own.first.guard([&] { own.add(begin, end, *static_cast<Value *>(sum)); });
     };
-    const auto join = [](void *arg, void *sum, const void *next) noexcept {
+    const auto join = [](void *arg, void *sum, const void *next) {
         auto &own = *static_cast<Call *>(arg);
         return own.first.guard(
             [&] { own.combine(*static_cast<Value *>(sum), *static_cast<const Value *>(next)); });
@@ -172,7 +172,7 @@ void parallel_for(SchedulerRef scheduler, Begin begin, End end, const Body &body
                   const LoopOptions &options = {}) {
     const detail::Offsets<Index> indices(begin, end);
     detail::FirstException first;
-    auto piece = [&body, &first, indices](size_t from, size_t to) noexcept {
+    auto piece = [&body, &first, indices](size_t from, size_t to) {
         return first.guard([&] {
             if constexpr (std::is_invocable_v<const Body &, Index, Index>) {
                 body(indices[from], indices[to]);
@@ -194,7 +194,7 @@ template <class Body>
 void parallel_for(SchedulerRef scheduler, Range rows, Range columns, const Body &body,
                   const LoopOptions &options = {}) {
     detail::FirstException first;
-    auto tile = [&body, &first](size_t top, size_t bottom, size_t left, size_t right) noexcept {
+    auto tile = [&body, &first](size_t top, size_t bottom, size_t left, size_t right) {
         return first.guard([&] {
             if constexpr (std::is_invocable_v<const Body &, size_t, size_t>) {
                 for (size_t row = top; row < bottom; ++row) {

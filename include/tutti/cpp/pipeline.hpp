@@ -160,7 +160,7 @@ private:
 template <class Source, class... Stages>
 void parallel_pipeline(SchedulerRef scheduler, size_t max_items, Source source, Stages... stages) {
     if (max_items == 0) {
-        throw Error(TUTTI_INVALID_ARGUMENT, "max_items is 0, so no item could ever enter the pipeline");
+        detail::refuse(TUTTI_INVALID_ARGUMENT, "max_items is 0, so no item could ever enter the pipeline");
     }
     detail::Pipeline<Source, Stages...> pipeline(scheduler, max_items, source, stages...);
     pipeline.call_source();

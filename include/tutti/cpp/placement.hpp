@@ -15,7 +15,8 @@ public:
     Requirement(DeviceRef device, uint64_t memory_bytes = 0, uint64_t vcus = 0)
         : Requirement(TUTTI_ARCHITECTURE_CPU, device.raw(), memory_bytes, vcus) {
         if (!device) {
-            throw Error(TUTTI_INVALID_ARGUMENT, "the device of a requirement is empty; see Requirement::any");
+            detail::refuse(TUTTI_INVALID_ARGUMENT,
+                           "the device of a requirement is empty; see Requirement::any");
         }
     }
 

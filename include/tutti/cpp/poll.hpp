@@ -7,25 +7,20 @@
 
 namespace tutti::detail {
 
-template <class Poll> tutti_status call_poll(void *arg, [[maybe_unused]] int32_t give_up) noexcept {
+template <class Poll> tutti_status call_poll(void *arg, [[maybe_unused]] int32_t give_up) {
     std::unique_ptr<Poll> poll(static_cast<Poll *>(arg));
-    // The destructor may make calls that replace the last error, so it runs first.
-    const auto fail = [&poll](tutti_status status, const char *message) {
-        poll.reset();
-        return tutti_set_last_error(status, message);
-    };
-    try {
+    TUTTI_TRY {
         if ((*poll)(give_up != 0)) {
             return TUTTI_OK;
         }
         static_cast<void>(poll.release());
         return TUTTI_TIMEOUT;
-    } catch (const Error &error) {
-        return fail(error.status() == TUTTI_CANCELLED ? TUTTI_CANCELLED : TUTTI_TASK_FAILED, error.what());
-    } catch (const std::exception &error) {
-        return fail(TUTTI_TASK_FAILED, error.what());
-    } catch (...) {
-        return fail(TUTTI_TASK_FAILED, "it threw something that is not a std::exception");
+    } TUTTI_CATCH {
+        const Cause cause = current_cause();
+        // The destructor may make calls that replace the last error, so it runs first.
+        poll.reset();
+        return tutti_set_last_error(cause.is_cancellation ? TUTTI_CANCELLED : TUTTI_TASK_FAILED,
+                                    cause.reason);
     }
 }
 

@@ -6,15 +6,16 @@
 #include <tutti/cpp/kernel.hpp>
 
 #include <exception>
+#include <memory>
 
 namespace tutti {
 
 namespace detail {
 
-template <class Body> int32_t call_stream_callback(void *arg, tutti_status status) noexcept {
-    int32_t code = 0;
-    try {
-        Body &body = *static_cast<Body *>(arg);
+template <class Body> int32_t call_stream_callback(void *arg, tutti_status status) {
+    const std::unique_ptr<Body> owned(static_cast<Body *>(arg));
+    TUTTI_TRY {
+        Body &body = *owned;
         if constexpr (std::is_invocable_v<Body &, tutti_status>) {
             static_assert(std::is_void_v<decltype(body(status))>,
                           "a callback returns nothing, and throws to fail");
@@ -23,11 +24,10 @@ template <class Body> int32_t call_stream_callback(void *arg, tutti_status statu
             static_assert(std::is_void_v<decltype(body())>, "a callback returns nothing, and throws to fail");
             body();
         }
-    } catch (...) {
-        code = fail_stream_with_current_exception();
+        return 0;
+    } TUTTI_CATCH {
+        return fail_stream_with_current_exception();
     }
-    drop<Body>(arg);
-    return code;
 }
 
 } // namespace detail
@@ -67,12 +67,12 @@ public:
     template <class Callable> void add_callback(Callable &&callable) const {
         using Body = std::decay_t<Callable>;
         Body *body = new Body(std::forward<Callable>(callable));
-        try {
+        TUTTI_TRY {
             check(tutti_stream_add_callback(raw(), detail::call_stream_callback<Body>,
                                             static_cast<void *>(body)));
-        } catch (...) {
+        } TUTTI_CATCH {
             delete body;
-            throw;
+            TUTTI_RETHROW;
         }
     }
 
@@ -104,13 +104,12 @@ public:
     template <class T> [[nodiscard]] T &value() const {
         static char key;
         std::exception_ptr thrown;
-        const tutti_stream_value_fn create = [](void *arg, tutti_stream *stream,
-                                                void **out) noexcept -> int32_t {
-            try {
+        const tutti_stream_value_fn create = [](void *arg, tutti_stream *stream, void **out) -> int32_t {
+            TUTTI_TRY {
                 *out = new T(StreamRef(stream));
                 return 0;
-            } catch (...) {
-                *static_cast<std::exception_ptr *>(arg) = std::current_exception();
+            } TUTTI_CATCH {
+                *static_cast<std::exception_ptr *>(arg) = detail::caught();
                 return 1;
             }
         };

@@ -47,7 +47,7 @@ public:
     /// Ends the trace now. Unlike the destructor it throws if a file could not be written.
     tutti_trace_summary stop() {
         if (!std::exchange(recording_, false)) {
-            throw Error(TUTTI_INVALID_STATE, "the trace has already been stopped");
+            detail::refuse(TUTTI_INVALID_STATE, "the trace has already been stopped");
         }
         return detail::described<tutti_trace_summary>(tutti_trace_stop);
     }

@@ -86,15 +86,16 @@ public:
         auto reduction = detail::sized<tutti_reduction>();
         reduction.element_size = sizeof(T);
         reduction.identity = &identity;
-        reduction.combine = [](void *user, void *into, const void *from, size_t count) noexcept -> int32_t {
-            try {
+        reduction.combine = [](void *user, void *into, const void *from, size_t count) -> int32_t {
+            TUTTI_TRY {
                 T *const results = static_cast<T *>(into);
                 for (size_t i = 0; i < count; ++i) {
                     results[i] =
                         (*static_cast<const Combine *>(user))(results[i], static_cast<const T *>(from)[i]);
                 }
                 return 0;
-            } catch (...) {
+            } TUTTI_CATCH {
+                detail::caught();
                 return 1;
             }
         };
@@ -119,10 +120,10 @@ private:
             const bool is_of_bytes = own.rank == 1 && own.element_size == 1 && own.strides[0] == 1 &&
                                      own.element_kind == TUTTI_ELEMENT_OTHER;
             if (!is_of_bytes || own.extents[0] % sizeof(T) != 0) {
-                throw Error(TUTTI_INVALID_ARGUMENT,
-                            "there is no view with an element size of " + std::to_string(sizeof(T)) +
-                                ": the array has " + std::to_string(size()) +
-                                " bytes and an element size of " + std::to_string(own.element_size));
+                detail::refuse(TUTTI_INVALID_ARGUMENT,
+                               "there is no view with an element size of " + std::to_string(sizeof(T)) +
+                                   ": the array has " + std::to_string(size()) +
+                                   " bytes and an element size of " + std::to_string(own.element_size));
             }
             own.extents[0] /= sizeof(T);
         }
@@ -178,9 +179,9 @@ private:
         const tutti_shape given = shape.template raw<T>();
         const uint64_t needed = detail::output<uint64_t>(tutti_shape_get_size, &given) / sizeof(T);
         if (needed > values.size()) {
-            throw Error(TUTTI_INVALID_ARGUMENT, "the shape spans " + std::to_string(needed) +
-                                                    " elements, but the vector has " +
-                                                    std::to_string(values.size()));
+            detail::refuse(TUTTI_INVALID_ARGUMENT, "the shape spans " + std::to_string(needed) +
+                                                       " elements, but the vector has " +
+                                                       std::to_string(values.size()));
         }
         return values.data();
     }
@@ -207,7 +208,7 @@ private:
         size_t total = 1;
         for (size_t dimension = 0; dimension < Rank; ++dimension) {
             if (sizes[dimension] == 0) {
-                throw Error(TUTTI_INVALID_ARGUMENT, "tiles cannot have an extent of 0");
+                detail::refuse(TUTTI_INVALID_ARGUMENT, "tiles cannot have an extent of 0");
             }
             counts_[dimension] = inner[dimension] == 0 ? 0 : (inner[dimension] - 1) / sizes[dimension] + 1;
             total *= counts_[dimension];
@@ -236,10 +237,10 @@ private:
     }
 
     [[noreturn]] void refuse(uint64_t index, size_t dimension) const {
-        throw Error(TUTTI_INVALID_ARGUMENT, "tile " + std::to_string(static_cast<int64_t>(index)) +
-                                                " is out of range in dimension " + std::to_string(dimension) +
-                                                ", which has " + std::to_string(counts_[dimension]) +
-                                                " tiles");
+        detail::refuse(TUTTI_INVALID_ARGUMENT, "tile " + std::to_string(static_cast<int64_t>(index)) +
+                                                   " is out of range in dimension " +
+                                                   std::to_string(dimension) + ", which has " +
+                                                   std::to_string(counts_[dimension]) + " tiles");
     }
 
     Indices<Rank> counts_;

@@ -58,8 +58,8 @@ template <size_t Most> struct Request {
     void add(TaskList tasks) noexcept { dependencies = tasks; }
     void add(const TaskOptions &given) {
         if (!given.accesses.empty()) {
-            throw Error(TUTTI_INVALID_ARGUMENT,
-                        "give a task's arrays in its options or after them, not both");
+            detail::refuse(TUTTI_INVALID_ARGUMENT,
+                           "give a task's arrays in its options or after them, not both");
         }
         options = given.raw();
     }
