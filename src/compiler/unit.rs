@@ -40,7 +40,7 @@ impl Unit {
     /// The names and texts of the headers that stand in for the host's libraries.
     pub fn host_stand_ins(&self) -> impl Iterator<Item = (&str, &'static str)> {
         let names = self.includes.names.iter().filter(|_| self.has_host_code);
-        let replaced = names.filter(|(name, found)| found.is_empty() || headers::is_heavy(name));
+        let replaced = names.filter(|(name, found)| found.is_empty() || headers::is_always_replaced(name));
         replaced.filter_map(|(name, _)| Some((name.as_str(), headers::for_host_code(name)?)))
     }
 

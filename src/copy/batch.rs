@@ -107,7 +107,7 @@ impl Batch {
     }
 
     /// Makes `error` say which entry it is about.
-    pub(super) fn blame(&self, transfer: usize, error: Error) -> Error {
+    pub(super) fn with_entry(&self, transfer: usize, error: Error) -> Error {
         match self.positions.get(transfer) {
             Some(&position) => in_entry(position, &error),
             None => error,

@@ -115,18 +115,20 @@ pub(super) fn bare_guard(call: impl FnOnce() -> Result<()>) -> tutti_status {
     }
 }
 
-/// Calls a function of the host's that returns a status. `judge` gets that, and the error of that status which
+/// Calls a function of the host's that returns a status. `interpret` gets that, and the error of that status which
 /// the function left as its thread's last, if it did.
 pub(super) fn call_host<T>(
     call: impl FnOnce() -> tutti_status,
-    judge: impl FnOnce(tutti_status, Option<&Error>) -> T,
+    interpret: impl FnOnce(tutti_status, Option<&Error>) -> T,
 ) -> T {
     // Set aside, so that an older error is not taken for the cause. Its message stays where it is.
     let earlier = LastError::get().0.take();
     let status = call();
     let mut last = LastError::get().0.borrow_mut();
-    let verdict =
-        judge(status, last.as_ref().map(|(error, _)| error).filter(|error| code(error.status()) == status));
+    let verdict = interpret(
+        status,
+        last.as_ref().map(|(error, _)| error).filter(|error| code(error.status()) == status),
+    );
     if last.is_none() {
         *last = earlier;
     }

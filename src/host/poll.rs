@@ -98,7 +98,7 @@ pub(super) fn poll(task: Task, sequel: Sequel) -> Option<Sequel> {
         PLANNER.pause(task, &mut orders);
     }
     carry_out(orders);
-    Executor::of_task(task).expect("an unfinished task keeps its executor").enlist(polled);
+    Executor::of_task(task).expect("an unfinished task keeps its executor").register(polled);
     None
 }
 
@@ -117,7 +117,7 @@ impl Executor {
         Ok(())
     }
 
-    fn enlist(self: &Arc<Self>, polled: Polled) {
+    fn register(self: &Arc<Self>, polled: Polled) {
         let mut pending = polls(self).pending.lock();
         pending.arrivals.push(polled);
         pending.count += 1;

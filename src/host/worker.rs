@@ -41,7 +41,7 @@ struct State {
     /// The last to come is the first to get a task: its thread is still awake and its cache warm.
     idle: Vec<Arc<HostWorker>>,
     /// Workers that are idle or have a task.
-    enlisted: usize,
+    num_enqueued: usize,
 }
 
 /// No handle has this value.
@@ -50,14 +50,14 @@ const DISMISSED: u64 = 1;
 pub struct HostWorker {
     executor: Arc<Executor>,
     host: HostPointer,
-    /// Its task, [`DISMISSED`] or 0. It follows the duty, to be read without the lock.
+    /// Its task, [`DISMISSED`] or 0. It follows the activity, to be read without the lock.
     call: AtomicU64,
     state: Lock<WorkerState>,
 }
 
 #[derive(Default)]
 struct WorkerState {
-    duty: Duty,
+    activity: Activity,
     /// `run_task` is calling the task's body, and alone may hand the task back.
     in_body: bool,
     /// The host has asked for the task.
@@ -68,7 +68,7 @@ struct WorkerState {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Duty {
+enum Activity {
     #[default]
     New,
     Idle,
@@ -114,7 +114,7 @@ impl Workers {
 
     pub fn num_busy(&self) -> usize {
         let state = self.0.lock();
-        state.enlisted - state.idle.len()
+        state.num_enqueued - state.idle.len()
     }
 
     /// How many tasks lack only a worker, compute units or a copy engine.
@@ -128,7 +128,7 @@ impl Workers {
 
     /// Whether no worker is idle or has a task.
     pub fn is_empty(&self) -> bool {
-        self.0.lock().enlisted == 0
+        self.0.lock().num_enqueued == 0
     }
 
     /// Whether `task` is ready and no worker is free to take it.
@@ -155,8 +155,8 @@ impl Workers {
     pub(super) fn stop(&self, executor: u16) {
         let mut state = self.0.lock();
         for worker in std::mem::take(&mut state.idle) {
-            state.enlisted -= 1;
-            worker.set_duty(Duty::Dismissed);
+            state.num_enqueued -= 1;
+            worker.set_activity(Activity::Dismissed);
         }
         let (stop, host) = (state.stop, state.host);
         drop(state);
@@ -192,7 +192,7 @@ impl State {
 
     /// The planner has parked a task instead of starting it.
     #[inline(never)]
-    fn note_hindered(&mut self, task: Task, executor: &Executor) {
+    fn note_parked(&mut self, task: Task, executor: &Executor) {
         if PLANNER.is_in_line(task) {
             self.in_line.insert(task);
             if self.in_line.len() == self.in_line.capacity() {
@@ -214,10 +214,10 @@ impl State {
             }
             if task.slot().kind().has(Kind::PLANNED) && !PLANNER.starting(task, orders) {
                 let executor = worker.executor.clone();
-                self.note_hindered(task, &executor);
+                self.note_parked(task, &executor);
                 continue;
             }
-            worker.set_duty(Duty::Busy { task, told: self.launch.is_some(), leaving: false });
+            worker.set_activity(Activity::Busy { task, told: self.launch.is_some(), leaving: false });
             if let Some(callback) = self.launch {
                 Key::of(worker.workers()).acquire();
                 worker.acquire_keys(task);
@@ -253,27 +253,27 @@ impl HostWorker {
         Workers::of(&self.executor)
     }
 
-    fn duty(&self) -> Duty {
-        self.state.lock().duty
+    fn activity(&self) -> Activity {
+        self.state.lock().activity
     }
 
-    fn set_duty(&self, duty: Duty) {
-        self.set_duty_in(&mut self.state.lock(), duty);
+    fn set_activity(&self, activity: Activity) {
+        self.set_activity_in(&mut self.state.lock(), activity);
     }
 
     #[inline]
-    fn set_duty_in(&self, state: &mut WorkerState, duty: Duty) {
-        (state.duty, state.taken) = (duty, false);
+    fn set_activity_in(&self, state: &mut WorkerState, activity: Activity) {
+        (state.activity, state.taken) = (activity, false);
         state.shift = None;
-        if let Duty::Busy { task, .. } = duty
+        if let Activity::Busy { task, .. } = activity
             && task.slot().kind().has(Kind::TRACED)
         {
             state.shift = Some(Shift::begin(std::ptr::from_ref(self).addr(), task.raw(), || task.name()));
         }
-        let call = match duty {
-            Duty::New | Duty::Idle => 0,
-            Duty::Busy { task, .. } => task.raw(),
-            Duty::Dismissed => DISMISSED,
+        let call = match activity {
+            Activity::New | Activity::Idle => 0,
+            Activity::Busy { task, .. } => task.raw(),
+            Activity::Dismissed => DISMISSED,
         };
         self.call.store(call, Release);
         if call != 0 && !state.waiters.is_empty() {
@@ -284,8 +284,12 @@ impl HostWorker {
     /// Offers a new worker for tasks.
     pub fn enqueue(self: &Arc<Self>) -> Result<()> {
         let (mut hosts, mut orders) = (self.workers().0.lock(), Orders::default());
-        ensure!(self.duty() == Duty::New, InvalidState, "the worker has already been enqueued or stopped");
-        hosts.enlisted += 1;
+        ensure!(
+            self.activity() == Activity::New,
+            InvalidState,
+            "the worker has already been enqueued or stopped"
+        );
+        hosts.num_enqueued += 1;
         self.become_idle(&mut hosts, &mut self.state.lock(), false);
         hosts.assign(&mut orders);
         drop(hosts);
@@ -297,10 +301,10 @@ impl HostWorker {
     fn become_idle(self: &Arc<Self>, hosts: &mut State, state: &mut WorkerState, leaving: bool) {
         Key::of(&**self).release();
         if leaving || self.executor.has_stopped() {
-            hosts.enlisted -= 1;
-            self.set_duty_in(state, Duty::Dismissed);
+            hosts.num_enqueued -= 1;
+            self.set_activity_in(state, Activity::Dismissed);
         } else {
-            self.set_duty_in(state, Duty::Idle);
+            self.set_activity_in(state, Activity::Idle);
             hosts.idle.push(self.clone());
         }
     }
@@ -310,7 +314,7 @@ impl HostWorker {
         // A thread that waits for work is no longer running what it pulled before.
         Local::get().pulled.set(None);
         ensure!(
-            self.duty() != Duty::New,
+            self.activity() != Activity::New,
             InvalidState,
             "the worker would never get a task: enqueue it first"
         );
@@ -319,7 +323,7 @@ impl HostWorker {
             Timeout,
             "timed out waiting for a task for the worker"
         );
-        if self.duty() == Duty::Dismissed {
+        if self.activity() == Activity::Dismissed {
             Key::EVERYTHING.acquire();
             return Err(error!(Cancelled, "the worker or its scheduler has stopped"));
         }
@@ -334,7 +338,7 @@ impl HostWorker {
     /// The worker's task and that task's host pointer.
     pub fn get_task(&self) -> Result<(Task, HostPointer)> {
         let mut state = self.state.lock();
-        let Duty::Busy { task, told, .. } = &mut state.duty else { return Err(no_task()) };
+        let Activity::Busy { task, told, .. } = &mut state.activity else { return Err(no_task()) };
         if !std::mem::replace(told, true) {
             Local::get().pulled.set(Some(*task));
         }
@@ -381,7 +385,7 @@ impl HostWorker {
         // The worker goes idle first, so that the task's successor comes to it.
         let mut hosts = self.workers().0.lock();
         let mut state = self.state.lock();
-        let Duty::Busy { task, leaving, .. } = state.duty else { return Err(no_task()) };
+        let Activity::Busy { task, leaving, .. } = state.activity else { return Err(no_task()) };
         if state.in_body && how != Return::AfterBody {
             drop((state, hosts));
             return Err(in_body(task));
@@ -406,20 +410,20 @@ impl HostWorker {
     pub fn stop(self: &Arc<Self>) {
         let mut hosts = self.workers().0.lock();
         let mut state = self.state.lock();
-        let duty = state.duty;
+        let activity = state.activity;
         let taken = state.taken;
-        if let Duty::Busy { task, told: true, leaving } = &mut state.duty
+        if let Activity::Busy { task, told: true, leaving } = &mut state.activity
             && (taken || !Launches::get().withdraw(*task))
         {
             *leaving = true;
             return;
         }
-        self.set_duty_in(&mut state, Duty::Dismissed);
+        self.set_activity_in(&mut state, Activity::Dismissed);
         drop(state);
-        hosts.enlisted -= usize::from(matches!(duty, Duty::Idle | Duty::Busy { .. }));
+        hosts.num_enqueued -= usize::from(matches!(activity, Activity::Idle | Activity::Busy { .. }));
         hosts.idle.retain(|other| !Arc::ptr_eq(other, self));
         drop(hosts);
-        if let Duty::Busy { task, .. } = duty {
+        if let Activity::Busy { task, .. } = activity {
             let kind = task.slot().kind();
             task.slot().gate.rearm(Phase::Waiting, 0);
             let mut batch = Batch::new(Local::get(), None);

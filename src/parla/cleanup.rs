@@ -8,12 +8,12 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::report::report;
-use super::state::State;
 use super::task::Node;
 use super::worker::{Assignment, Inner, Membership, Source, Worker};
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::executor::{self, Awaited, Deadline, Signal};
 use crate::place;
+use crate::place::State;
 use crate::sync::{Arc, MutexGuard, Ordering::*};
 use crate::sys::thread::this_thread;
 use crate::tuning::PARLA_RESULT_GRACE;

@@ -8,9 +8,10 @@ use std::ffi::c_void;
 use smallvec::SmallVec;
 
 use super::report::report;
-use super::state::{State, Status};
+use super::state;
 use super::task::{Inner, Manual, Node, Nodes};
 use crate::error::Result;
+use crate::place::{Readiness, State};
 use crate::sync::{Arc, MutexGuard};
 use crate::task::Kind;
 use crate::{executor, place};
@@ -109,16 +110,16 @@ impl Node {
         let queued = std::mem::take(&mut self.lock().links.queued);
         queued.into_iter().for_each(|dependency| self.add_dependency(dependency));
         self.lock().links.processed = true;
-        self.newly_reached(&[Status::Spawnable, Status::Mappable])
+        self.newly_reached(&[Readiness::Spawnable, Readiness::Mappable])
     }
 
     /// How many dependencies keep the task from `status`, plus one while it cannot have it in any case.
-    pub fn count_obstacles(&self, status: Status) -> i32 {
+    pub fn count_obstacles(&self, status: Readiness) -> i32 {
         let inner = self.lock();
         let is_early = match status {
-            Status::Initial | Status::Spawnable | Status::Mappable => !inner.links.processed,
-            Status::Reservable => self.state_in(&inner) < State::Mapped,
-            Status::ComputeRunnable | Status::Runnable => self.state_in(&inner) < State::Reserved,
+            Readiness::Initial | Readiness::Spawnable | Readiness::Mappable => !inner.links.processed,
+            Readiness::Reservable => self.state_in(&inner) < State::Mapped,
+            Readiness::ComputeRunnable | Readiness::Runnable => self.state_in(&inner) < State::Reserved,
         };
         let (dependencies, credit) =
             (inner.links.dependencies.clone(), inner.manual().credits[status as usize]);
@@ -126,13 +127,13 @@ impl Node {
         let is_short = |(node, seen): &&(Arc<Self>, State)| {
             let inner = node.lock();
             let known = if inner.spawned { node.state_in(&inner) } else { inner.manual().announced };
-            known.max(*seen) < status.needs()
+            known.max(*seen) < state::needed_for(status)
         };
         (dependencies.iter().filter(is_short).count() as i32 - credit).max(0) + i32::from(is_early)
     }
 
     /// Which of `statuses` the task has reached. Each is given once, to one of the threads that ask.
-    fn newly_reached(&self, statuses: &[Status]) -> u32 {
+    fn newly_reached(&self, statuses: &[Readiness]) -> u32 {
         let reached = statuses.iter().filter(|&&status| self.count_obstacles(status) == 0);
         let bits = reached.fold(0, |bits, &status| bits | 1 << status as u32);
         let reported = &mut self.lock().links.reported;
@@ -140,14 +141,14 @@ impl Node {
     }
 
     /// The statuses that a dependency's arrival in `state` bears on.
-    fn statuses_after(state: State, is_data: bool) -> &'static [Status] {
+    fn statuses_after(state: State, is_data: bool) -> &'static [Readiness] {
         match (state, is_data) {
-            (State::RunAhead, true) => &[Status::Runnable],
-            (State::RunAhead, false) => &[Status::ComputeRunnable, Status::Runnable],
+            (State::RunAhead, true) => &[Readiness::Runnable],
+            (State::RunAhead, false) => &[Readiness::ComputeRunnable, Readiness::Runnable],
             (State::Created, _) | (_, true) => &[],
-            (State::Spawned, _) => &[Status::Spawnable],
-            (State::Mapped, _) => &[Status::Mappable],
-            _ => &[Status::Reservable],
+            (State::Spawned, _) => &[Readiness::Spawnable],
+            (State::Mapped, _) => &[Readiness::Mappable],
+            _ => &[Readiness::Reservable],
         }
     }
 
@@ -166,7 +167,7 @@ impl Node {
     }
 
     /// Returns the old status.
-    pub fn set_status(&self, status: Status) -> Status {
+    pub fn set_status(&self, status: Readiness) -> Readiness {
         let old = self.status();
         self.lock().extras().manual.status = status;
         old

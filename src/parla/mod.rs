@@ -40,7 +40,7 @@ pub use self::report::report;
 pub use self::request::Token;
 pub use self::scheduler::Scheduler;
 pub use self::spawn::Spawned;
-pub use self::state::{State, Status};
+pub use self::state::{state_from_number, status_from_number};
 pub use self::stop::SchedulerFields;
 pub use self::task::{Node, TaskFields};
 pub use self::worker::{Worker, WorkerFields};

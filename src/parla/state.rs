@@ -1,58 +1,40 @@
-//! Parla's states and statuses, by its numbers.
+//! Parla's numbers for a task's state, and for its status, which is its readiness.
 
 use crate::error::{Result, error};
+use crate::place::Readiness::{self, *};
+use crate::place::State::{self, *};
 
-/// Parla's `Task::State`.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
-    #[default]
-    Created,
-    Spawned,
-    Mapped,
-    Reserved,
-    Ready,
-    Running,
-    RunAhead,
-    Completed,
-}
+const STATES: [State; 8] = [Created, Spawned, Mapped, Reserved, Ready, Running, RunAhead, Completed];
+const STATUSES: [Readiness; 6] = [Initial, Spawnable, Mappable, Reservable, ComputeRunnable, Runnable];
 
-/// Parla's `Task::Status`.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    #[default]
-    Initial,
-    Spawnable,
-    Mappable,
-    Reservable,
-    ComputeRunnable,
-    Runnable,
-}
-
-impl State {
-    pub fn from_number(number: i32) -> Result<Self> {
-        use State::*;
-        let all = [Created, Spawned, Mapped, Reserved, Ready, Running, RunAhead, Completed];
-        all.get(number as usize).copied().ok_or_else(|| error!(InvalidArgument, "{number} is no task state"))
+// So a cast gives Parla's number.
+const _: () = {
+    let mut number = 0;
+    while number < STATES.len() {
+        assert!(STATES[number] as usize == number);
+        assert!(number >= STATUSES.len() || STATUSES[number] as usize == number);
+        number += 1;
     }
+};
+
+pub fn state_from_number(number: i32) -> Result<State> {
+    STATES.get(number as usize).copied().ok_or_else(|| error!(InvalidArgument, "{number} is no task state"))
 }
 
-impl Status {
-    pub(super) const REACHABLE: [Self; 5] =
-        [Self::Spawnable, Self::Mappable, Self::Reservable, Self::ComputeRunnable, Self::Runnable];
+pub fn status_from_number(number: i32) -> Result<Readiness> {
+    STATUSES
+        .get(number as usize)
+        .copied()
+        .ok_or_else(|| error!(InvalidArgument, "{number} is no task status"))
+}
 
-    pub fn from_number(number: i32) -> Result<Self> {
-        let found = [Self::Initial].into_iter().chain(Self::REACHABLE).nth(number as usize);
-        found.ok_or_else(|| error!(InvalidArgument, "{number} is no task status"))
-    }
-
-    /// The state that every dependency needs for it.
-    pub(super) fn needs(self) -> State {
-        match self {
-            Self::Initial => State::Created,
-            Self::Spawnable => State::Spawned,
-            Self::Mappable => State::Mapped,
-            Self::Reservable => State::Reserved,
-            Self::ComputeRunnable | Self::Runnable => State::RunAhead,
-        }
+/// The state that every dependency needs for a status.
+pub(super) fn needed_for(status: Readiness) -> State {
+    match status {
+        Initial => Created,
+        Spawnable => Spawned,
+        Mappable => Mapped,
+        Reservable => Reserved,
+        ComputeRunnable | Runnable => RunAhead,
     }
 }

@@ -10,12 +10,11 @@ use smallvec::SmallVec;
 use super::array::Array;
 use super::field::Field;
 use super::request::{Request, Token, Tokens};
-use super::state::{State, Status};
 use crate::array;
 use crate::device::Device;
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Wakers};
-use crate::place::{self, Readiness};
+use crate::place::{self, Readiness, State};
 use crate::sync::{Arc, AtomicBool, AtomicPtr, AtomicUsize, Lock, MutexGuard, Ordering::*};
 use crate::task::Task;
 use crate::tuning::MAX_NAME_BYTES;
@@ -90,7 +89,7 @@ pub(super) struct Links {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Manual {
     pub state: State,
-    pub status: Status,
+    pub status: Readiness,
     /// What its dependents have been told.
     pub announced: State,
     /// By status, how many dependencies it has been told have come far enough.
@@ -221,28 +220,15 @@ impl Node {
             return State::Completed;
         }
         match place::state(self.task) {
-            place::State::Created | place::State::Spawned => State::Spawned,
-            place::State::Mapped => State::Mapped,
-            place::State::Reserved | place::State::Ready => State::Reserved,
-            place::State::Running => State::Running,
-            place::State::RunAhead => State::RunAhead,
-            place::State::Completed => State::Completed,
+            State::Created => State::Spawned,
+            State::Ready => State::Reserved,
+            state => state,
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> Readiness {
         let inner = self.lock();
-        if !inner.spawned {
-            return inner.manual().status;
-        }
-        match place::readiness(self.task) {
-            Readiness::Initial => Status::Initial,
-            Readiness::Spawnable => Status::Spawnable,
-            Readiness::Mappable => Status::Mappable,
-            Readiness::Reservable => Status::Reservable,
-            Readiness::ComputeRunnable => Status::ComputeRunnable,
-            Readiness::Runnable => Status::Runnable,
-        }
+        if inner.spawned { place::readiness(self.task) } else { inner.manual().status }
     }
 
     /// Locks a task that the host may move by hand. `action` finishes "cannot ...".

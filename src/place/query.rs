@@ -13,8 +13,9 @@ use crate::sync::Arc;
 use crate::task::{Kind, Milestone, Phase, Task};
 use crate::text::counted;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
+    #[default]
     Created,
     Spawned,
     Mapped,
@@ -27,8 +28,9 @@ pub enum State {
 }
 
 /// The phase that a task's dependencies would let it enter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {
+    #[default]
     Initial,
     Spawnable,
     Mappable,

@@ -111,7 +111,10 @@ pub fn compile(
     // The system's headers come before these, since they include each other.
     let for_host = scratch.path().join("host");
     for (name, text) in unit.host_stand_ins() {
-        scratch.write(&format!("{}{name}", if headers::is_heavy(name) { "" } else { "host/" }), text)?;
+        scratch.write(
+            &format!("{}{name}", if headers::is_always_replaced(name) { "" } else { "host/" }),
+            text,
+        )?;
     }
     let defines: Vec<_> = unit.defines.iter().map(|define| format!("-D{define}")).collect();
     let mut options: Vec<_> = LANGUAGE.iter().chain(&["-E"]).map(OsStr::new).collect();

@@ -30,10 +30,9 @@ pub fn in_memory(unit: &Unit) -> (String, Vec<(String, String)>) {
     for (index, (path, text)) in paths.iter().zip(&texts).enumerate() {
         headers.push((alias(index), line_directive(&path.to_string_lossy(), 1) + text + "\n"));
     }
-    for (name, found) in names
-        .iter()
-        .filter(|(name, found)| found.len() == 1 && !(unit.has_host_code && headers::is_heavy(name)))
-    {
+    for (name, found) in names.iter().filter(|(name, found)| {
+        found.len() == 1 && !(unit.has_host_code && headers::is_always_replaced(name))
+    }) {
         let index = paths.iter().position(|path| found.contains(*path));
         headers.extend(index.map(|index| (name.clone(), format!("#include \"{}\"\n", alias(index)))));
     }

@@ -86,12 +86,14 @@ pub fn for_host_code(name: &str) -> Option<&'static str> {
         // cuBLAS brings the 16-bit types with it.
         return Some("#include <cuda_bf16.h>\n");
     }
-    ((is_heavy(name) || HOST_LIBRARIES.split(' ').any(is_it)) && !name.contains("..") && !name.ends_with('/'))
-        .then_some(HOST)
+    ((is_always_replaced(name) || HOST_LIBRARIES.split(' ').any(is_it))
+        && !name.contains("..")
+        && !name.ends_with('/'))
+    .then_some(HOST)
 }
 
 /// Whether that stand-in is to be used even where a folder has the header.
-pub fn is_heavy(name: &str) -> bool {
+pub fn is_always_replaced(name: &str) -> bool {
     HEAVY.split(' ').any(|known| known == name)
 }
 

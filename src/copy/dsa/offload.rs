@@ -89,7 +89,7 @@ impl Offload {
     }
 
     fn fail(&mut self, transfer: usize, error: Error) {
-        self.failure.get_or_insert_with(|| self.batch.blame(transfer, error));
+        self.failure.get_or_insert_with(|| self.batch.with_entry(transfer, error));
     }
 
     fn fall_back(&self, part: &Transfer) {
@@ -104,7 +104,7 @@ impl Offload {
             let Some(completion) = self.records[slot].completion() else { continue };
             (self.pieces[slot], self.stalled) = (None, None);
             let queue = &self.accelerator.queues[queue];
-            queue.vacate();
+            queue.free_slot();
 
             let mut counters = self.accelerator.counters.lock();
             let done = match completion {
@@ -210,7 +210,7 @@ impl Offload {
         };
         abandoned.iter().for_each(|piece| _ = lose(piece));
         let error = error!(DeviceError, "{}, and may still write the destination", lose(first));
-        self.failure = Some(self.batch.blame(first.transfer, error));
+        self.failure = Some(self.batch.with_entry(first.transfer, error));
     }
 }
 

@@ -35,7 +35,7 @@ impl Queue {
         Ok(Self { config, portal, file, occupied: AtomicUsize::new(0), lost: OnceLock::new() })
     }
 
-    /// Whether the queue took the descriptor. If so, call [`Self::vacate`] once it has completed.
+    /// Whether the queue took the descriptor. If so, call [`Self::free_slot`] once it has completed.
     ///
     /// # Safety
     /// All the memory that the descriptor names stays valid until then.
@@ -51,12 +51,12 @@ impl Queue {
             None => (&self.file).write(descriptor.as_bytes()).map_err(|cause| self.refused(&cause)).is_ok(),
         };
         if !accepted {
-            self.vacate();
+            self.free_slot();
         }
         accepted
     }
 
-    pub fn vacate(&self) {
+    pub fn free_slot(&self) {
         self.occupied.fetch_sub(1, Release);
     }
 

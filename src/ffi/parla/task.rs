@@ -8,7 +8,7 @@ use super::{field, forward, function, quietly};
 use crate::error::HostPointer;
 use crate::ffi::convert;
 use crate::ffi::object::{self, Opaque, borrow};
-use crate::parla::{Node, State, Status, TaskFields, Token};
+use crate::parla::{Node, TaskFields, Token, state_from_number, status_from_number};
 use crate::sync::Arc;
 
 pub struct tutti_parla_task;
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn tutti_parla_task_get_dependents(
 /// How many dependencies keep the task from a status, plus 1 until the phase before it is over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_parla_task_count_obstacles(task: *const tutti_parla_task, status: i32) -> i32 {
-    forward(|| unsafe { Ok(borrow(task)?.count_obstacles(Status::from_number(status)?)) })
+    forward(|| unsafe { Ok(borrow(task)?.count_obstacles(status_from_number(status)?)) })
 }
 
 /// Requirements and arrays are checked when the task is spawned.
@@ -248,13 +248,13 @@ pub unsafe extern "C" fn tutti_parla_task_get_status(task: *const tutti_parla_ta
 /// Returns the old state.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_parla_task_set_state(task: *const tutti_parla_task, state: i32) -> i32 {
-    forward(|| unsafe { Ok(borrow(task)?.set_state(State::from_number(state)?) as i32) })
+    forward(|| unsafe { Ok(borrow(task)?.set_state(state_from_number(state)?) as i32) })
 }
 
 /// Returns the old status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_parla_task_set_status(task: *const tutti_parla_task, status: i32) -> i32 {
-    forward(|| unsafe { Ok(borrow(task)?.set_status(Status::from_number(status)?) as i32) })
+    forward(|| unsafe { Ok(borrow(task)?.set_status(status_from_number(status)?) as i32) })
 }
 
 #[unsafe(no_mangle)]
@@ -266,7 +266,7 @@ pub unsafe extern "C" fn tutti_parla_task_notify_dependents(
 ) {
     forward(|| unsafe {
         let append = function(append)?;
-        let reached = borrow(task)?.notify_dependents(State::from_number(state)?)?;
+        let reached = borrow(task)?.notify_dependents(state_from_number(state)?)?;
         reached.into_iter().for_each(|(host, flags)| append(list, host, flags));
         Ok(())
     })
@@ -278,7 +278,7 @@ pub unsafe extern "C" fn tutti_parla_task_notify(
     state: i32,
     is_data: bool,
 ) -> u32 {
-    forward(|| unsafe { borrow(task)?.notify(State::from_number(state)?, is_data) })
+    forward(|| unsafe { borrow(task)?.notify(state_from_number(state)?, is_data) })
 }
 
 #[unsafe(no_mangle)]

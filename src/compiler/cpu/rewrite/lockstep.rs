@@ -20,7 +20,7 @@ const REFUSAL: &str = " tutti::not_in_step();";
 const MAX_LAMBDA_DEPTH: u32 = 8;
 
 /// Whether lanes may pass values through memory with no barrier, as old reductions do.
-pub fn minds_memory(outline: &Outline) -> bool {
+pub fn passes_through_memory(outline: &Outline) -> bool {
     let tokens = outline.tokens;
     let has_bare_tree = || {
         let facts = Facts::of(outline);
@@ -70,9 +70,10 @@ fn tree_level(tokens: Run<'_>, at: usize) -> Option<Run<'_>> {
     (ASSIGNMENTS.contains(&rest.text(0)) && value.windows(target.len()).any(is_neighbour)).then_some(target)
 }
 
-pub fn mark(outline: &Outline, minds_memory: bool, edits: &mut Edits) {
+pub fn mark(outline: &Outline, passes_through_memory: bool, edits: &mut Edits) {
     let volatile = Vec::from_iter(volatile_names(outline.tokens));
-    let mut marker = Marker { edits, volatile: if minds_memory { &volatile } else { &[] }, depth: 0 };
+    let mut marker =
+        Marker { edits, volatile: if passes_through_memory { &volatile } else { &[] }, depth: 0 };
     for (_, body) in file::functions(outline).into_iter().filter(|(head, _)| !head.has("constexpr")) {
         marker.function(body);
     }

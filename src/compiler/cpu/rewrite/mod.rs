@@ -89,11 +89,11 @@ pub fn rewrite(source: &str, kernels: &[&str], settings: Settings) -> Rewritten 
 
 fn try_rewrite(source: &str, kernels: &[&str], settings: Settings) -> Option<Rewritten> {
     let pruned = file::prune(source, kernels, settings.has_host_code)?;
-    let (mut variables, mut minds_memory, mut in_step) = (Vec::new(), false, false);
+    let (mut variables, mut passes_through_memory, mut in_step) = (Vec::new(), false, false);
     let polled = edited(&pruned, |outline, edits| {
         variables = file::device_variables(outline);
-        minds_memory = !settings.threads_are_independent && lockstep::minds_memory(outline);
-        in_step = minds_memory || outline.tokens.iter().any(|token| needs_convergence(token.text));
+        passes_through_memory = !settings.threads_are_independent && lockstep::passes_through_memory(outline);
+        in_step = passes_through_memory || outline.tokens.iter().any(|token| needs_convergence(token.text));
         polling::mark(outline, edits);
     })?;
     let polls = polled.len() != pruned.len();
@@ -108,7 +108,7 @@ fn try_rewrite(source: &str, kernels: &[&str], settings: Settings) -> Option<Rew
     let on_fibers = vec![Threads::Fibers; kernels.len()];
     if in_step {
         let code = edited(&edited(&polled, shared::point_to_dynamic)?, |it, edits| {
-            lockstep::mark(it, minds_memory, edits)
+            lockstep::mark(it, passes_through_memory, edits)
         })?;
         return Some(Rewritten { plans: vec![as_written(&code, on_fibers)?], variables, polls });
     }

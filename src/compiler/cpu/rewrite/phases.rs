@@ -85,7 +85,7 @@ struct Splitter<'t> {
 
 impl<'t> Splitter<'t> {
     fn add_to_phase(&mut self, code: &str) {
-        let phase = self.phase.get_or_insert_with(|| self.variables.revivals() + "\n");
+        let phase = self.phase.get_or_insert_with(|| self.variables.redeclarations() + "\n");
         phase.extend([code, "\n"]);
     }
 
@@ -108,11 +108,11 @@ impl<'t> Splitter<'t> {
         self.variables.declare(name, varies, String::new())
     }
 
-    fn revive(&mut self, name: &'t str, varies: Varies, revival: String) -> Option<()> {
+    fn redeclare(&mut self, name: &'t str, varies: Varies, redeclaration: String) -> Option<()> {
         if let Some(phase) = &mut self.phase {
-            phase.extend([&revival, "\n"]);
+            phase.extend([&redeclaration, "\n"]);
         }
-        self.variables.declare(name, varies, revival)
+        self.variables.declare(name, varies, redeclaration)
     }
 
     fn fresh_name(&mut self) -> String {
@@ -154,7 +154,7 @@ impl<'t> Splitter<'t> {
         if !making.is_empty() {
             self.add_to_phase(making);
         }
-        self.revive(name, Varies::Freely, format!("{store}_t &{name} = {store}.slots[tutti_rank].value;"))
+        self.redeclare(name, Varies::Freely, format!("{store}_t &{name} = {store}.slots[tutti_rank].value;"))
     }
 
     /// Says whether the last phase is on fibers.
@@ -172,8 +172,9 @@ impl<'t> Splitter<'t> {
         let waits = self.facts.waits(rest);
         if waits {
             self.end_phase();
-            let (revivals, rest) = (self.variables.revivals(), rest.spell());
-            self.code += &format!("tutti::each_fiber([&](long tutti_rank) {{ {revivals} {{ {rest} }} }});\n");
+            let (redeclarations, rest) = (self.variables.redeclarations(), rest.spell());
+            self.code +=
+                &format!("tutti::each_fiber([&](long tutti_rank) {{ {redeclarations} {{ {rest} }} }});\n");
         } else if done < statements.len() {
             // Leaving the last phase ends a thread, so it may return.
             self.add_to_phase(&format!("{{ {} }}", rest.spell()));
@@ -300,9 +301,9 @@ impl<'t> Splitter<'t> {
             &statement[statement.iter().position(|it| it.start > start).unwrap_or(statement.len())..];
         let is_constant = (is_scalar || has(&["auto"]))
             && [siblings, later].iter().all(|users| only_read(name, users, self.facts));
-        match variable.value().filter(|_| is_constant).map(|value| self.variables.judge(value, &[])) {
+        match variable.value().filter(|_| is_constant).map(|value| self.variables.variation(value, &[])) {
             Some(Varies::Never) => self.hoist(name, Varies::Never, &variable.spell_constant()),
-            Some(Varies::ByIndex) => self.revive(name, Varies::ByIndex, variable.spell_constant()),
+            Some(Varies::ByIndex) => self.redeclare(name, Varies::ByIndex, variable.spell_constant()),
             _ if has(&["__attribute__", "alignas"]) => None,
             _ => self.declare_private(variable, is_scalar),
         }
@@ -317,7 +318,7 @@ impl<'t> Splitter<'t> {
             format!(
                 "auto {store}_f = [&](long tutti_rank) {{ {} {declaration} return tutti::Identity<decltype({name})>(); }};\n\
                  typedef typename decltype({store}_f(0))::Type {store}_t;",
-                self.variables.revivals()
+                self.variables.redeclarations()
             )
         } else {
             format!("typedef {};", variable.spell_as(&format!("{store}_t")))
@@ -373,14 +374,14 @@ impl<'t> Splitter<'t> {
     }
 
     fn require_uniform(&self, expression: Run<'t>, allowed: &[&str]) -> Option<()> {
-        (self.variables.judge(expression, allowed) == Varies::Never).then_some(())
+        (self.variables.variation(expression, allowed) == Varies::Never).then_some(())
     }
 
     fn strided(&self, statement: &Statement<'t>) -> Option<Strided<'t>> {
         let strided = Strided::parse(statement, self.facts)?;
         self.require_uniform(strided.limit, &[]).and(self.require_uniform(strided.stride, &[]))?;
         let start = strided.counter.value().filter(|start| !is_used(strided.counter.name, start))?;
-        (self.variables.judge(start, &[]) == Varies::ByIndex).then_some(strided)
+        (self.variables.variation(start, &[]) == Varies::ByIndex).then_some(strided)
     }
 
     /// Runs the rounds that all threads take in step, and then lets each finish alone.
@@ -402,7 +403,7 @@ impl<'t> Splitter<'t> {
         let can_fetch = inside.declare(name, Varies::Never, String::new()).is_some();
         let mut accesses = strided.accesses();
         accesses.retain(|(array, index)| {
-            can_fetch && inside.judge(array, &[]).max(inside.judge(index, &[])) == Varies::Never
+            can_fetch && inside.variation(array, &[]).max(inside.variation(index, &[])) == Varies::Never
         });
         for (array, index) in &accesses {
             let (count, array, index) = (accesses.len(), array.spell(), index.spell());

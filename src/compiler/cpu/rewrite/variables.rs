@@ -21,7 +21,7 @@ struct Variable<'t> {
     name: &'t str,
     varies: Varies,
     /// The code that declares it at the start of a phase. Empty if it is declared for the whole block.
-    revival: String,
+    redeclaration: String,
 }
 
 #[derive(Clone)]
@@ -36,13 +36,13 @@ impl<'t> Variables<'t> {
     }
 
     /// `None` if it would hide something that a phase or the rules here rely on.
-    pub fn declare(&mut self, name: &'t str, varies: Varies, revival: String) -> Option<()> {
+    pub fn declare(&mut self, name: &'t str, varies: Varies, redeclaration: String) -> Option<()> {
         let is_taken = self.find(name).is_some()
             || INDICES.contains(&name)
             || name.starts_with("__")
             || self.facts.is_number(name)
-            || self.all.iter().any(|it| it.revival.contains(name) && mentions(&it.revival, name));
-        (!is_taken).then(|| self.all.push(Variable { name, varies, revival }))
+            || self.all.iter().any(|it| it.redeclaration.contains(name) && mentions(&it.redeclaration, name));
+        (!is_taken).then(|| self.all.push(Variable { name, varies, redeclaration }))
     }
 
     pub fn count(&self) -> usize {
@@ -53,13 +53,13 @@ impl<'t> Variables<'t> {
         self.all.truncate(count);
     }
 
-    pub fn revivals(&self) -> String {
-        self.all.iter().map(|variable| variable.revival.as_str()).collect()
+    pub fn redeclarations(&self) -> String {
+        self.all.iter().map(|variable| variable.redeclaration.as_str()).collect()
     }
 
     /// Whether `tokens` mean the same outside a phase.
     pub fn are_for_the_block(&self, tokens: Run) -> bool {
-        self.all.iter().all(|variable| variable.revival.is_empty() || !is_used(variable.name, tokens))
+        self.all.iter().all(|variable| variable.redeclaration.is_empty() || !is_used(variable.name, tokens))
     }
 
     fn find(&self, name: &str) -> Option<&Variable<'t>> {
@@ -67,11 +67,14 @@ impl<'t> Variables<'t> {
     }
 
     /// How an expression varies, if it may also use the operators `allowed`.
-    pub fn judge(&self, tokens: Run<'_>, allowed: &[&str]) -> Varies {
-        (0..tokens.len()).map(|at| self.judge_token(tokens, at, allowed)).max().unwrap_or(Varies::Never)
+    pub fn variation(&self, tokens: Run<'_>, allowed: &[&str]) -> Varies {
+        (0..tokens.len())
+            .map(|at| self.variation_of_token(tokens, at, allowed))
+            .max()
+            .unwrap_or(Varies::Never)
     }
 
-    fn judge_token(&self, tokens: Run<'_>, at: usize, allowed: &[&str]) -> Varies {
+    fn variation_of_token(&self, tokens: Run<'_>, at: usize, allowed: &[&str]) -> Varies {
         const PURE: &str = "( ) + - / % << >> < > <= >= == != && || ! ~ ^ | ? : , .";
         const CALLS: [&str; 4] = ["min", "max", "__mul24", "__umul24"];
         let (before, text, after) = (tokens.before(at), tokens.text(at), tokens.text(at + 1));
