@@ -138,6 +138,21 @@ const char *tutti_last_error(void);
 // The name of a status, such as "TUTTI_TIMEOUT". It is never NULL, and lasts as long as the process.
 const char *tutti_status_name(tutti_status status);
 
+// ---- Common types -----------------------------------------------------------------------------------------
+
+// A task. 0 is never one. A handle is safe to use however long ago its task ended.
+typedef uint64_t tutti_task;
+
+// A task's body. Returning anything but 0 fails the task.
+typedef int32_t (*tutti_task_fn)(void *arg, struct tutti_context *context);
+
+// Disposes of something that the host gave to the library.
+typedef void (*tutti_drop_fn)(void *arg);
+
+// A body's view of its task, lent until the body returns. Any thread may make the calls that take it as
+// `const`. The others are for the body's own thread, and give `TUTTI_INVALID_STATE` on another.
+typedef struct tutti_context tutti_context;
+
 // ---- Schedulers -------------------------------------------------------------------------------------------
 
 // Runs tasks, on workers of its own or on the host's.
@@ -152,9 +167,6 @@ typedef struct tutti_scheduler tutti_scheduler;
 // Called on one of a scheduler's own threads, with its `tutti_scheduler_get_worker_index`. It must not wait for that
 // scheduler's tasks.
 typedef void (*tutti_thread_fn)(void *arg, uint32_t worker_index);
-
-// Disposes of what those calls get.
-typedef void (*tutti_thread_drop_fn)(void *arg);
 
 // For `tutti_scheduler_create`.
 typedef struct tutti_scheduler_options {
@@ -172,7 +184,7 @@ typedef struct tutti_scheduler_options {
     // What those two get.
     void *thread_arg;
     // Called with `thread_arg` once the threads are gone, if the scheduler was created.
-    tutti_thread_drop_fn thread_drop;
+    tutti_drop_fn thread_drop;
 } tutti_scheduler_options;
 
 // Tells the host that a task has been assigned to one of its workers.
@@ -230,19 +242,6 @@ tutti_status tutti_scheduler_decrease_num_active_tasks(tutti_scheduler *schedule
 tutti_status tutti_scheduler_get_num_active_tasks(const tutti_scheduler *scheduler, uint64_t *out);
 
 // ---- Tasks ------------------------------------------------------------------------------------------------
-
-// A task. 0 is never one. A handle is safe to use however long ago its task ended.
-typedef uint64_t tutti_task;
-
-// A task's body. Returning anything but 0 fails the task.
-typedef int32_t (*tutti_task_fn)(void *arg, struct tutti_context *context);
-
-// Disposes of something that the host gave to the library.
-typedef void (*tutti_drop_fn)(void *arg);
-
-// A body's view of its task, lent until the body returns. Any thread may make the calls that take it as
-// `const`. The others are for the body's own thread, and give `TUTTI_INVALID_STATE` on another.
-typedef struct tutti_context tutti_context;
 
 // The task ends only once `tutti_task_complete` has been called for it.
 #define TUTTI_TASK_DEFERRED 1U
@@ -440,14 +439,14 @@ typedef struct tutti_loop_options {
 } tutti_loop_options;
 
 // Does the indices from `begin` up to, but not including, `end`. Returning anything but 0 fails the loop.
-typedef int32_t (*tutti_range_fn)(void *arg, size_t begin, size_t end);
+typedef int32_t (*tutti_loop_fn)(void *arg, size_t begin, size_t end);
 
 // The same for a tile.
-typedef int32_t (*tutti_tile_fn)(void *arg, size_t row_begin, size_t row_end, size_t column_begin,
-                                 size_t column_end);
+typedef int32_t (*tutti_loop_2d_fn)(void *arg, size_t row_begin, size_t row_end, size_t column_begin,
+                                    size_t column_end);
 
 // The same, and adds the indices to `value`, which has the identity or the sum of those just before them.
-typedef int32_t (*tutti_reduce_fn)(void *arg, size_t begin, size_t end, void *value);
+typedef int32_t (*tutti_loop_reduce_fn)(void *arg, size_t begin, size_t end, void *value);
 
 // Adds `next` to `value`, whose indices come just before its own. Returning anything but 0 fails the loop.
 typedef int32_t (*tutti_loop_combine_fn)(void *arg, void *value, const void *next);
@@ -457,20 +456,20 @@ typedef int32_t (*tutti_loop_combine_fn)(void *arg, void *value, const void *nex
 //
 // After a failure no further piece begins, and the call gives `TUTTI_TASK_FAILED`. In a member of a group that is
 // cancelled it likewise gives `TUTTI_CANCELLED`. Pieces must not wait for one another.
-tutti_status tutti_parallel_for(tutti_scheduler *scheduler, size_t begin, size_t end, tutti_range_fn body,
+tutti_status tutti_parallel_for(tutti_scheduler *scheduler, size_t begin, size_t end, tutti_loop_fn body,
                                 void *arg, const tutti_loop_options *options);
 
 // The same for the tiles of a range of rows by one of columns.
 tutti_status tutti_parallel_for_2d(tutti_scheduler *scheduler, size_t row_begin, size_t row_end,
-                                   size_t column_begin, size_t column_end, tutti_tile_fn body, void *arg,
+                                   size_t column_begin, size_t column_end, tutti_loop_2d_fn body, void *arg,
                                    const tutti_loop_options *options);
 
 // `tutti_parallel_for` with a result. The `size` bytes at `value` hold the identity, and after a success the result.
 //
 // Each run of neighbouring pieces gets a copy of the identity, aligned for any type. The caller then combines those
 // from left to right, so the operation must be associative but need not commute.
-tutti_status tutti_parallel_reduce(tutti_scheduler *scheduler, size_t begin, size_t end, tutti_reduce_fn body,
-                                   tutti_loop_combine_fn combine, void *arg,
+tutti_status tutti_parallel_reduce(tutti_scheduler *scheduler, size_t begin, size_t end,
+                                   tutti_loop_reduce_fn body, tutti_loop_combine_fn combine, void *arg,
                                    const tutti_loop_options *options, void *value, size_t size);
 
 // ---- Progress ---------------------------------------------------------------------------------------------
@@ -555,7 +554,7 @@ typedef struct tutti_idle_counters {
     // How often a worker has been woken.
     uint64_t wakeups;
     // How often one has interrupted the process's running threads as it went to sleep.
-    uint64_t membarriers;
+    uint64_t interruptions;
 } tutti_idle_counters;
 
 // How far the task has come.
@@ -1465,16 +1464,16 @@ typedef int32_t tutti_access_mode;
 
 // The task adds to a private copy, which starts as zeros and which other such tasks use before and after it. The
 // copies are added to the array before its next other use. Its shape must say that the elements are numbers.
-#define TUTTI_ACCESS_SUM 6
+#define TUTTI_ACCESS_REDUCE_SUM 6
 
 // The same for the least value.
-#define TUTTI_ACCESS_MIN 7
+#define TUTTI_ACCESS_REDUCE_MIN 7
 
 // The same for the greatest value.
-#define TUTTI_ACCESS_MAX 8
+#define TUTTI_ACCESS_REDUCE_MAX 8
 
 // The same with the operator from `tutti_array_set_reduction`.
-#define TUTTI_ACCESS_REDUCE 9
+#define TUTTI_ACCESS_REDUCE_CUSTOM 9
 
 // A task's use of an array.
 typedef struct tutti_access {
@@ -1730,7 +1729,7 @@ tutti_status tutti_task_get_view(tutti_task task, size_t index, size_t element_s
 
 // Combines each of `count` elements at `from` into that at `into`, in host memory. A code other than 0 fails the
 // reduction. Any thread may call it, and several at once.
-typedef int32_t (*tutti_combine_fn)(void *user, void *into, const void *from, size_t count);
+typedef int32_t (*tutti_array_combine_fn)(void *arg, void *into, const void *from, size_t count);
 
 // For `tutti_array_set_reduction`.
 typedef struct tutti_reduction {
@@ -1742,13 +1741,14 @@ typedef struct tutti_reduction {
     // The element that changes nothing when it is combined with another. It is copied.
     const void *identity;
     // It must be associative and commutative.
-    tutti_combine_fn combine;
-    void *user;
-    // Called with `user` once the array and its reductions are done with it.
+    tutti_array_combine_fn combine;
+    // What `combine` and `drop` get.
+    void *arg;
+    // Called once the array and its reductions are done with it.
     tutti_drop_fn drop;
 } tutti_reduction;
 
-// Sets the operator of `TUTTI_ACCESS_REDUCE` for the tasks spawned from now on. A slice or a tile stands for its
+// Sets the operator of `TUTTI_ACCESS_REDUCE_CUSTOM` for the tasks spawned from now on. A slice or a tile stands for its
 // whole array.
 tutti_status tutti_array_set_reduction(tutti_array *array, const tutti_reduction *reduction);
 

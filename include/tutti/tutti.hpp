@@ -3,10 +3,11 @@
 // - A class stands for the C type of its name, and a member forwards to the C call of its name, less any
 //   `get_`: `Device::trim` is `tutti_device_trim`. Only what differs from C has a comment of its own.
 // - A call that fails throws `tutti::Error`. A wait rethrows what a body threw, with its own type.
-// - Owners, such as `Stream`, are move-only and destroy their object. Views, such as `StreamRef`, `Task` and
-//   `Context`, are copyable and keep nothing alive. An owner converts to its view.
+// - Owners, such as `Stream`, are move-only and destroy their object. References, such as `StreamRef`, `Task`
+//   and `Context`, are copyable and keep nothing alive. An owner converts to its reference.
 // - `raw()` gives the C handle of any of them. A const object is a const handle: its calls all work.
-// - Sizes and offsets are in bytes, and a `count` is in elements. Flags and constants are those of C.
+// - Sizes and offsets are in bytes. A `count`, and all of a typed array or a `View`, is in elements. Flags
+//   and constants are those of C.
 // - `tutti::detail` and the names of the files in tutti/cpp may change. The rest stays, as tutti.h does.
 #pragma once
 
@@ -37,7 +38,6 @@
 #include <tutti/cpp/trace.hpp>
 #include <tutti/cpp/typed_array.hpp>
 #include <tutti/cpp/typed_kernel.hpp>
-#include <tutti/cpp/typed_spawn.hpp>
 #include <tutti/cpp/version.hpp>
 #include <tutti/cpp/worker.hpp>
 #include <tutti/cpp/worker_local.hpp>

@@ -50,13 +50,13 @@ pub const TUTTI_ACCESS_COMMUTE: tutti_access_mode = 4;
 pub const TUTTI_ACCESS_SCRATCH: tutti_access_mode = 5;
 /// The task adds to a private copy, which starts as zeros and which other such tasks use before and after it. The
 /// copies are added to the array before its next other use. Its shape must say that the elements are numbers.
-pub const TUTTI_ACCESS_SUM: tutti_access_mode = 6;
+pub const TUTTI_ACCESS_REDUCE_SUM: tutti_access_mode = 6;
 /// The same for the least value.
-pub const TUTTI_ACCESS_MIN: tutti_access_mode = 7;
+pub const TUTTI_ACCESS_REDUCE_MIN: tutti_access_mode = 7;
 /// The same for the greatest value.
-pub const TUTTI_ACCESS_MAX: tutti_access_mode = 8;
+pub const TUTTI_ACCESS_REDUCE_MAX: tutti_access_mode = 8;
 /// The same with the operator from `tutti_array_set_reduction`.
-pub const TUTTI_ACCESS_REDUCE: tutti_access_mode = 9;
+pub const TUTTI_ACCESS_REDUCE_CUSTOM: tutti_access_mode = 9;
 
 #[inline(always)]
 pub(super) fn mode(mode: tutti_access_mode) -> Result<Mode> {
@@ -67,10 +67,10 @@ pub(super) fn mode(mode: tutti_access_mode) -> Result<Mode> {
         TUTTI_ACCESS_IN_MAY_FAIL => Ok(Mode::InMayFail),
         TUTTI_ACCESS_COMMUTE => Ok(Mode::Commute),
         TUTTI_ACCESS_SCRATCH => Ok(Mode::Scratch),
-        TUTTI_ACCESS_SUM => Ok(Mode::Sum),
-        TUTTI_ACCESS_MIN => Ok(Mode::Min),
-        TUTTI_ACCESS_MAX => Ok(Mode::Max),
-        TUTTI_ACCESS_REDUCE => Ok(Mode::Reduce),
+        TUTTI_ACCESS_REDUCE_SUM => Ok(Mode::Sum),
+        TUTTI_ACCESS_REDUCE_MIN => Ok(Mode::Min),
+        TUTTI_ACCESS_REDUCE_MAX => Ok(Mode::Max),
+        TUTTI_ACCESS_REDUCE_CUSTOM => Ok(Mode::Reduce),
         _ => Err(no_such_mode(mode)),
     }
 }

@@ -18,8 +18,8 @@ use crate::task::{Task, expect_bytes};
 
 /// Combines each of `count` elements at `from` into that at `into`, in host memory. A code other than 0 fails the
 /// reduction. Any thread may call it, and several at once.
-pub type tutti_combine_fn = Option<
-    unsafe extern "C" fn(user: *mut c_void, into: *mut c_void, from: *const c_void, count: usize) -> i32,
+pub type tutti_array_combine_fn = Option<
+    unsafe extern "C" fn(arg: *mut c_void, into: *mut c_void, from: *const c_void, count: usize) -> i32,
 >;
 
 /// For `tutti_array_set_reduction`.
@@ -34,9 +34,10 @@ pub struct tutti_reduction {
     /// The element that changes nothing when it is combined with another. It is copied.
     pub identity: *const c_void,
     /// It must be associative and commutative.
-    pub combine: tutti_combine_fn,
-    pub user: *mut c_void,
-    /// Called with `user` once the array and its reductions are done with it.
+    pub combine: tutti_array_combine_fn,
+    /// What `combine` and `drop` get.
+    pub arg: *mut c_void,
+    /// Called once the array and its reductions are done with it.
     pub drop: tutti_drop_fn,
 }
 
@@ -45,7 +46,7 @@ unsafe impl Growable for tutti_reduction {
     const NAME: &'static str = "tutti_reduction";
 }
 
-/// Sets the operator of `TUTTI_ACCESS_REDUCE` for the tasks spawned from now on. A slice or a tile stands for its
+/// Sets the operator of `TUTTI_ACCESS_REDUCE_CUSTOM` for the tasks spawned from now on. A slice or a tile stands for its
 /// whole array.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_set_reduction(
@@ -53,7 +54,7 @@ pub unsafe extern "C" fn tutti_array_set_reduction(
     reduction: *const tutti_reduction,
 ) -> tutti_status {
     guard(|| unsafe {
-        let tutti_reduction { flags, element_size, identity, combine, user, drop, .. } =
+        let tutti_reduction { flags, element_size, identity, combine, arg, drop, .. } =
             convert::options(reduction)?;
         convert::flags(flags, 0, tutti_reduction::NAME)?;
         let combine =
@@ -62,11 +63,7 @@ pub unsafe extern "C" fn tutti_array_set_reduction(
         borrow(array)?.clone().set_operator(element_size, || {
             expect_bytes(element_size as usize)?;
             let identity = convert::array(identity.cast::<u8>(), element_size as usize, "identity")?.into();
-            Ok(Operator {
-                identity,
-                combine,
-                user: Payload { tag: 0, pointer: HostPointer::new(user), drop },
-            })
+            Ok(Operator { identity, combine, user: Payload { tag: 0, pointer: HostPointer::new(arg), drop } })
         })
     })
 }

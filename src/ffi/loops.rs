@@ -36,10 +36,10 @@ unsafe impl Growable for tutti_loop_options {
 }
 
 /// Does the indices from `begin` up to, but not including, `end`. Returning anything but 0 fails the loop.
-pub type tutti_range_fn = Option<unsafe extern "C" fn(arg: *mut c_void, begin: usize, end: usize) -> i32>;
+pub type tutti_loop_fn = Option<unsafe extern "C" fn(arg: *mut c_void, begin: usize, end: usize) -> i32>;
 
 /// The same for a tile.
-pub type tutti_tile_fn = Option<
+pub type tutti_loop_2d_fn = Option<
     unsafe extern "C" fn(
         arg: *mut c_void,
         row_begin: usize,
@@ -50,7 +50,7 @@ pub type tutti_tile_fn = Option<
 >;
 
 /// The same, and adds the indices to `value`, which has the identity or the sum of those just before them.
-pub type tutti_reduce_fn =
+pub type tutti_loop_reduce_fn =
     Option<unsafe extern "C" fn(arg: *mut c_void, begin: usize, end: usize, value: *mut c_void) -> i32>;
 
 /// Adds `next` to `value`, whose indices come just before its own. Returning anything but 0 fails the loop.
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn tutti_parallel_for(
     scheduler: *mut tutti_scheduler,
     begin: usize,
     end: usize,
-    body: tutti_range_fn,
+    body: tutti_loop_fn,
     arg: *mut c_void,
     options: *const tutti_loop_options,
 ) -> tutti_status {
@@ -120,7 +120,7 @@ pub unsafe extern "C" fn tutti_parallel_for_2d(
     row_end: usize,
     column_begin: usize,
     column_end: usize,
-    body: tutti_tile_fn,
+    body: tutti_loop_2d_fn,
     arg: *mut c_void,
     options: *const tutti_loop_options,
 ) -> tutti_status {
@@ -152,7 +152,7 @@ pub unsafe extern "C" fn tutti_parallel_reduce(
     scheduler: *mut tutti_scheduler,
     begin: usize,
     end: usize,
-    body: tutti_reduce_fn,
+    body: tutti_loop_reduce_fn,
     combine: tutti_loop_combine_fn,
     arg: *mut c_void,
     options: *const tutti_loop_options,

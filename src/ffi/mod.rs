@@ -17,12 +17,13 @@ mod version;
 /// # Statuses
 mod status;
 
+/// # Common types
+mod body;
+
 /// # Schedulers
 mod scheduler;
 
 /// # Tasks
-mod body;
-
 mod spawn;
 
 mod task;

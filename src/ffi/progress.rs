@@ -150,7 +150,7 @@ pub struct tutti_idle_counters {
     /// How often a worker has been woken.
     pub wakeups: u64,
     /// How often one has interrupted the process's running threads as it went to sleep.
-    pub membarriers: u64,
+    pub interruptions: u64,
 }
 
 // SAFETY: integers, with no padding.
@@ -173,7 +173,7 @@ pub unsafe extern "C" fn tutti_scheduler_get_idle_counters(
             steal_attempts: counts.steal_attempts,
             steals: counts.steals,
             wakeups: counts.wakeups,
-            membarriers: counts.heavy_fences,
+            interruptions: counts.heavy_fences,
         };
         convert::write_growable(out, value)
     })

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use super::body::tutti_drop_fn;
 use super::convert::{self, Growable, output};
 use super::object::{self, Opaque, borrow};
 use super::status::{guard, guard_unrecorded, tutti_status};
@@ -28,9 +29,6 @@ pub const TUTTI_SCHEDULER_PIN_WORKERS: u32 = 2;
 /// scheduler's tasks.
 pub type tutti_thread_fn = Option<unsafe extern "C" fn(arg: *mut c_void, worker_index: u32)>;
 
-/// Disposes of what those calls get.
-pub type tutti_thread_drop_fn = Option<unsafe extern "C" fn(arg: *mut c_void)>;
-
 /// For `tutti_scheduler_create`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -49,7 +47,7 @@ pub struct tutti_scheduler_options {
     /// What those two get.
     pub thread_arg: *mut c_void,
     /// Called with `thread_arg` once the threads are gone, if the scheduler was created.
-    pub thread_drop: tutti_thread_drop_fn,
+    pub thread_drop: tutti_drop_fn,
 }
 
 // SAFETY: four integers, and pointers that may be NULL.

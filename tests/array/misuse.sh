@@ -19,6 +19,10 @@ cases=(
     '(void)reduce_sum(TypedArrayRef<bool>());'
     'TypedArray<int>("x", std::vector<int>(3));'
     'TypedArrayRef<double, 2> gone = a.row(0);'
+    'TypedArrayRef<const double, 2> gone = a.row(0);'
+    '(void)a.slice(0, 8);'
+    '(void)TypedArrayRef<const int>().modify();'
+    's.spawn(in(a), [](auto) { return 1; });'
 )
 
 # One function a line, so that each error can be traced to its case.

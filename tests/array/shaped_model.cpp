@@ -82,7 +82,7 @@ struct TileUse {
 
     void change(const Grid &grid) const {
         for_each_element(grid, [&](uint32_t &word) {
-            word = mode == TUTTI_ACCESS_MAX ? std::max(word, salt) : word * factor() + salt;
+            word = mode == TUTTI_ACCESS_REDUCE_MAX ? std::max(word, salt) : word * factor() + salt;
         });
     }
 };
@@ -134,7 +134,7 @@ private:
             static_cast<tutti_access_mode>((random_.below(2) == 0 ? again : random_).below(modes));
         return {{tutti::adopt, tile},
                 one.rank,
-                mode == TUTTI_ACCESS_MIN ? TUTTI_ACCESS_COMMUTE : mode,
+                mode == TUTTI_ACCESS_REDUCE_MIN ? TUTTI_ACCESS_COMMUTE : mode,
                 static_cast<uint32_t>(random_.below(UINT32_MAX)),
                 grid_of(&one.model[offset], extents, whole.strides)};
     }
@@ -168,7 +168,7 @@ private:
         } else {
             use.tile.discard(pair_.scheduler);
             for_each_element(use.modelled, [](uint32_t &word) { word = 0; });
-            use.mode = random_.below(2) == 0 ? TUTTI_ACCESS_OUT : TUTTI_ACCESS_SUM;
+            use.mode = random_.below(2) == 0 ? TUTTI_ACCESS_OUT : TUTTI_ACCESS_REDUCE_SUM;
             TileTask &task = tasks_.emplace_back();
             task.uses.push_back(std::move(use));
             CHECK(submit(task, pair_.anywhere));
@@ -178,7 +178,7 @@ private:
     void spawn(bool is_placed) {
         TileTask &task = tasks_.emplace_back();
         for (size_t count = 1 + random_.below(3); count > 0; --count) {
-            task.uses.push_back(pick(TUTTI_ACCESS_REDUCE + 1));
+            task.uses.push_back(pick(TUTTI_ACCESS_REDUCE_CUSTOM + 1));
         }
         const auto has = [&](tutti_access_mode mode) {
             return std::count_if(task.uses.begin(), task.uses.end(),
@@ -188,7 +188,7 @@ private:
             has(TUTTI_ACCESS_IN_MAY_FAIL) + has(TUTTI_ACCESS_SCRATCH) == static_cast<long>(task.uses.size());
         const tutti::PlacementRef places[] = {{}, pair_.on[0], pair_.on[1], pair_.anywhere};
         // No kernel of the suite takes a maximum.
-        if (!submit(task, places[is_placed && has(TUTTI_ACCESS_MAX) == 0 ? random_.below(4) : 0])) {
+        if (!submit(task, places[is_placed && has(TUTTI_ACCESS_REDUCE_MAX) == 0 ? random_.below(4) : 0])) {
             tasks_.pop_back();
         }
     }
@@ -261,7 +261,7 @@ private:
     void spoil() {
         TileTask &task = tasks_.emplace_back();
         TileUse &use = task.uses.emplace_back(pick(1));
-        use.mode = random_.below(2) == 0 ? TUTTI_ACCESS_SUM : TUTTI_ACCESS_COMMUTE;
+        use.mode = random_.below(2) == 0 ? TUTTI_ACCESS_REDUCE_SUM : TUTTI_ACCESS_COMMUTE;
         task.fails = true;
         CHECK(submit(task,
                      random_.below(2) == 0 ? tutti::PlacementRef() : tutti::PlacementRef(pair_.anywhere)));

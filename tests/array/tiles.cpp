@@ -53,7 +53,7 @@ TEST(a_body_takes_views_of_its_typed_arrays) {
     const auto y = TypedArray<double>::allocate("y", 2);
     const tutti::Array token = tutti::Array::token();
     const Task first = scheduler.spawn(inout(a.row(1)), [](View<double, 2> row) { row(0, 2) = 10; });
-    scheduler.spawn(tutti::with({}).named("product"), in(a), in(token), in(x), out(y), first,
+    scheduler.spawn({"product"}, in(a), in(token), in(x), out(y), first,
                     [](Context context, View<const double, 2> m, View<const float> v, View<double> result) {
                         CHECK(context.task().name() == "product" && m.size() == 6);
                         for (int i = 0; i < 2; ++i) {
@@ -65,6 +65,31 @@ TEST(a_body_takes_views_of_its_typed_arrays) {
     CHECK_THROWN(scheduler.spawn([] {}, {}, tutti::with({inout(tutti::ArrayRef(x))})), TUTTI_INVALID_ARGUMENT,
                  "'x': it is read-only");
     CHECK_THROWN(x.acquire<float>(), TUTTI_INVALID_ARGUMENT, "read-only");
+}
+
+TEST(groups_and_async_take_typed_arrays_too) {
+    const tutti::Scheduler scheduler(2);
+    std::vector<double> values{1, 2, 3};
+    const TypedArray a("a", values);
+    const tutti::TypedArrayRef<const double> only_read = a;
+    CHECK(a.size() == 3 && tutti::ArrayRef(a).size() == 3 * sizeof(double));
+
+    const tutti::TaskGroup group(scheduler);
+    const tutti::OwnedTask gate;
+    const Task first = group.spawn({"first"}, inout(a), gate, [](View<double> x) { x(0) = 10; });
+    const Task second = group.spawn(inout(a.tile(1, 1)), tutti::TaskList{first, gate},
+                                    [](Context, View<double> x) { x(0) = 20; });
+    CHECK(first.name() == "first" && group.num_unfinished() == 2);
+    const auto last = group.async(in(only_read), second, [](View<const double> x) { return x(0) + x(1); });
+    const auto text = scheduler.async({"named"}, in(a), [](Context context, auto x) {
+        return context.task().name() + std::to_string(x.size());
+    });
+    scheduler.spawn_task(gate);
+    CHECK(last.get() == 30 && text.get() == "named3");
+
+    const tutti::TaskOptions reads = tutti::with({tutti::in(tutti::ArrayRef(a))});
+    CHECK_EQ(scheduler.async(reads, [](Context context) { return *context.array<double>(0); }).get(), 10);
+    CHECK_THROWN(scheduler.spawn(reads, in(a), nullptr), TUTTI_INVALID_ARGUMENT, "not both");
 }
 
 TEST(temporary_slices_last_as_long_as_the_options_that_name_them) {
@@ -146,11 +171,12 @@ TEST(bad_shapes_tiles_and_views_are_named) {
     tutti_array *made = nullptr;
     CHECK_ERROR(tutti_array_tile(part.raw(), 1, &size, &size, &made), TUTTI_INVALID_ARGUMENT,
                 "the array of rank 2");
-    const tutti::Array columns = matrix.whole.slice(4 * WORD, 8 * WORD);
+    const tutti::Array columns = tutti::ArrayRef(matrix.whole).slice(4 * WORD, 8 * WORD);
     CHECK_EQ(read(columns)[7], 11);
-    CHECK_THROWN(matrix.whole.slice(2 * WORD, 4 * WORD), TUTTI_INVALID_ARGUMENT, "take a tile");
-    CHECK_THROWN(matrix.whole.slice(2, WORD), TUTTI_INVALID_ARGUMENT, "element size of 4");
-    CHECK_THROWN(part.slice(0, 3 * WORD), TUTTI_INVALID_ARGUMENT, "take a tile");
+    CHECK_THROWN(tutti::ArrayRef(matrix.whole).slice(2 * WORD, 4 * WORD), TUTTI_INVALID_ARGUMENT,
+                 "take a tile");
+    CHECK_THROWN(tutti::ArrayRef(matrix.whole).slice(2, WORD), TUTTI_INVALID_ARGUMENT, "element size of 4");
+    CHECK_THROWN(tutti::ArrayRef(part).slice(0, 3 * WORD), TUTTI_INVALID_ARGUMENT, "take a tile");
 
     const tutti::Scheduler scheduler(1);
     const Tiled bytes(1);

@@ -185,7 +185,8 @@ TEST(reductions_that_make_no_sense_are_refused) {
                  "its elements are numbers");
     CHECK_THROWN(scheduler.spawn(reduce_sum(array), in(array.tile(3, 1)), nullptr), TUTTI_INVALID_ARGUMENT,
                  "in another way");
-    CHECK_THROWN(array.acquire<int>(TUTTI_ACCESS_SUM), TUTTI_INVALID_ARGUMENT, "must be IN, OUT or INOUT");
+    CHECK_THROWN(array.acquire<int>(TUTTI_ACCESS_REDUCE_SUM), TUTTI_INVALID_ARGUMENT,
+                 "must be IN, OUT or INOUT");
     const tutti::Array declared = tutti::Array::declare_for_workers("declared", 8, &values);
     CHECK_THROWN(scheduler.spawn(commute(declared), nullptr), TUTTI_INVALID_ARGUMENT, "is declared");
     const auto combine = [](void *, void *, const void *, size_t) { return 0; };

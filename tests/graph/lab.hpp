@@ -4,8 +4,8 @@
 #include "conformance/rig.hpp"
 #include "support/throws.hpp"
 
+#include <tutti/cpp/context.hpp>
 #include <tutti/cpp/graph.hpp>
-#include <tutti/cpp/typed_spawn.hpp>
 
 /// A case for devices that have memory of their own.
 #define DEVICE_TEST(name) \

@@ -62,7 +62,7 @@ void update_in_any_order(Actor &actor) {
     options.accesses = accesses;
     // The first sum gives every element contents.
     uint64_t starts[2] = {}, extents[2] = {SIDE, SIDE};
-    tutti_access_mode mode = TUTTI_ACCESS_SUM;
+    tutti_access_mode mode = TUTTI_ACCESS_REDUCE_SUM;
     for (uint32_t count = 1 + random.below(40); count > 0; --count) {
         tutti_array *tile = nullptr;
         OK(tutti_array_tile(matrix, 2, starts, extents, &tile));
@@ -81,7 +81,7 @@ void update_in_any_order(Actor &actor) {
             extents[d] = 1 + random.below(SIDE);
             starts[d] = random.below(SIDE - extents[d] + 1);
         }
-        mode = random.one_in(4) ? TUTTI_ACCESS_SUM + TUTTI_ACCESS_COMMUTE - mode : mode;
+        mode = random.one_in(4) ? TUTTI_ACCESS_REDUCE_SUM + TUTTI_ACCESS_COMMUTE - mode : mode;
         COUNT("arrays: tasks that reduce or commute");
     }
 

@@ -89,6 +89,6 @@ TEST(idle_workers_are_counted_and_a_chain_leaves_them_asleep) {
     const tutti_idle_counters counters = idle_counters(scheduler);
     CHECK(counters.steals >= 1 && counters.steal_attempts >= counters.steals && counters.searches >= 1);
     CHECK(counters.wakeups >= 1 && counters.wakeups < 10);
-    CHECK_EQ(counters.membarriers, 0);
+    CHECK_EQ(counters.interruptions, 0);
     CHECK_EQ(counters.num_searching, 0);
 }

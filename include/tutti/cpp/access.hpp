@@ -1,4 +1,4 @@
-// Views of arrays.
+// References to arrays.
 #pragma once
 
 #include <tutti/cpp/device.hpp>
@@ -32,12 +32,12 @@ private:
     size_t size_;
 };
 
-/// A copyable view of an array or a slice.
+/// A copyable reference to an array or a slice.
 class ArrayRef : public Handle<tutti_array *> {
 public:
     using Handle::Handle;
 
-    /// The array would be destroyed as soon as this view of it was made.
+    /// The array would be destroyed as soon as this reference to it was made.
     ArrayRef(Array &&) = delete;
     template <class T, size_t Rank> ArrayRef(TypedArray<T, Rank> &&) = delete;
 

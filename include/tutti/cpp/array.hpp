@@ -18,7 +18,7 @@ inline tutti_array_options array_options(CString name, uint32_t flags) noexcept 
 
 } // namespace detail
 
-/// What a data task is to do. Its views last until that ends.
+/// What a data task is to do. Its references last until that ends.
 struct Transfer {
     /// The task that will use the array.
     Task owner;

@@ -14,20 +14,20 @@ class Context;
 
 namespace detail {
 
-/// `View` is always `Context`, which as a parameter need not be complete until there is a body.
-template <class Body, class View = Context> int32_t call_body(void *arg, tutti_context *raw) {
-    constexpr bool takes_context = std::is_invocable_v<Body &, View &>;
+/// `Lent` is always `Context`, which as a parameter need not be complete until there is a body.
+template <class Body, class Lent = Context> int32_t call_body(void *arg, tutti_context *raw) {
+    constexpr bool takes_context = std::is_invocable_v<Body &, Lent &>;
     static_assert(takes_context || std::is_invocable_v<Body &>, "a body takes a tutti::Context or nothing");
-    const auto call = [&body = *static_cast<Body *>(arg)]([[maybe_unused]] View context) {
+    const auto call = [&body = *static_cast<Body *>(arg)]([[maybe_unused]] Lent context) {
         if constexpr (takes_context) {
             return body(context);
         } else {
             return body();
         }
     };
-    static_assert(std::is_void_v<decltype(call(View(raw)))>, "a body returns nothing, and throws to fail");
+    static_assert(std::is_void_v<decltype(call(Lent(raw)))>, "a body returns nothing, and throws to fail");
     TUTTI_TRY {
-        call(View(raw));
+        call(Lent(raw));
         return 0;
     } TUTTI_CATCH {
         return fail_with_current_exception(raw);

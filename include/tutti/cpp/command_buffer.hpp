@@ -14,17 +14,17 @@ namespace detail {
 /// Lends callables to one C call, and rethrows what one of them threw.
 class Builders {
 public:
-    /// A callable that takes a `View`, and where its exception goes.
-    template <class View, class Callable> struct Lent {
+    /// A callable that takes a `Ref`, and where its exception goes.
+    template <class Ref, class Callable> struct Lent {
         Callable callable;
         std::exception_ptr *thrown;
 
-        static tutti_status call(void *arg, typename View::Raw raw) {
+        static tutti_status call(void *arg, typename Ref::Raw raw) {
             Lent &lent = *static_cast<Lent *>(arg);
             TUTTI_TRY {
-                static_assert(std::is_void_v<decltype(lent.callable(View(raw)))>,
+                static_assert(std::is_void_v<decltype(lent.callable(Ref(raw)))>,
                               "a builder returns nothing, and throws to fail");
-                lent.callable(View(raw));
+                lent.callable(Ref(raw));
                 return TUTTI_OK;
             } TUTTI_CATCH {
                 *lent.thrown = detail::caught();
@@ -35,7 +35,7 @@ public:
         operator tutti_builder() noexcept { return {call, this}; }
     };
 
-    template <class View, class Callable> Lent<View, Callable> lend(Callable &&callable) {
+    template <class Ref, class Callable> Lent<Ref, Callable> lend(Callable &&callable) {
         return {std::forward<Callable>(callable), &thrown_};
     }
 
@@ -64,7 +64,7 @@ template <class Body> int32_t call_host_function(void *arg) {
 
 } // namespace detail
 
-/// A copyable view of a command buffer, which records in one of its execution scopes: at first, scope 0.
+/// A copyable reference to a command buffer, which records in one of its execution scopes: at first, scope 0.
 ///
 /// A builder is a callable that takes a `CommandBufferRef`, and records in that. What it throws comes out of
 /// the call that it was given to, which then records nothing.
@@ -74,12 +74,12 @@ public:
 
     /// The same buffer, recording in another scope: `buffer.scope(1).fill(...)`.
     [[nodiscard]] CommandBufferRef scope(tutti_execution_scope id) const noexcept {
-        CommandBufferRef view(raw());
-        view.scope_ = id;
-        return view;
+        CommandBufferRef ref(raw());
+        ref.scope_ = id;
+        return ref;
     }
 
-    /// In this view's scope.
+    /// In this reference's scope.
     void barrier() const { check(tutti_command_buffer_barrier(raw(), scope_)); }
     void barrier_among(const std::vector<tutti_execution_scope> &scopes) const {
         check(tutti_command_buffer_barrier_among(raw(), scopes.data(), scopes.size()));

@@ -1,4 +1,4 @@
-// A body's view of its task.
+// What a body knows of its task.
 #pragma once
 
 #include <tutti/cpp/scheduler.hpp>

@@ -35,7 +35,7 @@ struct DeviceOptions {
     }
 };
 
-/// A copyable view of a device. Two views of one device are equal.
+/// A copyable reference to a device. Two references to one device are equal.
 class DeviceRef : public Handle<tutti_device *> {
 public:
     using Handle::Handle;

@@ -6,7 +6,7 @@
 
 namespace tutti {
 
-/// A copyable view of an event. Its waits are for the work that it stands for.
+/// A copyable reference to an event. Its waits are for the work that it stands for.
 class EventRef : public Waitable<tutti_event *, tutti_event_synchronize> {
 public:
     using Waitable::Waitable;

@@ -86,10 +86,10 @@ private:
 
 namespace detail {
 
-template <class Body, class... View> auto keep_result(Body body) {
-    using T = std::decay_t<std::invoke_result_t<Body &, View &...>>;
+template <class Body, class... Lent> auto keep_result(Body body) {
+    using T = std::decay_t<std::invoke_result_t<Body &, Lent &...>>;
     auto result = std::make_shared<Returned<T>>();
-    return std::pair(result, [result, body = std::move(body)](View &...context) mutable {
+    return std::pair(result, [result, body = std::move(body)](Lent &...context) mutable {
         TUTTI_TRY {
             if constexpr (std::is_void_v<T>) {
                 body(context...);
@@ -103,15 +103,15 @@ template <class Body, class... View> auto keep_result(Body body) {
     });
 }
 
-/// Gives a body that returns a value to `spawn`, as one that returns nothing. `View` is as for `call_body`.
-template <class Callable, class Spawn, class View = Context> auto async(Callable &&callable, Spawn spawn) {
+/// Gives a body that returns a value to `spawn`, as one that returns nothing. `Lent` is as for `call_body`.
+template <class Callable, class Spawn, class Lent = Context> auto async(Callable &&callable, Spawn spawn) {
     using Body = std::decay_t<Callable>;
-    constexpr bool takes_context = std::is_invocable_v<Body &, View &>;
+    constexpr bool takes_context = std::is_invocable_v<Body &, Lent &>;
     using Call =
-        std::conditional_t<takes_context, std::invoke_result<Body &, View &>, std::invoke_result<Body &>>;
+        std::conditional_t<takes_context, std::invoke_result<Body &, Lent &>, std::invoke_result<Body &>>;
     using T = std::decay_t<typename Call::type>;
     if constexpr (takes_context) {
-        auto [value, body] = keep_result<Body, View>(std::forward<Callable>(callable));
+        auto [value, body] = keep_result<Body, Lent>(std::forward<Callable>(callable));
         return Future<T>(spawn(std::move(body)), std::move(value));
     } else {
         auto [value, body] = keep_result<Body>(std::forward<Callable>(callable));

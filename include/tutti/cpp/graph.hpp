@@ -7,7 +7,7 @@
 
 namespace tutti {
 
-/// A copyable view of a graph.
+/// A copyable reference to a graph.
 class GraphRef : public Handle<tutti_graph *> {
 public:
     using Handle::Handle;
@@ -18,12 +18,12 @@ public:
     }
 
     /// The same, but it ends after the first round that leaves `done`, an array of one byte, other than 0.
-    Task run_until(ArrayRef done, uint64_t most_rounds = UINT64_MAX, TaskList dependencies = {},
+    Task run_until(ArrayRef done, uint64_t max_rounds = UINT64_MAX, TaskList dependencies = {},
                    int32_t priority = 0) const {
         if (!done) {
             detail::refuse(TUTTI_INVALID_ARGUMENT, "the array that is to end the run is empty");
         }
-        return start(done.raw(), most_rounds, dependencies, priority);
+        return start(done.raw(), max_rounds, dependencies, priority);
     }
 
     void cancel() const { check(tutti_graph_cancel(raw())); }

@@ -1,4 +1,4 @@
-// Views and owners of the C API's objects.
+// References to the objects of the C API, and their owners.
 #pragma once
 
 #include <tutti/cpp/error.hpp>
@@ -8,7 +8,7 @@
 
 namespace tutti {
 
-/// A copyable view of a C object. An empty one is refused by every call.
+/// A copyable reference to a C object. An empty one is refused by every call.
 template <class RawType> class Handle {
 public:
     using Raw = RawType;
@@ -30,13 +30,13 @@ protected:
 inline constexpr struct Adopt {
 } adopt;
 
-/// The move-only owner of a C object. `View` is a `Handle`, or a class derived from one.
-template <class View, tutti_status (*Destroy)(typename View::Raw)> class Owner : public View {
+/// The move-only owner of a C object. `Ref` is a `Handle`, or a class derived from one.
+template <class Ref, tutti_status (*Destroy)(typename Ref::Raw)> class Owner : public Ref {
 public:
-    using Raw = typename View::Raw;
+    using Raw = typename Ref::Raw;
 
-    Owner(Adopt, Raw raw) noexcept : View(raw) {}
-    Owner(Owner &&other) noexcept : View(other.disown()) {}
+    Owner(Adopt, Raw raw) noexcept : Ref(raw) {}
+    Owner(Owner &&other) noexcept : Ref(other.disown()) {}
 
     Owner &operator=(Owner &&other) noexcept {
         if (this != &other) {
@@ -65,16 +65,16 @@ private:
 namespace detail {
 
 /// Makes a C call that ends in `out, capacity, out_count`, until there is room for all that it lists.
-template <class View, class Call, class... Inputs> std::vector<View> listed(Call call, Inputs... inputs) {
-    static_assert(std::is_standard_layout_v<View> && sizeof(View) == sizeof(typename View::Raw));
-    std::vector<View> views;
+template <class Ref, class Call, class... Inputs> std::vector<Ref> listed(Call call, Inputs... inputs) {
+    static_assert(std::is_standard_layout_v<Ref> && sizeof(Ref) == sizeof(typename Ref::Raw));
+    std::vector<Ref> refs;
     size_t count = 0;
     do {
-        views.resize(count);
-        check(call(inputs..., reinterpret_cast<typename View::Raw *>(views.data()), views.size(), &count));
-    } while (count > views.size());
-    views.resize(count);
-    return views;
+        refs.resize(count);
+        check(call(inputs..., reinterpret_cast<typename Ref::Raw *>(refs.data()), refs.size(), &count));
+    } while (count > refs.size());
+    refs.resize(count);
+    return refs;
 }
 
 } // namespace detail

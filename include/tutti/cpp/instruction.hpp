@@ -6,7 +6,7 @@
 
 namespace tutti {
 
-/// A copyable view of an instruction.
+/// A copyable reference to an instruction.
 class InstructionRef : public Handle<tutti_instruction *> {
 public:
     using Handle::Handle;

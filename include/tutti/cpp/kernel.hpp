@@ -138,7 +138,7 @@ template <class Body> auto signature_of() {
 
 } // namespace detail
 
-/// A copyable view of a kernel.
+/// A copyable reference to a kernel.
 class KernelRef : public Handle<tutti_kernel *> {
 public:
     using Handle::Handle;

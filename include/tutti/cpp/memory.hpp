@@ -7,7 +7,7 @@
 
 namespace tutti {
 
-/// A copyable view of memory. As a kernel's argument it stands for its address.
+/// A copyable reference to memory. As a kernel's argument it stands for its address.
 class MemoryRef : public Handle<tutti_memory *> {
 public:
     using Handle::Handle;

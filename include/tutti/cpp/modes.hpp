@@ -17,6 +17,8 @@ using Access = tutti_access;
 /// The use of a typed array, for which a body takes a `View<T, Rank>`.
 template <class T, size_t Rank> struct TypedAccess : Access {};
 
+namespace detail {
+
 /// The use of a temporary array, such as `in(a.slice(0, 8))`, which it keeps alive. `Use` is an `Access` or a
 /// `TypedAccess`.
 template <class Use> struct KeptAccess {
@@ -24,13 +26,11 @@ template <class Use> struct KeptAccess {
     std::shared_ptr<tutti_array> array;
 };
 
-namespace detail {
-
 template <bool Writes, class T, size_t Rank>
 TypedAccess<std::conditional_t<Writes, T, const T>, Rank> access_type(const TypedArrayRef<T, Rank> *);
 template <bool Writes> Access access_type(const ArrayRef *);
 
-template <class View> std::true_type is_owner(Owner<View, tutti_array_destroy> *);
+template <class Ref> std::true_type is_owner(Owner<Ref, tutti_array_destroy> *);
 std::false_type is_owner(const void *);
 
 /// `Given` is as a forwarding reference deduces it.
@@ -58,7 +58,7 @@ template <tutti_access_mode Mode, class Given> auto use(Given &&array, uint32_t 
     constexpr bool writes = Mode != TUTTI_ACCESS_IN && Mode != TUTTI_ACCESS_IN_MAY_FAIL;
     using Use = decltype(access_type<writes>(&array));
     static_assert(!writes || !has_const_elements<Use>, "an array of const elements can only be read");
-    static_assert(has_numbers<Use> || Mode < TUTTI_ACCESS_SUM || Mode > TUTTI_ACCESS_MAX,
+    static_assert(has_numbers<Use> || Mode < TUTTI_ACCESS_REDUCE_SUM || Mode > TUTTI_ACCESS_REDUCE_MAX,
                   "only numbers have a sum, a minimum and a maximum; see set_reduction and reduce_custom");
     const Use access{Access{array.raw(), Mode, slot}};
     if constexpr (is_temporary<Given>) {
@@ -133,20 +133,20 @@ template <class Given, class = detail::IfArray<Given>>
 /// The task adds to a private copy, and the copies are added to the array before its next use.
 template <class Given, class = detail::IfArray<Given>>
 [[nodiscard]] auto reduce_sum(Given &&array, uint32_t slot = 0) {
-    return detail::use<TUTTI_ACCESS_SUM>(std::forward<Given>(array), slot);
+    return detail::use<TUTTI_ACCESS_REDUCE_SUM>(std::forward<Given>(array), slot);
 }
 template <class Given, class = detail::IfArray<Given>>
 [[nodiscard]] auto reduce_min(Given &&array, uint32_t slot = 0) {
-    return detail::use<TUTTI_ACCESS_MIN>(std::forward<Given>(array), slot);
+    return detail::use<TUTTI_ACCESS_REDUCE_MIN>(std::forward<Given>(array), slot);
 }
 template <class Given, class = detail::IfArray<Given>>
 [[nodiscard]] auto reduce_max(Given &&array, uint32_t slot = 0) {
-    return detail::use<TUTTI_ACCESS_MAX>(std::forward<Given>(array), slot);
+    return detail::use<TUTTI_ACCESS_REDUCE_MAX>(std::forward<Given>(array), slot);
 }
 /// The same with the operator from `set_reduction`.
 template <class Given, class = detail::IfArray<Given>>
 [[nodiscard]] auto reduce_custom(Given &&array, uint32_t slot = 0) {
-    return detail::use<TUTTI_ACCESS_REDUCE>(std::forward<Given>(array), slot);
+    return detail::use<TUTTI_ACCESS_REDUCE_CUSTOM>(std::forward<Given>(array), slot);
 }
 
 } // namespace tutti

@@ -39,12 +39,12 @@ private:
     tutti_requirement raw_;
 };
 
-/// A copyable view of a placement. A task keeps its placement as it was when given.
+/// A copyable reference to a placement. A task keeps its placement as it was when given.
 class PlacementRef : public Handle<tutti_placement *> {
 public:
     using Handle::Handle;
 
-    /// The placement would be destroyed as soon as this view of it was made.
+    /// The placement would be destroyed as soon as this reference to it was made.
     PlacementRef(Placement &&) = delete;
 
     /// Adds one more way to place a task, with a different device for each slot.

@@ -1,9 +1,8 @@
-// Schedulers, and spawning.
+// Schedulers.
 #pragma once
 
-#include <tutti/cpp/future.hpp>
 #include <tutti/cpp/poll.hpp>
-#include <tutti/cpp/task.hpp>
+#include <tutti/cpp/spawner.hpp>
 
 #include <functional>
 #include <memory>
@@ -40,70 +39,17 @@ struct ThreadHooks {
 
 namespace detail {
 
-/// Default `TaskOptions`, with nothing to construct or to destroy.
-struct NoOptions {
-    static constexpr bool are_defaults() noexcept { return true; }
-    static tutti_task_options raw() noexcept { return sized<tutti_task_options>(); }
-};
-
-/// `Spawn` is `tutti_spawn`, or a call like it.
-template <auto Spawn, class Target, class Body, class Options>
-Task spawn(Target target, Body &&body, TaskList dependencies, const Options &options) {
-    tutti_task task = 0;
-    const auto accept = [&](tutti_task_fn call, void *arg, uint32_t arg_size, tutti_drop_fn drop) {
-        if (arg_size == 0 && drop == nullptr && options.are_defaults()) {
-            return Spawn(target, call, arg, dependencies.data(), dependencies.size(), nullptr, &task);
-        }
-        tutti_task_options all = options.raw();
-        all.arg_size = arg_size;
-        all.drop = drop;
-        return Spawn(target, call, arg, dependencies.data(), dependencies.size(), &all, &task);
-    };
-    hand_over(std::forward<Body>(body), accept);
-    return Task(task);
-}
-
 template <class Host, class = void> inline constexpr bool has_launch = false;
 template <class Host> inline constexpr bool has_launch<Host, std::void_t<decltype(&Host::launch)>> = true;
 template <class Host, class = void> inline constexpr bool has_stop = false;
 template <class Host> inline constexpr bool has_stop<Host, std::void_t<decltype(&Host::stop)>> = true;
 
-template <class First>
-inline constexpr bool precedes_body = std::is_same_v<First, TaskOptions> || std::is_base_of_v<Access, First>;
-template <class Use> inline constexpr bool precedes_body<KeptAccess<Use>> = true;
-
 } // namespace detail
 
-/// A copyable view of a scheduler. Its waits are for every spawned task, and report a failure once.
-class SchedulerRef : public Waitable<tutti_scheduler *, tutti_scheduler_wait> {
+/// A copyable reference to a scheduler. Its waits are for every spawned task, and report a failure once.
+class SchedulerRef : public detail::Spawner<Waitable<tutti_scheduler *, tutti_scheduler_wait>, tutti_spawn> {
 public:
-    using Waitable::Waitable;
-
-    /// Spawns a task that calls `body()` or `body(Context)` once its dependencies have succeeded.
-    ///
-    /// The body is moved or copied into the task, and destroyed before any wait for the task returns. A
-    /// trivially copyable one of up to `TUTTI_MAX_ARG_SIZE` bytes costs no allocation. With `nullptr` for
-    /// a body the task is a join point, or the host's to run if it has a `host_task`.
-    template <class Body>
-    Task spawn(Body &&body, TaskList dependencies = {}, const TaskOptions &options = {}) const {
-        return detail::spawn<tutti_spawn>(raw(), std::forward<Body>(body), dependencies, options);
-    }
-
-    /// The same for a body that returns a value. Gives a `Future` of that.
-    template <class Body>
-    [[nodiscard]] auto async(Body &&body, TaskList dependencies = {}, const TaskOptions &options = {}) const {
-        return detail::async(std::forward<Body>(body), [&](auto &&whole) {
-            return this->spawn(std::forward<decltype(whole)>(whole), dependencies, options);
-        });
-    }
-
-    /// The same with the body last, after the options if there are any, the accesses, and any list of
-    /// dependencies. The body takes a `View` for each typed array, after a `Context` if it wants one:
-    ///
-    ///     spawn(on(gpu), in(a), inout(c), [](Context, View<const double, 2> a, View<double, 2> c) { ... })
-    template <class First, class... Rest,
-              class = std::enable_if_t<detail::precedes_body<std::decay_t<First>>>>
-    Task spawn(First &&first, Rest &&...rest) const;
+    using Spawner::Spawner;
 
     /// Makes a graph of the tasks that `function()` spawns on this thread: see `tutti_graph_record`. What it
     /// throws comes out of this call.

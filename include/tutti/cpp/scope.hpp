@@ -8,7 +8,7 @@
 
 namespace tutti {
 
-/// A copyable view of a scope. Its setters can be chained.
+/// A copyable reference to a scope. Its setters can be chained.
 class ScopeRef : public Handle<tutti_scope *> {
 public:
     using Handle::Handle;

@@ -32,7 +32,7 @@ template <class Body> int32_t call_stream_callback(void *arg, tutti_status statu
 
 } // namespace detail
 
-/// A copyable view of a stream. Its waits are for the work so far, and throw if the stream has failed.
+/// A copyable reference to a stream. Its waits are for the work so far, and throw if the stream has failed.
 class StreamRef : public Waitable<tutti_stream *, tutti_stream_synchronize> {
 public:
     using Waitable::Waitable;

@@ -30,7 +30,7 @@ struct TaskOptions {
     PlacementRef placement{};
     /// The arrays that it uses, such as `{in(a), out(b)}`.
     std::vector<Access> accesses{};
-    /// Keeps the temporary arrays that `on` or `with` were given.
+    /// Keeps what `on` or `with` made or were given as temporaries. Leave it as it is.
     std::shared_ptr<void> kept{};
     /// The body only enqueues work, which a `Graph` may capture: see `TUTTI_TASK_CAPTURABLE`.
     bool is_capturable = false;
@@ -182,7 +182,7 @@ public:
     void add_array(Access access) const {
         check(tutti_task_add_array(raw(), access.array, access.mode, access.slot));
     }
-    template <class Use> void add_array(const KeptAccess<Use> &kept) const { add_array(kept.access); }
+    template <class Use> void add_array(const detail::KeptAccess<Use> &kept) const { add_array(kept.access); }
     void queue_dependencies(TaskList dependencies) const;
 
     /// Sets the options that are not at their defaults.

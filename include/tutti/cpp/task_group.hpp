@@ -8,27 +8,12 @@
 
 namespace tutti {
 
-/// A copyable view of a group. Its `wait` throws the first failure, or an `Error` if the group was cancelled.
-class TaskGroupRef : public Waitable<tutti_task_group *, tutti_task_group_wait> {
+/// A copyable reference to a group. Its `wait` throws the first failure, or an `Error` if the group was
+/// cancelled.
+class TaskGroupRef
+    : public detail::Spawner<Waitable<tutti_task_group *, tutti_task_group_wait>, tutti_task_group_spawn> {
 public:
-    using Waitable::Waitable;
-
-    /// `SchedulerRef::spawn`, for a member.
-    template <class Body> Task spawn(Body &&body, TaskList dependencies, const TaskOptions &options) const {
-        return detail::spawn<tutti_task_group_spawn>(raw(), std::forward<Body>(body), dependencies, options);
-    }
-    template <class Body> Task spawn(Body &&body, TaskList dependencies = {}) const {
-        return detail::spawn<tutti_task_group_spawn>(raw(), std::forward<Body>(body), dependencies,
-                                                     detail::NoOptions());
-    }
-
-    /// `SchedulerRef::async`, for a member.
-    template <class Body>
-    [[nodiscard]] auto async(Body &&body, TaskList dependencies = {}, const TaskOptions &options = {}) const {
-        return detail::async(std::forward<Body>(body), [&](auto &&whole) {
-            return this->spawn(std::forward<decltype(whole)>(whole), dependencies, options);
-        });
-    }
+    using Spawner::Spawner;
 
     /// As `wait`, but a cancellation gives false.
     bool join() const {

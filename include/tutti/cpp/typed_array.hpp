@@ -5,6 +5,8 @@
 #include <tutti/cpp/memory.hpp>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 namespace tutti {
 
@@ -25,15 +27,28 @@ template <class T, size_t Rank> class AcquiredView : public View<T, Rank> {
     Acquired<T> hold_;
 };
 
-/// A copyable view of a typed array or a tile.
+/// A copyable reference to a typed array or a tile.
 template <class T, size_t Rank = 1> class TypedArrayRef : public ArrayRef {
     static_assert(std::is_trivially_copyable_v<T>, "an array's elements are copied as bytes");
 
 public:
     TypedArrayRef() = default;
     explicit TypedArrayRef(tutti_array *raw) noexcept : ArrayRef(raw) {}
-    /// The array would be destroyed as soon as this view of it was made.
-    TypedArrayRef(TypedArray<T, Rank> &&) = delete;
+
+    /// What can be written can be read.
+    template <class Same, class = std::enable_if_t<std::is_same_v<const Same, T> && !std::is_const_v<Same>>>
+    TypedArrayRef(const TypedArrayRef<Same, Rank> &array) noexcept : ArrayRef(array.raw()) {}
+    /// The array would be destroyed as soon as this reference to it was made.
+    template <class Same> TypedArrayRef(TypedArray<Same, Rank> &&) = delete;
+
+    /// How many elements there are.
+    [[nodiscard]] uint64_t size() const {
+        const Indices<Rank> all = extents();
+        return std::accumulate(all.values, all.values + Rank, uint64_t{1}, std::multiplies());
+    }
+
+    void offset() const = delete;                  // It counts bytes: ask an ArrayRef.
+    void slice(uint64_t, uint64_t) const = delete; // It counts bytes: use tile(), or slice an ArrayRef.
 
     [[nodiscard]] Indices<Rank> extents() const {
         Indices<Rank> all;
@@ -75,9 +90,11 @@ public:
         return acquire_view<const T>(TUTTI_ACCESS_IN, timeout);
     }
     [[nodiscard]] AcquiredView<T, Rank> modify(Timeout timeout = forever) const {
+        static_assert(!std::is_const_v<T>, "an array of const elements can only be read");
         return acquire_view<T>(TUTTI_ACCESS_INOUT, timeout);
     }
     [[nodiscard]] AcquiredView<T, Rank> overwrite(Timeout timeout = forever) const {
+        static_assert(!std::is_const_v<T>, "an array of const elements can only be read");
         return acquire_view<T>(TUTTI_ACCESS_OUT, timeout);
     }
 
@@ -86,12 +103,12 @@ public:
         auto reduction = detail::sized<tutti_reduction>();
         reduction.element_size = sizeof(T);
         reduction.identity = &identity;
-        reduction.combine = [](void *user, void *into, const void *from, size_t count) -> int32_t {
+        reduction.combine = [](void *arg, void *into, const void *from, size_t count) -> int32_t {
             TUTTI_TRY {
                 T *const results = static_cast<T *>(into);
                 for (size_t i = 0; i < count; ++i) {
                     results[i] =
-                        (*static_cast<const Combine *>(user))(results[i], static_cast<const T *>(from)[i]);
+                        (*static_cast<const Combine *>(arg))(results[i], static_cast<const T *>(from)[i]);
                 }
                 return 0;
             } TUTTI_CATCH {
@@ -100,7 +117,7 @@ public:
             }
         };
         auto owned = std::make_unique<Combine>(std::move(combine));
-        reduction.user = owned.get();
+        reduction.arg = owned.get();
         reduction.drop = detail::drop<Combine>;
         check(tutti_array_set_reduction(raw(), &reduction));
         static_cast<void>(owned.release()); // NOLINT(bugprone-unused-return-value)
@@ -122,7 +139,7 @@ private:
             if (!is_of_bytes || own.extents[0] % sizeof(T) != 0) {
                 detail::refuse(TUTTI_INVALID_ARGUMENT,
                                "there is no view with an element size of " + std::to_string(sizeof(T)) +
-                                   ": the array has " + std::to_string(size()) +
+                                   ": the array has " + std::to_string(ArrayRef::size()) +
                                    " bytes and an element size of " + std::to_string(own.element_size));
             }
             own.extents[0] /= sizeof(T);
@@ -186,6 +203,9 @@ private:
         return values.data();
     }
 };
+
+template <class T> TypedArray(CString, std::vector<T> &) -> TypedArray<T>;
+template <class T> TypedArray(CString, const std::vector<T> &) -> TypedArray<const T>;
 
 /// Owns the tiles of an array, from `TypedArrayRef::tiles`. Using one costs less than making it anew.
 template <class T, size_t Rank = 1> class Tiling {

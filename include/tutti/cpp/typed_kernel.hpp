@@ -21,12 +21,12 @@ template <class Parameter, class Argument> auto as_parameter(const Argument &arg
 
 } // namespace detail
 
-/// A copyable view of a kernel that takes `Parameters`. A launch converts its arguments to them, as a call
-/// of a function does, and does not compile if it cannot.
+/// A copyable reference to a kernel that takes `Parameters`. A launch converts its arguments to them, as a
+/// call of a function does, and does not compile if it cannot.
 template <class... Parameters> class TypedKernel {
 public:
     explicit TypedKernel(KernelRef kernel) noexcept : kernel_(kernel) {}
-    /// The view would outlive its kernel.
+    /// The reference would outlive its kernel.
     explicit TypedKernel(Kernel &&) = delete;
 
     /// `target` is a stream or a command buffer.

@@ -31,7 +31,7 @@ private:
 /// The timeout that never expires.
 inline constexpr Timeout forever{};
 
-/// A view of a C object that `Wait` waits for.
+/// A reference to a C object that `Wait` waits for.
 template <class Raw, tutti_status (*Wait)(Raw, uint64_t)> class Waitable : public Handle<Raw> {
 public:
     using Handle<Raw>::Handle;

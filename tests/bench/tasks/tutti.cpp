@@ -110,7 +110,7 @@ public:
         return {{"steal_attempts", static_cast<double>(counters.steal_attempts)},
                 {"shared_writes", static_cast<double>(writes)},
                 {"wakeups", static_cast<double>(counters.wakeups)},
-                {"membarriers", static_cast<double>(counters.membarriers)}};
+                {"membarriers", static_cast<double>(counters.interruptions)}};
     }
 
     void prepare(bench::Job &job) override {
