@@ -3,10 +3,10 @@
 
 : "${build:?}"
 
-# sources FOLDER TEST...: the project's files under FOLDER that pass find's TEST.
+# sources FOLDER TEST...: the project's files under FOLDER that pass find's TEST, but for the copy of release 0.1.
 sources() {
-    find "$1" \( -path ./.git -o -path './build*' -o -path ./target \) -prune -o -type f \( "${@:2}" \) -print |
-        sort
+    find "$1" \( -path ./.git -o -path './build*' -o -path ./target -o -path '*/compat/0.1' \) -prune \
+        -o -type f \( "${@:2}" \) -print | sort
 }
 
 # each COMMAND...: runs COMMAND with the lines of the input as further arguments, if there are any.

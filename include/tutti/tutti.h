@@ -73,7 +73,7 @@ struct tutti_placement;
 
 // The version of this header.
 #define TUTTI_VERSION_MAJOR 0
-#define TUTTI_VERSION_MINOR 1
+#define TUTTI_VERSION_MINOR 2
 #define TUTTI_VERSION_PATCH 0
 
 // The version of the library that is loaded, as "major.minor.patch". It lasts as long as the process.

@@ -16,8 +16,9 @@ use crate::sync::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use crate::sys::env;
 use crate::sys::files::{is_private, open_private};
 
-/// The number changes with the layout: this line, a checksum, then each field after its length.
-const HEADER: &[u8] = b"tutti kernel 1\n";
+/// The number changes with a field's meaning or the layout: this line, a checksum, and each field after its
+/// length.
+const HEADER: &[u8] = b"tutti kernel 2\n";
 
 /// A file that is still being written after this long was left by a process that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);

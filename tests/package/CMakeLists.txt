@@ -31,6 +31,7 @@ add_package_tests(installed.sh PROPERTIES FIXTURES_SETUP moved_prefix CASES inst
 
 add_package_tests(installed.sh PROPERTIES FIXTURES_REQUIRED moved_prefix CASES
   find_package_needs_no_rust
+  find_package_takes_it_for_the_first_release
   find_package_refuses_a_later_version
   parla_host_builds_against_it
   static_library_links

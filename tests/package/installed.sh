@@ -43,6 +43,11 @@ gpu_package_runs_without_rust() {
     grep -x 'devices: passed' tutti-gpu/results.txt
 }
 
+find_package_takes_it_for_the_first_release() {
+    program=$source_dir/tests/compat/0.1/samples/hello_graph.c
+    check_consumer Tutti::tutti -DCMAKE_PREFIX_PATH="$prefix" -DWANTED_VERSION=0.1
+}
+
 find_package_refuses_a_later_version() {
     if configure "$source_dir/tests/package/consumer" consumer -DCMAKE_PREFIX_PATH="$prefix" \
         -DWANTED_VERSION=999 2>errors; then
