@@ -5,8 +5,8 @@
 // - No thread blocks in MPI. Requests are polled as in `tutti_spawn_poll`, and only while some are pending.
 // - A task whose request has begun counts as running: it cannot be cancelled, and it ends only when MPI has
 //   let go of its buffer. An MPI error fails it, with MPI's text in the message.
-// - Destroying the scheduler cancels the requests that MPI can cancel, such as receives, and waits for the
-//   rest. Do that, or wait for the tasks, before MPI_Finalize.
+// - Destroying the scheduler cancels receives, and waits for sends and collectives. Do that, or wait for the
+//   tasks, before MPI_Finalize.
 
 #ifndef TUTTI_MPI_H
 #define TUTTI_MPI_H
@@ -35,6 +35,9 @@ tutti_status tutti_mpi_destroy(tutti_mpi *mpi);
 // Takes over a request of any kind that has been started, and makes a task that ends when it completes. That
 // frees it, unless it is persistent. `status` is written before the task ends. `name` and `out` may be NULL,
 // and `status` may be NULL or MPI_STATUS_IGNORE.
+//
+// MPI does not tell a request's kind. One that has held up the scheduler's destruction for 5 seconds is taken
+// for a receive, and gets MPI_Cancel. That is erroneous for a collective, so those have the calls below.
 tutti_status tutti_mpi_watch(const tutti_mpi *mpi, MPI_Request request, MPI_Status *status, const char *name,
                              tutti_task *out);
 
@@ -43,8 +46,16 @@ tutti_status tutti_mpi_watch(const tutti_mpi *mpi, MPI_Request request, MPI_Stat
 tutti_status tutti_mpi_attach(const tutti_mpi *mpi, tutti_context *context, MPI_Request request,
                               MPI_Status *status);
 
+// As `tutti_mpi_watch`, for a collective or any other request that must not be cancelled. It never is.
+tutti_status tutti_mpi_watch_collective(const tutti_mpi *mpi, MPI_Request request, const char *name,
+                                        tutti_task *out);
+
+// As `tutti_mpi_attach`, for such a request.
+tutti_status tutti_mpi_attach_collective(const tutti_mpi *mpi, tutti_context *context, MPI_Request request);
+
 // Spawns a task that starts MPI_Isend once `dependencies` have succeeded, and ends when that completes. Of
-// `options` it takes the name, priority, placement and accesses. `options` and `out` may be NULL.
+// `options` it takes the name, priority, placement and accesses. `options` and `out` may be NULL. `type` may
+// be freed when the call returns.
 //
 // Tasks start in any order. So two messages between the same ranks need different tags, or else an edge
 // between their sends and one between their receives.

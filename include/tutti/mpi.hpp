@@ -27,6 +27,16 @@ public:
         check(tutti_mpi_attach(raw(), context.raw(), request, status));
     }
 
+    /// As `watch`, for a collective, which is never cancelled.
+    Task watch_collective(MPI_Request request, CString name = {}) const {
+        return Task(detail::output<tutti_task>(tutti_mpi_watch_collective, raw(), request, name.get()));
+    }
+
+    /// As `attach`, for a collective.
+    void attach_collective(Context context, MPI_Request request) const {
+        check(tutti_mpi_attach_collective(raw(), context.raw(), request));
+    }
+
     /// A task that sends `count` elements.
     Task send(const void *buffer, int count, MPI_Datatype type, int destination, int tag,
               TaskList dependencies = {}, const TaskOptions &options = {}) const {

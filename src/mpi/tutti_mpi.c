@@ -74,7 +74,11 @@ static int catch_errors_of(MPI_Comm comm) {
     if (error != MPI_SUCCESS) {
         return error;
     }
+#ifdef MPI_ERRORS_ABORT
+    const int is_fatal = handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT;
+#else
     const int is_fatal = handler == MPI_ERRORS_ARE_FATAL;
+#endif
     MPI_Errhandler_free(&handler);
     if (!is_fatal) {
         return MPI_SUCCESS;
@@ -98,26 +102,61 @@ static int is_finalized(void) {
 static const uint64_t any_size = UINT64_MAX;
 static const char too_late[] = "MPI has been finalized; wait for the scheduler before MPI_Finalize";
 
+// MPI_Cancel is for receives, and erroneous on a collective, but MPI does not tell which of them a request is.
+typedef enum Kind { KIND_RECEIVE, KIND_SEND, KIND_COLLECTIVE, KIND_UNKNOWN } Kind;
+
+// A collective ends once the other ranks have come, and a receive may never end. So a request of unknown kind is
+// taken for a receive if it is still pending this long after its scheduler has given up.
+static const double seconds_before_cancelling_unknown = 5;
+
 typedef struct Pending {
     MPI_Request request;
+    Kind kind;
     MPI_Status *status;
     // The bytes that must arrive, or `any_size`.
     uint64_t size;
-    // Whether MPI_Cancel is still to be tried on giving up. A send is better delivered.
-    int cancellable;
+    int has_given_up;
+    // By MPI_Wtime.
+    double given_up_at;
+    int has_cancelled;
     // The last MPI call, and what it returned.
     const char *call;
     int error;
 } Pending;
 
-static Pending *new_pending(MPI_Request request, MPI_Status *status) {
-    const Pending initial = {request,    status == MPI_STATUS_IGNORE ? NULL : status, any_size, 1, "",
-                             MPI_SUCCESS};
+static Pending *new_pending(MPI_Request request, Kind kind, MPI_Status *status) {
+    const Pending initial = {
+        request, kind, status == MPI_STATUS_IGNORE ? NULL : status, any_size, 0, 0, 0, "", MPI_SUCCESS};
     Pending *pending = (Pending *)malloc(sizeof initial);
     if (pending != NULL) {
         *pending = initial;
     }
     return pending;
+}
+
+// As MPI_Test, for a request of the host's. MPI_Test would give an error to the handler of the request's own
+// communicator, which Tutti does not know and which is fatal by default. A failed request is not freed, since
+// it may be persistent.
+static int test_foreign(MPI_Request *request, int *done, MPI_Status *status) {
+    int error = MPI_Request_get_status(*request, done, status);
+    if (error == MPI_SUCCESS && *done) {
+        error = status->MPI_ERROR != MPI_SUCCESS ? status->MPI_ERROR : MPI_Test(request, done, status);
+    }
+    return error;
+}
+
+static void cancel_if_due(Pending *pending) {
+    if (!pending->has_given_up) {
+        pending->has_given_up = 1;
+        pending->given_up_at = MPI_Wtime();
+    }
+    const int is_overdue = MPI_Wtime() - pending->given_up_at >= seconds_before_cancelling_unknown;
+    const int is_due = pending->kind == KIND_RECEIVE || (pending->kind == KIND_UNKNOWN && is_overdue);
+    if (is_due && !pending->has_cancelled) {
+        pending->has_cancelled = 1;
+        // If MPI cannot cancel it, it is polled to its end.
+        MPI_Cancel(&pending->request);
+    }
 }
 
 static tutti_status test(Pending *pending, int32_t give_up) {
@@ -128,16 +167,16 @@ static tutti_status test(Pending *pending, int32_t give_up) {
     int done = 0;
     if (pending->error == MPI_SUCCESS) {
         pending->call = "the MPI request";
-        pending->error = MPI_Test(&pending->request, &done, &status);
+        const int is_own = pending->kind == KIND_RECEIVE || pending->kind == KIND_SEND;
+        pending->error = is_own ? MPI_Test(&pending->request, &done, &status)
+                                : test_foreign(&pending->request, &done, &status);
     }
     if (pending->error != MPI_SUCCESS) {
         return report_mpi(TUTTI_TASK_FAILED, pending->call, pending->error);
     }
     if (!done) {
-        if (give_up && pending->cancellable) {
-            pending->cancellable = 0;
-            // If MPI cannot cancel it, it is polled to its end.
-            MPI_Cancel(&pending->request);
+        if (give_up) {
+            cancel_if_due(pending);
         }
         return TUTTI_TIMEOUT;
     }
@@ -145,10 +184,12 @@ static tutti_status test(Pending *pending, int32_t give_up) {
         *pending->status = status;
     }
     int cancelled = 0;
-    MPI_Test_cancelled(&status, &cancelled);
+    if (pending->kind != KIND_COLLECTIVE) {
+        MPI_Test_cancelled(&status, &cancelled);
+    }
     REQUIRE(!cancelled, TUTTI_CANCELLED, "%s",
-            pending->cancellable ? "MPI_Cancel was called on its request"
-                                 : "its scheduler was destroyed before its message came");
+            pending->has_cancelled ? "its scheduler was destroyed before its message came"
+                                 : "MPI_Cancel was called on its request");
     if (pending->size != any_size) {
         MPI_Count size = 0;
         MPI_Get_elements_x(&status, MPI_BYTE, &size);
@@ -176,6 +217,22 @@ static tutti_status free_if_refused(Pending *pending, tutti_status status) {
     return status;
 }
 
+static tutti_status watch(const tutti_mpi *mpi, MPI_Request request, Kind kind, MPI_Status *status,
+                          const char *name, tutti_task *out) {
+    REQUIRE_MPI(mpi);
+    Pending *pending = new_pending(request, kind, status);
+    REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
+    return free_if_refused(pending, tutti_spawn_poll(mpi->scheduler, poll_request, pending, name, out));
+}
+
+static tutti_status attach(const tutti_mpi *mpi, tutti_context *context, MPI_Request request, Kind kind,
+                           MPI_Status *status) {
+    REQUIRE_MPI(mpi);
+    Pending *pending = new_pending(request, kind, status);
+    REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
+    return free_if_refused(pending, tutti_context_poll(context, poll_request, pending));
+}
+
 // Sends and receives
 
 // The argument of a task, which holds a copy.
@@ -191,6 +248,30 @@ typedef struct Message {
     uint8_t sends;
     uint8_t is_array;
 } Message;
+
+// The caller may free its type when the call returns, as after MPI_Isend. So a message has its own copy of a derived
+// type, and says whether it has. If that cannot be made it has no type, and its task fails.
+static int retain_type(Message *message) {
+    if (message->is_array || message->type == MPI_DATATYPE_NULL || is_finalized()) {
+        return 0;
+    }
+    int unused[3];
+    int combiner = MPI_COMBINER_DUP;
+    ++catching;
+    MPI_Type_get_envelope(message->type, &unused[0], &unused[1], &unused[2], &combiner);
+    const int is_derived = combiner != MPI_COMBINER_NAMED;
+    if (is_derived && MPI_Type_dup(message->type, &message->type) != MPI_SUCCESS) {
+        message->type = MPI_DATATYPE_NULL;
+    }
+    --catching;
+    return is_derived && message->type != MPI_DATATYPE_NULL;
+}
+
+static void release_type(void *message) {
+    if (!is_finalized()) {
+        MPI_Type_free(&((Message *)message)->type);
+    }
+}
 
 // A type of `size` bytes, for when that is more than a count can say.
 static int create_large_type(int64_t size, MPI_Datatype *out) {
@@ -229,14 +310,13 @@ static tutti_status post(Message message, tutti_context *context) {
     if (status != TUTTI_OK) {
         return status;
     }
-    Pending *pending = new_pending(MPI_REQUEST_NULL, message.status);
+    Pending *pending = new_pending(MPI_REQUEST_NULL, message.sends ? KIND_SEND : KIND_RECEIVE, message.status);
     REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
     // The first poll comes after the body, so the request is started only once it is sure to be polled.
     status = free_if_refused(pending, tutti_context_poll(context, poll_request, pending));
     if (status == TUTTI_OK) {
         const int fills_array = message.is_array && !message.sends && message.peer != MPI_PROC_NULL;
         pending->size = fills_array ? (uint64_t)message.count : any_size;
-        pending->cancellable = !message.sends;
         pending->call = message.sends ? "MPI_Isend" : "MPI_Irecv";
         ++catching;
         pending->error = start(message, &pending->request);
@@ -332,7 +412,13 @@ static tutti_status spawn(const tutti_mpi *mpi, Message message, tutti_array *ar
     message.comm = mpi->comm;
     options.struct_size = sizeof options;
     options.arg_size = sizeof message;
-    return tutti_spawn(mpi->scheduler, post_body, &message, dependencies, num_dependencies, &options, out);
+    options.drop = retain_type(&message) ? release_type : NULL;
+    const tutti_status status =
+        tutti_spawn(mpi->scheduler, post_body, &message, dependencies, num_dependencies, &options, out);
+    if (status != TUTTI_OK && options.drop != NULL) {
+        release_type(&message);
+    }
+    return status;
 }
 
 // The API
@@ -384,19 +470,21 @@ tutti_status tutti_mpi_destroy(tutti_mpi *mpi) {
 
 tutti_status tutti_mpi_watch(const tutti_mpi *mpi, MPI_Request request, MPI_Status *status, const char *name,
                              tutti_task *out) {
-    REQUIRE_MPI(mpi);
-    Pending *pending = new_pending(request, status);
-    REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
-    return free_if_refused(
-        pending, tutti_spawn_poll(mpi->scheduler, poll_request, pending, name ? name : "MPI request", out));
+    return watch(mpi, request, KIND_UNKNOWN, status, name ? name : "MPI request", out);
 }
 
 tutti_status tutti_mpi_attach(const tutti_mpi *mpi, tutti_context *context, MPI_Request request,
                               MPI_Status *status) {
-    REQUIRE_MPI(mpi);
-    Pending *pending = new_pending(request, status);
-    REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
-    return free_if_refused(pending, tutti_context_poll(context, poll_request, pending));
+    return attach(mpi, context, request, KIND_UNKNOWN, status);
+}
+
+tutti_status tutti_mpi_watch_collective(const tutti_mpi *mpi, MPI_Request request, const char *name,
+                                        tutti_task *out) {
+    return watch(mpi, request, KIND_COLLECTIVE, NULL, name ? name : "MPI collective", out);
+}
+
+tutti_status tutti_mpi_attach_collective(const tutti_mpi *mpi, tutti_context *context, MPI_Request request) {
+    return attach(mpi, context, request, KIND_COLLECTIVE, NULL);
 }
 
 tutti_status tutti_mpi_send(const tutti_mpi *mpi, const void *buffer, int count, MPI_Datatype type,

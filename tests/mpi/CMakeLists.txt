@@ -16,6 +16,33 @@ set(launch "${CMAKE_CURRENT_SOURCE_DIR}/launch.sh")
 tutti_add_tests(mpi SOURCES messages.cpp LIBRARIES Tutti::mpi)
 target_compile_definitions(test_mpi PRIVATE "LAUNCH=\"${launch}\"" "MPIEXEC=\"${MPIEXEC_EXECUTABLE}\"")
 
+# The same cases as mpi_<name>.<case>, for each further MPI that is installed beside that one, as Debian does it.
+find_package(PkgConfig QUIET)
+function(add_further_mpi name package)
+  find_program(mpiexec mpiexec.${name} NO_CACHE)
+  if(mpiexec AND PkgConfig_FOUND AND NOT CMAKE_CROSSCOMPILING)
+    file(REAL_PATH "${mpiexec}" this)
+    file(REAL_PATH "${MPIEXEC_EXECUTABLE}" first)
+    if(this STREQUAL first)
+      return()
+    endif()
+    pkg_check_modules(${name} QUIET IMPORTED_TARGET ${package})
+  endif()
+  if(NOT TARGET PkgConfig::${name})
+    add_mpi_test(runs_under_${name} sh -c
+      "echo 'skipped: there is no mpiexec.${name}, or pkg-config lacks ${package}' && exit ${tutti_skip_status}")
+    return()
+  endif()
+  get_target_property(component tutti_mpi SOURCES)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
+  tutti_add_tests(mpi_${name} SOURCES messages.cpp ${component} LIBRARIES PkgConfig::${name})
+  target_compile_definitions(test_mpi_${name} PRIVATE
+    MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX "LAUNCH=\"${launch}\"" "MPIEXEC=\"${mpiexec}\"")
+  add_dependencies(test_mpi test_mpi_${name})
+endfunction()
+add_further_mpi(mpich mpich)
+add_further_mpi(openmpi ompi-c)
+
 if(TUTTI_BUILD_SAMPLES)
   foreach(ranks 1 2 4)
     add_mpi_test(heat_equals_the_serial_result_on_${ranks}
@@ -31,6 +58,6 @@ if(EXISTS "${PROJECT_SOURCE_DIR}/tests/package/common.sh")
     add_mpi_test(${case} bash "${CMAKE_CURRENT_SOURCE_DIR}/package.sh" ${case} $<CONFIG>)
     set_tests_properties(mpi.${case} PROPERTIES
       FIXTURES_REQUIRED moved_prefix WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/../package"
-      ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+      ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE};MPICC=${MPI_C_COMPILER};MPICXX=${MPI_CXX_COMPILER}")
   endforeach()
 endif()

@@ -4,9 +4,11 @@
 #include <tutti/mpi.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <thread>
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -38,7 +40,15 @@ int initialize(int level = MPI_THREAD_MULTIPLE) {
 
 tutti_status outcome(Task task) { return tutti_task_wait(task.raw(), TUTTI_FOREVER); }
 
+std::atomic<int> cancels = 0;
+
 } // namespace
+
+/// Counts the component's calls, through MPI's profiling interface.
+extern "C" int MPI_Cancel(MPI_Request *request) {
+    ++cancels;
+    return PMPI_Cancel(request);
+}
 
 /// A case on two ranks, each with one worker.
 #define PAIR(name)                                                                     \
@@ -181,6 +191,7 @@ PAIR(destroying_the_scheduler_finishes_sends_and_collectives) {
         scheduler.destroy();
         CHECK_OK(outcome(sent));
         CHECK_OK(outcome(met));
+        CHECK_EQ(cancels.load(), 0);
     } else {
         // Long enough for the other rank to be asked to give up.
         sleep(1);
@@ -189,6 +200,120 @@ PAIR(destroying_the_scheduler_finishes_sends_and_collectives) {
         MPI_Ibarrier(MPI_COMM_WORLD, &request);
         mpi.watch(request).wait();
     }
+}
+
+PAIR(a_collective_is_not_cancelled_however_late_the_others_come) {
+    int sums[2] = {1, 10};
+    MPI_Request requests[2];
+    if (rank == 1) {
+        // The other rank's receive, which it began together with the collectives, has been cancelled by then.
+        MPI_Recv(nullptr, 0, MPI_INT, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    for (int i = 0; i < 2; ++i) {
+        MPI_Iallreduce(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[i]);
+    }
+    const Task watched = mpi.watch_collective(requests[0]);
+    const Task attached = scheduler.spawn([&](Context context) { mpi.attach_collective(context, requests[1]); });
+    std::thread messenger;
+    if (rank == 0) {
+        MPI_Request receive = MPI_REQUEST_NULL;
+        MPI_Irecv(nullptr, 0, MPI_INT, peer, 0, MPI_COMM_WORLD, &receive);
+        messenger = std::thread([peer, task = mpi.watch(receive)] {
+            CHECK_STATUS(outcome(task), TUTTI_CANCELLED);
+            MPI_Send(nullptr, 0, MPI_INT, peer, 1, MPI_COMM_WORLD);
+        });
+    }
+    scheduler.destroy();
+    if (messenger.joinable()) {
+        messenger.join();
+    }
+    CHECK_OK(outcome(watched));
+    CHECK_OK(outcome(attached));
+    CHECK(sums[0] == 2 && sums[1] == 20);
+    CHECK_EQ(cancels.load(), rank == 0 ? 1 : 0);
+}
+
+PAIR(a_datatype_may_be_freed_when_the_call_returns) {
+    // An attribute counts the copies of the type that MPI has.
+    static std::atomic<int> copies = 1;
+    const auto on_copy = [](MPI_Datatype, int, void *, void *value, void *out, int *keep) {
+        ++copies;
+        *static_cast<void **>(out) = value;
+        *keep = 1;
+        return MPI_SUCCESS;
+    };
+    const auto on_free = [](MPI_Datatype, int, void *, void *) { return --copies, MPI_SUCCESS; };
+    const auto integers = [](int count) {
+        MPI_Datatype type = MPI_DATATYPE_NULL;
+        MPI_Type_contiguous(count, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        return type;
+    };
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Type_create_keyval(on_copy, on_free, &key, nullptr);
+    MPI_Datatype two = integers(2);
+    MPI_Type_set_attr(two, key, nullptr);
+
+    const int sent[5] = {1, 2, 3, 4, 5};
+    int received[5] = {};
+    std::atomic<bool> is_open = false;
+    const Task gate = scheduler.spawn_poll([&](bool) { return is_open.load(); });
+    const Task failed = scheduler.spawn([] { throw TaskError(1, "no"); });
+    const Task send = mpi.send(sent, 1, two, peer, 0, gate);
+    const Task receive = mpi.receive(received, 1, two, peer, 0, gate);
+    const Task skipped = mpi.send(sent, 1, two, peer, 1, {gate, failed});
+    CHECK(tutti_mpi_send(mpi.raw(), sent, 1, two, peer, 2, nullptr, 1, nullptr, nullptr) != TUTTI_OK);
+    MPI_Type_free(&two);
+    // It tends to get the handle that has just been freed.
+    MPI_Datatype five = integers(5);
+    is_open = true;
+    send.wait();
+    receive.wait();
+    CHECK_STATUS(outcome(skipped), TUTTI_DEPENDENCY_FAILED);
+    CHECK(received[0] == 1 && received[1] == 2 && received[2] == 0);
+    CHECK_EQ(copies.load(), 0);
+    MPI_Type_free(&five);
+    MPI_Type_free_keyval(&key);
+}
+
+TEST(a_request_on_another_communicator_fails_only_its_task) {
+    launch("a_request_on_another_communicator_fails_only_its_task", "2");
+    const int peer = 1 - initialize();
+    // Made first, so that it does not inherit Tutti's handler.
+    MPI_Comm other = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    {
+        const Scheduler scheduler(1);
+        const Mpi mpi(scheduler);
+        const int numbers[4] = {7};
+        int one = 0;
+        const auto receive = [&] {
+            MPI_Request request = MPI_REQUEST_NULL;
+            MPI_Irecv(&one, 1, MPI_INT, peer, 0, other, &request);
+            return request;
+        };
+        const auto send = [&](int count, Task receiver) {
+            MPI_Send(numbers, count, MPI_INT, peer, 0, other);
+            return outcome(receiver);
+        };
+        CHECK_STATUS(send(4, mpi.watch(receive())), TUTTI_TASK_FAILED);
+        CHECK_CONTAINS(tutti_last_error(), "truncated");
+        CHECK_STATUS(send(4, scheduler.spawn([&](Context context) { mpi.attach(context, receive()); })),
+                     TUTTI_TASK_FAILED);
+        CHECK_CONTAINS(tutti_last_error(), "truncated");
+
+        MPI_Request persistent = MPI_REQUEST_NULL;
+        MPI_Recv_init(&one, 1, MPI_INT, peer, 0, other, &persistent);
+        MPI_Start(&persistent);
+        CHECK_STATUS(send(4, mpi.watch(persistent)), TUTTI_TASK_FAILED);
+        MPI_Request_free(&persistent);
+
+        one = 0;
+        CHECK_OK(send(1, mpi.watch(receive())));
+        CHECK_EQ(one, 7);
+    }
+    MPI_Comm_free(&other);
+    MPI_Finalize();
 }
 
 PAIR(bad_input_is_refused) {
@@ -220,6 +345,8 @@ PAIR(bad_input_is_refused) {
         refused(tutti_mpi_attach(static_cast<tutti_mpi *>(wrong), nullptr, MPI_REQUEST_NULL, nullptr));
         CHECK(tutti_mpi_attach(mpi.raw(), static_cast<tutti_context *>(wrong), MPI_REQUEST_NULL, nullptr) !=
               TUTTI_OK);
+        refused(tutti_mpi_watch_collective(static_cast<tutti_mpi *>(wrong), MPI_REQUEST_NULL, nullptr, nullptr));
+        refused(tutti_mpi_attach_collective(static_cast<tutti_mpi *>(wrong), nullptr, MPI_REQUEST_NULL));
         auto *no_array = static_cast<tutti_array *>(wrong);
         refused(tutti_mpi_send_array(mpi.raw(), no_array, 0, 0, nullptr, 0, nullptr, nullptr));
         refused(tutti_mpi_receive_array(mpi.raw(), no_array, 0, 0, nullptr, nullptr, 0, nullptr, nullptr));

@@ -9,7 +9,7 @@ component_builds_from_a_moved_install() {
     local language
     for language in C CXX; do
         configure "$consumer" $language -DCMAKE_PREFIX_PATH="$prefix" -DMPIEXEC_EXECUTABLE="$MPIEXEC" \
-            -DLANGUAGE=$language -DDEMAND=COMPONENTS
+            -DMPI_C_COMPILER="$MPICC" -DMPI_CXX_COMPILER="$MPICXX" -DLANGUAGE=$language -DDEMAND=COMPONENTS
         "$cmake" --build $language
         "$source_dir/tests/mpi/launch.sh" "$MPIEXEC" 2 $language/ring
     done
