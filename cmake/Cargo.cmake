@@ -5,7 +5,13 @@ if(NOT TUTTI_CARGO)
   message(FATAL_ERROR "Building Tutti needs Rust: put cargo on PATH or set TUTTI_CARGO. "
                       "An installed Tutti, found with find_package(Tutti), needs no Rust.")
 endif()
-find_program(TUTTI_GNU_LD NAMES ld.bfd ld DOC "GNU ld, which prepares the static library")
+include(cmake/Target.cmake)
+
+if(tutti_target)
+  set(TUTTI_GNU_LD "${CMAKE_LINKER}" CACHE FILEPATH "GNU ld, which prepares the static library")
+else()
+  find_program(TUTTI_GNU_LD NAMES ld.bfd ld DOC "GNU ld, which prepares the static library")
+endif()
 
 set(TUTTI_CARGO_PROFILE release CACHE STRING "The cargo profile of the library, in every CMake configuration")
 
@@ -22,8 +28,8 @@ set(tutti_system_libraries -lpthread -ldl -lm -lrt -lutil)
 
 # Runs in every build: only cargo knows whether the crate is up to date.
 add_custom_target(tutti_cargo ALL
-  COMMAND "${CMAKE_COMMAND}"
-    "-DCARGO=${TUTTI_CARGO}"
+  COMMAND ${tutti_run_cargo}
+    -DMANIFEST=Cargo.toml
     "-DPROFILE=${TUTTI_CARGO_PROFILE}"
     "-DTARGET_DIR=${TUTTI_CARGO_TARGET_DIR}"
     "-DSHARED=${tutti_library_dir}/${tutti_shared_name}"

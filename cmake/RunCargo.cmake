@@ -1,14 +1,18 @@
-# Build step: runs CARGO with PROFILE in TARGET_DIR, and copies the libraries to SHARED and ARCHIVE if they
-# changed, so that an idle build links nothing.
+# Build step: runs CARGO on MANIFEST with PROFILE in TARGET_DIR, and copies the libraries to SHARED and any ARCHIVE if
+# they changed, so that an idle build links nothing. A cross build also has a TRIPLE and its LINKER.
 cmake_minimum_required(VERSION 3.22...4.1)
 
 # These name make's job server, whose descriptors do not reach cargo.
 unset(ENV{MAKEFLAGS})
 unset(ENV{MFLAGS})
 
+if(TRIPLE)
+  set(cross --target "${TRIPLE}" --config "target.${TRIPLE}.linker='${LINKER}'")
+endif()
+
 execute_process(
-  COMMAND "${CARGO}" build --locked --lib --profile "${PROFILE}" --target-dir "${TARGET_DIR}"
-    --message-format=json-render-diagnostics
+  COMMAND "${CARGO}" build --manifest-path "${MANIFEST}" --locked --lib --profile "${PROFILE}" ${cross}
+    --target-dir "${TARGET_DIR}" --message-format=json-render-diagnostics
   OUTPUT_VARIABLE messages
   COMMAND_ERROR_IS_FATAL ANY)
 
@@ -29,4 +33,6 @@ function(copy_if_changed from to)
 endfunction()
 
 copy_if_changed("${built}/libtutti.so" "${SHARED}")
-copy_if_changed("${built}/libtutti.a" "${ARCHIVE}")
+if(ARCHIVE)
+  copy_if_changed("${built}/libtutti.a" "${ARCHIVE}")
+endif()

@@ -3,7 +3,7 @@
 find_program(TUTTI_NVCC nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda "${TUTTI_TEST_PACKAGES}/nvidia/cu13"
   PATH_SUFFIXES bin NO_CACHE)
 
-if(TUTTI_NVCC)
+if(TUTTI_NVCC AND NOT CMAKE_CROSSCOMPILING)
   set(program "${CMAKE_CURRENT_BINARY_DIR}/simple_callback_cuda")
   set(library_folder "$<TARGET_FILE_DIR:Tutti::tutti>")
   cmake_path(GET TUTTI_NVCC PARENT_PATH nvcc_folder)

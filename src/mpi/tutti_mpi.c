@@ -102,11 +102,12 @@ static int is_finalized(void) {
 static const uint64_t any_size = UINT64_MAX;
 static const char too_late[] = "MPI has been finalized; wait for the scheduler before MPI_Finalize";
 
-// MPI_Cancel is for receives, and erroneous on a collective, but MPI does not tell which of them a request is.
+// MPI_Cancel is for receives, and erroneous on a collective, but MPI does not tell which of them a request
+// is.
 typedef enum Kind { KIND_RECEIVE, KIND_SEND, KIND_COLLECTIVE, KIND_UNKNOWN } Kind;
 
-// A collective ends once the other ranks have come, and a receive may never end. So a request of unknown kind is
-// taken for a receive if it is still pending this long after its scheduler has given up.
+// A collective ends once the other ranks have come, and a receive may never end. So a request of unknown kind
+// is taken for a receive if it is still pending this long after its scheduler has given up.
 static const double seconds_before_cancelling_unknown = 5;
 
 typedef struct Pending {
@@ -189,7 +190,7 @@ static tutti_status test(Pending *pending, int32_t give_up) {
     }
     REQUIRE(!cancelled, TUTTI_CANCELLED, "%s",
             pending->has_cancelled ? "its scheduler was destroyed before its message came"
-                                 : "MPI_Cancel was called on its request");
+                                   : "MPI_Cancel was called on its request");
     if (pending->size != any_size) {
         MPI_Count size = 0;
         MPI_Get_elements_x(&status, MPI_BYTE, &size);
@@ -249,8 +250,8 @@ typedef struct Message {
     uint8_t is_array;
 } Message;
 
-// The caller may free its type when the call returns, as after MPI_Isend. So a message has its own copy of a derived
-// type, and says whether it has. If that cannot be made it has no type, and its task fails.
+// The caller may free its type when the call returns, as after MPI_Isend. So a message has its own copy of a
+// derived type, and says whether it has. If that cannot be made it has no type, and its task fails.
 static int retain_type(Message *message) {
     if (message->is_array || message->type == MPI_DATATYPE_NULL || is_finalized()) {
         return 0;
@@ -310,7 +311,8 @@ static tutti_status post(Message message, tutti_context *context) {
     if (status != TUTTI_OK) {
         return status;
     }
-    Pending *pending = new_pending(MPI_REQUEST_NULL, message.sends ? KIND_SEND : KIND_RECEIVE, message.status);
+    Pending *pending =
+        new_pending(MPI_REQUEST_NULL, message.sends ? KIND_SEND : KIND_RECEIVE, message.status);
     REQUIRE(pending != NULL, TUTTI_OUT_OF_RESOURCES, "out of memory for a request");
     // The first poll comes after the body, so the request is started only once it is sure to be polled.
     status = free_if_refused(pending, tutti_context_poll(context, poll_request, pending));

@@ -213,7 +213,8 @@ PAIR(a_collective_is_not_cancelled_however_late_the_others_come) {
         MPI_Iallreduce(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[i]);
     }
     const Task watched = mpi.watch_collective(requests[0]);
-    const Task attached = scheduler.spawn([&](Context context) { mpi.attach_collective(context, requests[1]); });
+    const Task attached =
+        scheduler.spawn([&](Context context) { mpi.attach_collective(context, requests[1]); });
     std::thread messenger;
     if (rank == 0) {
         MPI_Request receive = MPI_REQUEST_NULL;
@@ -345,7 +346,8 @@ PAIR(bad_input_is_refused) {
         refused(tutti_mpi_attach(static_cast<tutti_mpi *>(wrong), nullptr, MPI_REQUEST_NULL, nullptr));
         CHECK(tutti_mpi_attach(mpi.raw(), static_cast<tutti_context *>(wrong), MPI_REQUEST_NULL, nullptr) !=
               TUTTI_OK);
-        refused(tutti_mpi_watch_collective(static_cast<tutti_mpi *>(wrong), MPI_REQUEST_NULL, nullptr, nullptr));
+        refused(
+            tutti_mpi_watch_collective(static_cast<tutti_mpi *>(wrong), MPI_REQUEST_NULL, nullptr, nullptr));
         refused(tutti_mpi_attach_collective(static_cast<tutti_mpi *>(wrong), nullptr, MPI_REQUEST_NULL));
         auto *no_array = static_cast<tutti_array *>(wrong);
         refused(tutti_mpi_send_array(mpi.raw(), no_array, 0, 0, nullptr, 0, nullptr, nullptr));

@@ -16,7 +16,7 @@ endif()
 
 # A runtime that is older than the kernel's address space randomisation builds, but cannot start.
 include(CheckCXXSourceRuns)
-if(NOT TUTTI_SANITIZE)
+if(NOT TUTTI_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   set(CMAKE_REQUIRED_QUIET ON)
   set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
   check_cxx_source_runs("int main() {}" TUTTI_TSAN_RUNS)

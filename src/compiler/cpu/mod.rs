@@ -51,22 +51,22 @@ tutti_has_only_fibers
 tutti_answered
 ";
 
-const LANGUAGE: [&str; 4] = [
+const LANGUAGE: [&str; 5] = [
     "-std=gnu++17",
     "-fno-exceptions",
     "-fno-rtti",
+    "-fsigned-char",
     if cfg!(target_arch = "x86_64") { "-march=native" } else { "-mcpu=native" },
 ];
 
 /// Arithmetic is as nvcc's: IEEE, with fused multiply-adds and no `errno`. Integers wrap, and kernels pun types freely.
-const GENERATION: [&str; 15] = [
+const GENERATION: [&str; 14] = [
     "-O3",
     "-fwrapv",
     "-ffp-contract=fast",
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fno-strict-aliasing",
-    "-fsigned-char",
     "-fno-stack-protector",
     "-fvisibility=hidden",
     "-fPIC",

@@ -4,7 +4,7 @@
 // and in none of its warp's other sets is at the block's barrier, so a barrier costs one switch and no
 // bookkeeping.
 
-#ifndef __x86_64__
+#if !defined(__x86_64__) && !defined(__aarch64__)
 #error \
     "on this processor, a kernel can wait only in __syncthreads() in its own body, in loops and branches that all threads take"
 #endif
@@ -68,6 +68,32 @@ TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
 #if TUTTI_GLOBAL_X
     tutti_global_x = blockIdx.x * blockDim.x + to->index.x;
 #endif
+#ifdef __aarch64__
+    // Where branches are checked, one through x16 may land on a function or on `hint 34`.
+    register Fiber *x0 __asm__("x0") = from;
+    register Fiber *x1 __asm__("x1") = to;
+    __asm__ volatile("adr x16, 1f\n"
+                     "mov x17, sp\n"
+                     "stp x17, x29, [x0]\n"
+                     "str x16, [x0, 16]\n"
+                     "ldp x17, x29, [x1]\n"
+                     "ldr x16, [x1, 16]\n"
+                     "mov sp, x17\n"
+                     "br x16\n"
+                     "1: hint 34"
+                     : "+r"(x0), "+r"(x1)
+                     :
+                     : "memory", "cc", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12",
+                       "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24",
+                       "x25", "x26", "x27", "x28", "x30",
+#ifdef __ARM_FEATURE_SVE
+                       "p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13",
+                       "p14", "p15",
+#endif
+                       "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13",
+                       "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25",
+                       "v26", "v27", "v28", "v29", "v30", "v31");
+#else
     __asm__ volatile("lea 1f(%%rip), %%rax\n"
                      "mov %%rsp, (%0)\n"
                      "mov %%rbp, 8(%0)\n"
@@ -87,7 +113,15 @@ TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
                        "k4", "k5", "k6", "k7",
 #endif
                        "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)");
+#endif
 }
+
+/// What a call leaves on the stack.
+#ifdef __aarch64__
+constexpr unsigned return_address_bytes = 0;
+#else
+constexpr unsigned return_address_bytes = 8;
+#endif
 
 /// Ends the meetings that all their living lanes have come to, and returns those lanes.
 inline unsigned end_meetings(Warp &own) {
@@ -316,8 +350,7 @@ template <class Body> __attribute__((noinline)) void each_fiber(const Body &body
     warps_end = first_warp + warps;
     uint3 index = {0, 0, 0};
     for (unsigned rank = 0; rank < count; rank++) {
-        // As after a call, the stack is 8 bytes short of aligned.
-        void *const stack = launch.stacks + (rank + 2) * launch.stack_bytes - 8;
+        void *const stack = launch.stacks + (rank + 2) * launch.stack_bytes - return_address_bytes;
         first_fiber[rank] = {stack, nullptr, reinterpret_cast<void *>(&fiber_main<Body>),
                              index, rank,    nullptr};
         if (++index.x == launch.block.x) {
