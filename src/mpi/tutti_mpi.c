@@ -51,6 +51,19 @@ static tutti_status report_mpi(tutti_status status, const char *call, int error)
 
 // Above 0 while this thread is in an MPI call whose error Tutti reports.
 static __thread int catching;
+// What the handler was given. In MPICH 5, a call whose handler has returned gives MPI_SUCCESS.
+static __thread int caught;
+
+static void begin_catching(void) {
+    ++catching;
+    caught = MPI_SUCCESS;
+}
+
+// The error of the calls since then, of which the last has `returned` this.
+static int end_catching(int returned) {
+    --catching;
+    return returned != MPI_SUCCESS ? returned : caught;
+}
 
 // Stands in for MPI_ERRORS_ARE_FATAL. MPI_ERRORS_RETURN would hide the errors of the host's unchecked calls.
 static void handle_error(MPI_Comm *comm, int *error, ...) {
@@ -66,6 +79,7 @@ static void handle_error(MPI_Comm *comm, int *error, ...) {
         // MPICH lets a handler call neither MPI_Abort nor another handler. The launcher ends the other ranks.
         _Exit(error_class < 256 ? error_class : MPI_ERR_OTHER);
     }
+    caught = *error;
 }
 
 static int catch_errors_of(MPI_Comm comm) {
@@ -135,15 +149,26 @@ static Pending *new_pending(MPI_Request request, Kind kind, MPI_Status *status) 
     return pending;
 }
 
-// As MPI_Test, for a request of the host's. MPI_Test would give an error to the handler of the request's own
-// communicator, which Tutti does not know and which is fatal by default. A failed request is not freed, since
-// it may be persistent.
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION <= 5
+#define HAS_QUIET_TEST
+// Open MPI's own table, which starts with the function that its MPI_Test calls before it calls a handler.
+struct ompi_request_fns_t {
+    int (*test)(MPI_Request *request, int *done, MPI_Status *status);
+};
+extern __attribute__((weak)) struct ompi_request_fns_t ompi_request_functions;
+#endif
+
+// As MPI_Test, for a request of the host's. That would give an error to the handler of the request's
+// communicator, which is fatal by default and which nothing leads to. MPICH's MPI_Testall uses a handler that
+// Tutti has replaced. Open MPI has no public call that tells of the error without the handler.
 static int test_foreign(MPI_Request *request, int *done, MPI_Status *status) {
-    int error = MPI_Request_get_status(*request, done, status);
-    if (error == MPI_SUCCESS && *done) {
-        error = status->MPI_ERROR != MPI_SUCCESS ? status->MPI_ERROR : MPI_Test(request, done, status);
+#ifdef HAS_QUIET_TEST
+    if (&ompi_request_functions != NULL) {
+        return ompi_request_functions.test(request, done, status);
     }
-    return error;
+#endif
+    const int error = MPI_Testall(1, request, done, status);
+    return *done && status->MPI_ERROR != MPI_SUCCESS ? status->MPI_ERROR : error;
 }
 
 static void cancel_if_due(Pending *pending) {
@@ -156,7 +181,8 @@ static void cancel_if_due(Pending *pending) {
     if (is_due && !pending->has_cancelled) {
         pending->has_cancelled = 1;
         // If MPI cannot cancel it, it is polled to its end.
-        MPI_Cancel(&pending->request);
+        begin_catching();
+        end_catching(MPI_Cancel(&pending->request));
     }
 }
 
@@ -169,8 +195,9 @@ static tutti_status test(Pending *pending, int32_t give_up) {
     if (pending->error == MPI_SUCCESS) {
         pending->call = "the MPI request";
         const int is_own = pending->kind == KIND_RECEIVE || pending->kind == KIND_SEND;
-        pending->error = is_own ? MPI_Test(&pending->request, &done, &status)
-                                : test_foreign(&pending->request, &done, &status);
+        begin_catching();
+        pending->error = end_catching(is_own ? MPI_Test(&pending->request, &done, &status)
+                                             : test_foreign(&pending->request, &done, &status));
     }
     if (pending->error != MPI_SUCCESS) {
         return report_mpi(TUTTI_TASK_FAILED, pending->call, pending->error);
@@ -202,9 +229,7 @@ static tutti_status test(Pending *pending, int32_t give_up) {
 }
 
 static tutti_status poll_request(void *pending, int32_t give_up) {
-    ++catching;
     const tutti_status answer = test((Pending *)pending, give_up);
-    --catching;
     if (answer != TUTTI_TIMEOUT) {
         free(pending);
     }
@@ -258,14 +283,17 @@ static int retain_type(Message *message) {
     }
     int unused[3];
     int combiner = MPI_COMBINER_DUP;
-    ++catching;
-    MPI_Type_get_envelope(message->type, &unused[0], &unused[1], &unused[2], &combiner);
-    const int is_derived = combiner != MPI_COMBINER_NAMED;
-    if (is_derived && MPI_Type_dup(message->type, &message->type) != MPI_SUCCESS) {
-        message->type = MPI_DATATYPE_NULL;
+    // It refuses some derived types, such as those with large counts.
+    begin_catching();
+    end_catching(MPI_Type_get_envelope(message->type, &unused[0], &unused[1], &unused[2], &combiner));
+    if (combiner == MPI_COMBINER_NAMED) {
+        return 0;
     }
-    --catching;
-    return is_derived && message->type != MPI_DATATYPE_NULL;
+    MPI_Datatype copy = MPI_DATATYPE_NULL;
+    begin_catching();
+    const int is_copied = end_catching(MPI_Type_dup(message->type, &copy)) == MPI_SUCCESS;
+    message->type = is_copied ? copy : MPI_DATATYPE_NULL;
+    return is_copied;
 }
 
 static void release_type(void *message) {
@@ -320,9 +348,8 @@ static tutti_status post(Message message, tutti_context *context) {
         const int fills_array = message.is_array && !message.sends && message.peer != MPI_PROC_NULL;
         pending->size = fills_array ? (uint64_t)message.count : any_size;
         pending->call = message.sends ? "MPI_Isend" : "MPI_Irecv";
-        ++catching;
-        pending->error = start(message, &pending->request);
-        --catching;
+        begin_catching();
+        pending->error = end_catching(start(message, &pending->request));
     }
     return status;
 }
