@@ -34,6 +34,7 @@ add_package_tests(installed.sh PROPERTIES FIXTURES_REQUIRED moved_prefix CASES
   find_package_takes_it_for_the_first_release
   find_package_refuses_a_later_version
   parla_host_builds_against_it
+  the_features_work_together
   static_library_links
   static_library_links_beside_other_rust
   pkg_config_finds_it

@@ -63,6 +63,13 @@ parla_host_builds_against_it() {
     consumer/consumer
 }
 
+the_features_work_together() {
+    configure "$source_dir/tests/package/tour" tour -DCMAKE_PREFIX_PATH="$prefix"
+    "$cmake" --build tour
+    tour/tour_c
+    tour/tour_cpp
+}
+
 static_library_links() {
     hide_rust
     check_consumer Tutti::tutti_static -DCMAKE_PREFIX_PATH="$prefix"
