@@ -1,4 +1,4 @@
-"""The cost of tasks whose edges follow from their data. docs/arrays.md explains each row."""
+"""The cost of tasks whose edges follow from their data. See docs/performance-tasks.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Recording and replaying command buffers. docs/commands.md explains each row."""
+"""Recording and replaying command buffers. See docs/performance-devices.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The speed of compiling, and of the kernels that come of it. docs/compiler.md explains each row."""
+"""The speed of compiling, and of the kernels that come of it. See docs/performance-devices.md."""
 
 import os
 from functools import partial

@@ -1,4 +1,4 @@
-"""Submit plus wait on the copy engine, against one memcpy or memset. See docs/copies.md."""
+"""The copy engine against one memcpy or memset. See docs/performance-devices.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Whole GPU programs, as tasks and by hand. docs/performance.md explains each row."""
+"""Whole GPU programs, as tasks and by hand. See docs/performance-devices.md."""
 
 from functools import partial
 

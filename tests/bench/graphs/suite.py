@@ -1,4 +1,4 @@
-"""Replaying recorded task graphs. docs/performance.md explains each row."""
+"""Replaying recorded task graphs. See docs/performance-tasks.md."""
 
 from functools import partial
 

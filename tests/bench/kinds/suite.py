@@ -1,4 +1,4 @@
-"""The cost of a task by what it uses. docs/performance.md explains each row."""
+"""The cost of a task by what it uses. See docs/performance-tasks.md."""
 
 from functools import partial
 

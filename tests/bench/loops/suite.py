@@ -1,4 +1,4 @@
-"""Recursion with task groups, and parallel loops. docs/performance.md explains each row."""
+"""Recursion with task groups, and parallel loops. See docs/performance-tasks.md."""
 
 from functools import partial
 

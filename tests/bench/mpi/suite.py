@@ -1,4 +1,4 @@
-"""Messages as tasks against blocking MPI, on two ranks with a core each. See docs/mpi.md."""
+"""Messages as tasks against blocking MPI, on two ranks. See docs/performance-hosts.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The cost of a task through the Parla headers. docs/performance.md explains each row."""
+"""The cost of a task through the Parla headers. See docs/performance-hosts.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The cost of work on a stream. docs/devices.md explains each row."""
+"""The cost of work on a stream. See docs/performance-devices.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The cost of a task, in time and memory. docs/performance.md explains each row."""
+"""The cost of a task, in time and memory. See docs/performance-tasks.md."""
 
 from functools import partial
 from statistics import geometric_mean
