@@ -38,10 +38,9 @@ struct Plate {
 void simulate(sample::HeatStrip &cells, int block, int steps, bool on_gpus, bool ptx) {
     const sample::DevicePair devices(on_gpus);
     const tutti::Scheduler scheduler;
-    const tutti::Instruction advance = tutti::Compiler(scheduler, {TUTTI_COMPILER_NO_CACHE})
-                                           .compile({tutti::KernelGroup::from_source("heat.cu", source)},
-                                                    sample::compile_options(on_gpus, ptx))
-                                           .instruction(0);
+    const tutti::Instruction advance =
+        tutti::Compiler(scheduler, {TUTTI_COMPILER_NO_CACHE})
+            .build(tutti::KernelGroup::from_source("heat.cu", source), sample::compile_options(on_gpus, ptx));
     const auto body = [&](tutti::Context context, tutti::View<const double, 2> old,
                           tutti::View<double, 2> next) {
         tutti::Geometry geometry = tutti::Geometry::covering(next.extents[1], 64);

@@ -7,7 +7,7 @@ namespace sample {
 
 /// `choice` is "cuda", "auto" for a GPU if there is one, or anything else for none.
 inline bool wants_gpu(const std::string &choice) {
-    return choice == "cuda" || (choice == "auto" && !tutti::Device::all(TUTTI_ARCHITECTURE_CUDA).empty());
+    return choice == "cuda" || (choice == "auto" && tutti::Device::count(TUTTI_ARCHITECTURE_CUDA) > 0);
 }
 
 /// With `ptx`, a GPU's driver gets PTX and not machine code.
@@ -33,11 +33,10 @@ public:
 private:
     static tutti::Device make(bool is_gpu, const char *name, bool is_last) {
         if (!is_gpu) {
-            return tutti::Device({TUTTI_ARCHITECTURE_CPU, 0, TUTTI_DEVICE_SIMULATED, name});
+            return tutti::Device::simulated(name);
         }
-        const size_t count = std::max<size_t>(tutti::Device::all(TUTTI_ARCHITECTURE_CUDA).size(), 1);
-        return tutti::Device(
-            {TUTTI_ARCHITECTURE_CUDA, static_cast<uint32_t>(is_last ? count - 1 : 0), 0, name});
+        const uint32_t count = std::max(tutti::Device::count(TUTTI_ARCHITECTURE_CUDA), 1U);
+        return tutti::Device({TUTTI_ARCHITECTURE_CUDA, is_last ? count - 1 : 0, 0, name});
     }
 
     tutti::Device devices_[2];
