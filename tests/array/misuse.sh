@@ -21,6 +21,8 @@ cases=(
     'TypedArrayRef<double, 2> gone = a.row(0);'
     'TypedArrayRef<const double, 2> gone = a.row(0);'
     '(void)a.slice(0, 8);'
+    's.spawn(in(a), a, [](auto) {});'
+    '(void)TypedArrayRef<int, 3>().row(0);'
     '(void)TypedArrayRef<const int>().modify();'
     's.spawn(in(a), [](auto) { return 1; });'
 )

@@ -17,7 +17,9 @@ namespace detail {
 /// `Lent` is always `Context`, which as a parameter need not be complete until there is a body.
 template <class Body, class Lent = Context> int32_t call_body(void *arg, tutti_context *raw) {
     constexpr bool takes_context = std::is_invocable_v<Body &, Lent &>;
-    static_assert(takes_context || std::is_invocable_v<Body &>, "a body takes a tutti::Context or nothing");
+    static_assert(
+        takes_context || std::is_invocable_v<Body &>,
+        "a body takes a tutti::Context or nothing; one that takes views comes last, after its accesses");
     const auto call = [&body = *static_cast<Body *>(arg)]([[maybe_unused]] Lent context) {
         if constexpr (takes_context) {
             return body(context);

@@ -41,6 +41,8 @@ public:
     /// The array would be destroyed as soon as this reference to it was made.
     template <class Same> TypedArrayRef(TypedArray<Same, Rank> &&) = delete;
 
+    // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): those count bytes.
+
     /// How many elements there are.
     [[nodiscard]] uint64_t size() const {
         const Indices<Rank> all = extents();
@@ -49,6 +51,8 @@ public:
 
     void offset() const = delete;                  // It counts bytes: ask an ArrayRef.
     void slice(uint64_t, uint64_t) const = delete; // It counts bytes: use tile(), or slice an ArrayRef.
+
+    // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
     [[nodiscard]] Indices<Rank> extents() const {
         Indices<Rank> all;
@@ -62,9 +66,11 @@ public:
     }
 
     [[nodiscard]] TypedArray<T, Rank> row(uint64_t index) const {
+        static_assert(Rank == 2, "only a matrix has rows; use tile()");
         return tile({index, 0}, {1, extents()[1]});
     }
     [[nodiscard]] TypedArray<T, Rank> column(uint64_t index) const {
+        static_assert(Rank == 2, "only a matrix has columns; use tile()");
         return tile({0, index}, {extents()[0], 1});
     }
 

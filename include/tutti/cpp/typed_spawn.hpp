@@ -80,6 +80,8 @@ template <class Start, class All, size_t... Index>
 auto start_with_views(Start start, All all, std::index_sequence<Index...>) {
     using Callable = std::tuple_element_t<sizeof...(Index), All>;
     static_assert(sizeof...(Index) > 0 && !is_access<std::decay_t<Callable>>, "the body comes last");
+    static_assert((!std::is_base_of_v<ArrayRef, std::decay_t<std::tuple_element_t<Index, All>>> && ...),
+                  "say how the task uses each array: in(a), out(a), inout(a) or another mode");
     static_assert(
         ((Index == 0 || !std::is_same_v<std::decay_t<std::tuple_element_t<Index, All>>, TaskOptions>) && ...),
         "the options come first");
