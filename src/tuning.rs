@@ -453,6 +453,10 @@ pub const ROOM_FOR_A_RECORDED_TASK: usize = 512;
 pub const KEPT_GRAPH_PLANS: usize = 4;
 pub const KEPT_GRAPH_LOOPS: usize = 4;
 
+/// The most rows of a copy that a graph captures, on the CPU and on a GPU. Each is a command. On a GPU more would take
+/// longer than ending the part, and copying them in one call.
+pub const MAX_CAPTURED_ROWS: [usize; 2] = [4096, 16];
+
 /// About how many parts of later rounds a run spawns before it waits. More hide the wait, and delay a cancellation.
 pub const GRAPH_PARTS_AHEAD: usize = 128;
 

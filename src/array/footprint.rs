@@ -13,13 +13,18 @@ use crate::error::{Result, ensure};
 use crate::sync::Arc;
 
 impl Array {
-    fn recorded(&self) -> &Arc<Managed> {
+    pub(super) fn recorded(&self) -> &Arc<Managed> {
         self.managed().expect("a recording has only managed arrays")
     }
 
     /// The same for an array and all its parts, as long as one of them lives.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(self.recorded()).addr()
+    }
+
+    /// The same for all views of these very elements.
+    pub fn tile_identity(&self) -> (usize, u64, u64) {
+        (self.identity(), self.span().start, self.span().end)
     }
 
     /// Refuses unless both are whole managed arrays whose elements lie alike.
@@ -51,7 +56,7 @@ impl Array {
 }
 
 /// A value for each element of some arrays.
-struct Elements<T> {
+pub(super) struct Elements<T> {
     places: FxHashMap<usize, usize>,
     arrays: Vec<(Arc<Array>, Ranges<T>)>,
 }
@@ -63,7 +68,11 @@ impl<T> Default for Elements<T> {
 }
 
 impl<T: Clone + Default> Elements<T> {
-    fn update(&mut self, array: &Arc<Array>, mut visit: impl FnMut(&mut T)) {
+    pub fn arrays(&self) -> &[(Arc<Array>, Ranges<T>)] {
+        &self.arrays
+    }
+
+    pub fn update(&mut self, array: &Arc<Array>, visit: impl FnMut(Span, &mut T)) {
         if array.span().len() == 0 {
             return;
         }
@@ -71,7 +80,7 @@ impl<T: Clone + Default> Elements<T> {
             self.arrays.push((array.clone(), Ranges::new(&array.recorded().layout, T::default())));
             self.arrays.len() - 1
         });
-        self.arrays[place].1.update(array.span(), 0, |_, value| visit(value));
+        self.arrays[place].1.update(array.span(), 0, visit);
     }
 }
 
@@ -91,7 +100,7 @@ impl Footprint {
     /// Adds the next task, and gives the earlier ones that it must wait for to `after`.
     pub fn add(&mut self, task: u32, accesses: &[Access], after: &mut Vec<u32>) {
         for Access { array, mode, .. } in accesses {
-            self.0.update(array, |users| {
+            self.0.update(array, |_, users| {
                 users.is_input |= mode.reads() && users.writer.is_none();
                 match mode.writes() && !users.readers.is_empty() {
                     true => after.extend(&users.readers),
@@ -100,10 +109,10 @@ impl Footprint {
             });
         }
         for Access { array, .. } in accesses.iter().filter(|access| !access.mode.writes()) {
-            self.0.update(array, |users| users.readers.push(task));
+            self.0.update(array, |_, users| users.readers.push(task));
         }
         for Access { array, .. } in accesses.iter().filter(|access| access.mode.writes()) {
-            self.0.update(array, |users| (users.writer, users.readers) = (Some(task), Vec::new()));
+            self.0.update(array, |_, users| (users.writer, users.readers) = (Some(task), Vec::new()));
         }
     }
 
@@ -142,12 +151,12 @@ pub fn cover<'a>(tasks: impl Iterator<Item = &'a [Access]>) -> Vec<Access> {
         let with_data = || accesses.iter().filter(|access| access.array.bytes() > 0);
         for Access { array, mode, .. } in with_data() {
             let mut is_written = true;
-            written.update(array, |element| is_written &= *element);
+            written.update(array, |_, element| is_written &= *element);
             let [inputs, outputs] = spans.entry(array.identity()).or_default();
             inputs.extend((mode.reads() && !is_written).then(|| array.span()));
             outputs.extend((mode.writes() || is_written).then(|| array.span()));
         }
-        with_data().filter(|it| it.mode.writes()).for_each(|it| written.update(&it.array, |it| *it = true));
+        with_data().filter(|it| it.mode.writes()).for_each(|it| written.update(&it.array, |_, it| *it = true));
     }
     let mut accesses = Vec::new();
     for (array, _) in &written.arrays {
@@ -171,7 +180,7 @@ fn ends(span: &Span) -> (u64, u64) {
 }
 
 /// Joins the tiles that touch or overlap, wherever they make a tile in which each keeps its alignment. Sorts them.
-fn merge(layout: &Layout, mut spans: Vec<Span>) -> Vec<Span> {
+pub(super) fn merge(layout: &Layout, mut spans: Vec<Span>) -> Vec<Span> {
     for axis in 0..if layout.is_line() { 1 } else { MAX_RANK } {
         let across = |span: Span| {
             let mut bounds = layout.bounds(span);
@@ -198,26 +207,26 @@ pub struct Positions(Vec<(usize, Packing)>);
 /// Finds the accesses of many tasks within those of the running task that [covers](cover) them.
 pub struct Covering {
     uses: Uses,
-    /// The uses of each array.
-    of_array: FxHashMap<usize, Vec<usize>>,
+    /// The uses of each array in each slot.
+    of_array: FxHashMap<(usize, u32), Vec<usize>>,
 }
 
 impl Covering {
     pub fn new(uses: Uses) -> Self {
         let mut of_array = FxHashMap::<_, Vec<_>>::default();
         for (index, one) in uses.all.iter().enumerate() {
-            of_array.entry(Arc::as_ptr(one.array()).addr()).or_default().push(index);
+            of_array.entry((Arc::as_ptr(one.array()).addr(), one.slot.into())).or_default().push(index);
         }
         Self { uses, of_array }
     }
 
     /// Uses that can be [located](Uses::locate) for as long as the covering task has its pins.
-    pub fn uses_of(&self, accesses: &[Access]) -> Uses {
+    pub fn uses_of(&self, accesses: &[Access], slot: u32) -> Uses {
         let mut own = Uses::on_host(accesses);
         for (one, access) in own.all.iter_mut().zip(accesses).filter(|(_, access)| access.array.bytes() > 0) {
             let layout = &access.array.recorded().layout;
             let mut others =
-                self.of_array[&access.array.identity()].iter().map(|&index| &self.uses.all[index]);
+                self.of_array[&(access.array.identity(), slot)].iter().map(|&index| &self.uses.all[index]);
             let outer = others.find(|outer| layout.contains(outer.span, one.span)).expect("it is covered");
             one.need = own.needs.len() as u32;
             own.needs.push(self.uses.needs[outer.need as usize].clone());

@@ -23,7 +23,7 @@ impl Location<'_> {
     }
 
     #[inline(always)]
-    fn packing(&self) -> Packing {
+    pub(super) fn packing(&self) -> Packing {
         self.need.map_or(Packing::ORIGINAL, |need| need.packing)
     }
 

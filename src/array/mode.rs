@@ -22,6 +22,8 @@ pub enum Mode {
     Discard,
     /// `InOut`, by the task that ends a reduction.
     Combine,
+    /// Neither reads nor writes. The task has a buffer for the elements, and copies to it from its other slots itself.
+    Mirror,
 }
 
 impl Mode {

@@ -139,7 +139,7 @@ pub fn enter(task: Task, access: AccessRef, state: &mut State, privates: &mut It
     let (view, span, mode) = (access.array, access.array.span(), access.mode);
     match mode {
         Mode::Scratch => _ = privates.next(),
-        Mode::InMayFail | Mode::Prefetch | Mode::Commute => {
+        Mode::InMayFail | Mode::Prefetch | Mode::Commute | Mode::Mirror => {
             state.unordered().add(task, span, mode, view.num_slices())
         }
         Mode::Sum | Mode::Min | Mode::Max | Mode::Reduce => {

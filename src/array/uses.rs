@@ -163,7 +163,7 @@ impl Uses {
     #[inline(never)]
     pub(super) fn refuse_races(&self) -> Result<()> {
         let races = |one: &Use, other: &Use| {
-            let are_shared = !one.mode.is_private() && !other.mode.is_private();
+            let are_shared = [one.mode, other.mode].iter().all(|&it| !it.is_private() && it != Mode::Mirror);
             are_shared && one.slot != other.slot && (one.mode.writes() || other.mode.writes())
         };
         let Some((one, other)) = need::find_clash(&self.all, races) else { return Ok(()) };

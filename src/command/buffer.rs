@@ -234,6 +234,11 @@ impl Buffer {
         let Some(operations) = trace.operations() else {
             return self.add(scope, Action::Traced(trace.traced.clone()));
         };
+        self.add_in_order(scope, operations)
+    }
+
+    /// Adds work that has been checked for a device whose work this buffer can do.
+    pub fn add_in_order(&self, scope: u64, operations: &[Operation]) -> Result<()> {
         operations.iter().try_for_each(|operation| {
             self.add(scope, Action::Work(operation.clone()))?;
             self.barrier(Barrier::Among(&[scope]))

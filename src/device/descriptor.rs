@@ -151,6 +151,10 @@ impl Device {
         self.origin
     }
 
+    pub fn is_gpu(&self) -> bool {
+        self.architecture() == Architecture::Cuda
+    }
+
     pub fn ordinal(&self) -> u32 {
         self.ordinal
     }

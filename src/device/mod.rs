@@ -6,6 +6,7 @@ mod allocation;
 mod arguments;
 mod backend;
 mod completion;
+mod copy_commands;
 mod cpu;
 pub mod cuda;
 mod descriptor;
@@ -30,6 +31,7 @@ mod values;
 
 pub use self::arguments::Argument;
 pub use self::completion::{Completion, Replay};
+pub use self::copy_commands::why_no_command;
 pub use self::cpu::{Block, BlockWaits, Entry, HostCode, poll_grid, sync_grid};
 pub use self::cuda::Purpose;
 pub use self::descriptor::{Architecture, Capacity, Device, Hardware, Origin, Place};

@@ -50,17 +50,26 @@ impl HostRange {
         Self { address, size, pinning, is_pinned: OnceLock::new(), context: Lock::default() }
     }
 
+    fn is_wanted(&self) -> bool {
+        match self.pinning {
+            Pinning::BySize => self.size >= SMALLEST_PINNED_ARRAY,
+            other => other == Pinning::Always,
+        }
+    }
+
+    /// Whether [`Self::pin`] is expected to succeed. It touches nothing.
+    pub(super) fn can_be_pinned(&self, context: &Context) -> bool {
+        let is_known = self.is_pinned.get().copied();
+        is_known.unwrap_or_else(|| self.is_wanted() || context.is_pinned(self.address, self.size))
+    }
+
     /// Whether the driver can copy it directly. Hold no lock.
     pub(super) fn pin(&self, context: &Arc<Context>) -> bool {
         if let Some(&is_pinned) = self.is_pinned.get() {
             return is_pinned;
         }
-        let is_wanted = match self.pinning {
-            Pinning::BySize => self.size >= SMALLEST_PINNED_ARRAY,
-            other => other == Pinning::Always,
-        };
         let by_host = || context.is_pinned(self.address, self.size);
-        match is_wanted {
+        match self.is_wanted() {
             true => blocking(|| *self.is_pinned.get_or_init(|| by_host() || self.register(context))),
             false => *self.is_pinned.get_or_init(by_host),
         }

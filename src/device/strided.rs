@@ -41,6 +41,10 @@ impl Pattern {
         this
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.repeats.iter().map(|repeat| repeat.count).product()
+    }
+
     /// Visits the two addresses and the size of each row, given those of the first.
     pub fn for_each_row(
         &self,

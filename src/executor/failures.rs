@@ -70,6 +70,18 @@ impl Failures {
         }
     }
 
+    /// A task that has ended counts as skipped, since one that is still running will fail in its name.
+    pub fn demote(&self, task: Task) {
+        let mut log = self.log.lock();
+        if let Some(at) = log.roots.iter().rposition(|&root| root == task) {
+            log.roots.remove(at);
+            log.skipped.push(task);
+        }
+        let unreported = log.unreported.take_if(|(_, own, _)| *own == task);
+        drop(log);
+        drop(unreported);
+    }
+
     pub(super) fn report(&self) -> Result<()> {
         let unreported = self.log.lock().unreported.take();
         unreported.map_or(Ok(()), |(_, task, cause)| Err(task.error(cause)))

@@ -6,11 +6,13 @@ use super::array::tutti_array;
 use super::body::tutti_task;
 use super::command_builder::call_host;
 use super::convert::{self, Growable, output};
+use super::device::tutti_device;
 use super::object::{Opaque, borrow, publish, retire};
 use super::scheduler::tutti_scheduler;
+use super::shared;
 use super::status::{guard, tutti_status};
 use crate::error::error;
-use crate::graph::{self, Graph, How, RunOptions};
+use crate::graph::{self, Graph, ReplayKind, RunOptions};
 use crate::sync::Arc;
 use crate::text::counted;
 
@@ -26,8 +28,24 @@ impl Opaque for tutti_graph {
 /// function's last failing call, the caller gets that status and message.
 pub type tutti_record_fn = Option<unsafe extern "C" fn(arg: *mut c_void) -> tutti_status>;
 
-/// Calls `function(arg)`, and makes a graph of what that gives to `tutti_spawn` and `tutti_graph_run` on this thread.
-/// None of those tasks runs now. `name` may be NULL.
+/// For `tutti_graph_record`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tutti_graph_options {
+    pub struct_size: u32,
+    /// Must be 0.
+    pub flags: u32,
+    /// What messages and traces call the graph and its runs.
+    pub name: *const c_char,
+}
+
+// SAFETY: a pair of 32-bit integers, and a pointer that may be NULL.
+unsafe impl Growable for tutti_graph_options {
+    const NAME: &'static str = "tutti_graph_options";
+}
+
+/// Calls `step(arg)`, and makes a graph of what that gives to `tutti_spawn` and `tutti_graph_run` on this thread.
+/// None of those tasks runs now.
 ///
 /// The handles of recorded tasks serve only as dependencies in the same recording. Every run waits for the other tasks
 /// that they depend on. A task's `arg` serves all rounds, and its `drop` is called when the graph has been destroyed and
@@ -38,16 +56,18 @@ pub type tutti_record_fn = Option<unsafe extern "C" fn(arg: *mut c_void) -> tutt
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_graph_record(
     scheduler: *mut tutti_scheduler,
-    function: tutti_record_fn,
+    step: tutti_record_fn,
     arg: *mut c_void,
-    name: *const c_char,
+    options: *const tutti_graph_options,
     out: *mut *mut tutti_graph,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (executor, name, out) = (borrow(scheduler)?.clone(), convert::name(name)?, output(out, "out")?);
-        let function = function.ok_or_else(|| error!(InvalidArgument, "`function` is NULL"))?;
+        let (executor, given) = (borrow(scheduler)?.clone(), convert::options(options)?);
+        convert::flags(given.flags, 0, tutti_graph_options::NAME)?;
+        let (name, out) = (convert::name(given.name)?, output(out, "out")?);
+        let step = step.ok_or_else(|| error!(InvalidArgument, "`step` is NULL"))?;
         let record =
-            || call_host(|| function(arg)).map_err(|why| why.context("the recorded function failed"));
+            || call_host(|| step(arg)).map_err(|why| why.context("the recorded function failed"));
         out.write(publish(Arc::new(Graph::record(&executor, name, record)?)));
         Ok(())
     })
@@ -146,22 +166,28 @@ pub const TUTTI_REPLAY_SPAWNED: tutti_replay_kind = 2;
 /// It is a run of another graph.
 pub const TUTTI_REPLAY_NESTED: tutti_replay_kind = 3;
 
-/// For `tutti_graph_get_task`. Its strings last as long as the graph.
+/// For `tutti_graph_get_task_info`. Its strings last as long as the graph, and its device while that is not destroyed.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct tutti_graph_task {
+pub struct tutti_graph_task_info {
     pub struct_size: u32,
     pub kind: tutti_replay_kind,
     pub name: *const c_char,
     /// Empty if it is captured.
     pub why_not_captured: *const c_char,
     /// Tasks with the same number are replayed together, such as in one command buffer.
-    pub part: u64,
+    pub part: usize,
+    /// The one that has been chosen for it, lent. NULL if it has none, or gets its devices in each round.
+    pub device: *mut tutti_device,
+    /// How many copies from other devices have been captured with it. Later tasks on its device may share them.
+    pub num_captured_copies: usize,
+    /// Empty unless it is captured, and needs a copy from another captured task that is in no command buffer.
+    pub why_copies_not_captured: *const c_char,
 }
 
-// SAFETY: a pair of 32-bit integers, pointers that may be NULL, and an integer.
-unsafe impl Growable for tutti_graph_task {
-    const NAME: &'static str = "tutti_graph_task";
+// SAFETY: a pair of 32-bit integers, pointers that may be NULL, and integers.
+unsafe impl Growable for tutti_graph_task_info {
+    const NAME: &'static str = "tutti_graph_task_info";
 }
 
 /// How many tasks were recorded. A run of another graph counts as one.
@@ -178,10 +204,10 @@ pub unsafe extern "C" fn tutti_graph_get_num_tasks(
 
 /// Says how a run that is spawned now would replay a task. Tasks count from 0, in the order of their recording.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_graph_get_task(
+pub unsafe extern "C" fn tutti_graph_get_task_info(
     graph: *const tutti_graph,
     index: usize,
-    out: *mut tutti_graph_task,
+    out: *mut tutti_graph_task_info,
 ) -> tutti_status {
     guard(|| unsafe {
         let plan = borrow(graph)?.clone().plan()?;
@@ -193,17 +219,20 @@ pub unsafe extern "C" fn tutti_graph_get_task(
                 counted(nodes.len(), "task")
             )
         })?;
-        let value = tutti_graph_task {
+        let value = tutti_graph_task_info {
             struct_size: 0,
-            kind: match node.how {
-                How::Called => TUTTI_REPLAY_CALLED,
-                How::Captured => TUTTI_REPLAY_CAPTURED,
-                How::Spawned => TUTTI_REPLAY_SPAWNED,
-                How::Nested => TUTTI_REPLAY_NESTED,
+            kind: match node.kind {
+                ReplayKind::Called => TUTTI_REPLAY_CALLED,
+                ReplayKind::Captured => TUTTI_REPLAY_CAPTURED,
+                ReplayKind::Spawned => TUTTI_REPLAY_SPAWNED,
+                ReplayKind::Nested => TUTTI_REPLAY_NESTED,
             },
             name: recording.tasks[index].name.as_ptr(),
             why_not_captured: node.why_not_captured.as_ptr(),
-            part: node.part.into(),
+            part: node.part as usize,
+            device: node.site.as_ref().map_or(std::ptr::null_mut(), |site| shared::lend(&site.device)),
+            num_captured_copies: node.captured_copies as usize,
+            why_copies_not_captured: node.why_copies_not_captured.as_ptr(),
         };
         convert::write_growable(out, value)
     })

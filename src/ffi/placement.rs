@@ -173,8 +173,8 @@ pub unsafe extern "C" fn tutti_context_get_device(
     out: *mut *mut tutti_device,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (task, out) = (context::shared(context)?.task(), output(out, "out")?);
-        out.write(shared::lend(&place::device(task, slot)?));
+        let (context, out) = (context::shared(context)?, output(out, "out")?);
+        out.write(shared::lend(&place::device_in_body(context, slot)?));
         Ok(())
     })
 }

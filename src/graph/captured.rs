@@ -1,50 +1,69 @@
-//! Replaying the tasks of a part on one device, as a command buffer.
+//! Replaying the tasks of a part, and the copies between them, as command buffers.
 //!
 //! Each body is called with a stream that only notes its work. They are called again, and the buffers updated, when the
 //! arrays have moved or the host has asked for it.
 
 use std::sync::OnceLock;
 
+use smallvec::SmallVec;
+
 use super::host::Failure;
-use super::outline::Outline;
+use super::outline::{Outline, Resources};
 use super::recorded::Recording;
+use super::segments::{Action, Segment, segments_of};
 use crate::array::{Access, Array, Covering, Mode, Positions};
 use crate::command::{self, Barrier, Buffer, Control, StreamTrace};
-use crate::device::{Architecture, Device, Memory, Stream};
+use crate::device::{Device, Mark, Memory, Operation, Stream};
 use crate::error::{Error, Result};
 use crate::executor::{Context, Executor, Failed, Local};
 use crate::place::{self, Replayed};
 use crate::sync::{Arc, Lock};
 use crate::sys::thread::PerThread;
+use crate::task::Task;
 use crate::tsan;
 use crate::tuning::{KEPT_GRAPH_LOOPS, ROUNDS_IN_A_LOOP};
 
 /// Its runs never overlap.
 pub struct CapturedPart {
-    device: Arc<Device>,
-    members: Vec<u32>,
-    /// They reserve more VCUs than the device has, so those that reserve any take turns.
-    is_crowded: bool,
+    /// Its number in the outline.
+    part: usize,
+    segments: Vec<Segment>,
     /// It is taken out while in use.
     state: Lock<Option<Box<State>>>,
 }
 
-/// The work of one task, and the earlier ones of the part that it waits for.
-struct Step {
-    trace: Option<StreamTrace>,
-    after: Vec<u64>,
+/// What a part is captured from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub recording: &'a Recording,
+    pub outline: &'a Outline,
+    /// How often the graph has been refreshed.
+    pub refreshes: u64,
 }
 
 struct State {
-    /// The bodies', which has the values that they keep there, such as a library's handle and its workspace.
-    stream: Arc<Stream>,
-    /// Where the arrays were, and how often the graph had been refreshed, when the steps were captured.
+    /// The bodies', by slot. They have the values that those keep there, such as a library's handle and its workspace.
+    streams: Vec<Arc<Stream>>,
+    /// Where the arrays were, and how often the graph had been refreshed, when the work was captured.
     captured: Option<(Positions, u64)>,
-    steps: Vec<Step>,
-    /// The one used last is last.
-    buffers: Vec<Kept>,
+    /// By segment.
+    commands: Vec<Commands>,
     /// The driver has refused this work in a loop.
     cannot_loop: bool,
+}
+
+/// The work of a segment.
+struct Commands {
+    device: Arc<Device>,
+    /// That of each step, with the earlier ones that it waits for.
+    steps: Vec<(Work, Vec<u64>)>,
+    /// The one used last is last.
+    buffers: Vec<Kept>,
+}
+
+enum Work {
+    Body(Option<StreamTrace>),
+    Copy(Vec<Operation>),
 }
 
 struct Kept {
@@ -68,71 +87,80 @@ impl From<Error> for Refusal {
 }
 
 impl CapturedPart {
-    pub fn new(device: &Arc<Device>, members: &[u32], is_crowded: bool) -> Self {
-        Self { device: device.clone(), members: members.to_vec(), is_crowded, state: Lock::default() }
+    pub fn new(outline: &Outline, part: usize) -> Self {
+        let segments = segments_of(&outline.nodes, &outline.parts[part], &outline.resources[part]);
+        Self { part, segments, state: Lock::default() }
     }
 
     /// Enqueues up to `rounds` in the body of the part's task. Returns how many, counting those that `until` will skip.
     pub fn enqueue(
         &self,
         context: &Context,
-        (recording, outline, refreshes): (&Recording, &Outline, u64),
+        source: Source,
         (rounds, until): (u64, Option<&Arc<Array>>),
     ) -> std::result::Result<u64, Refusal> {
+        let (task, resources) = (context.task(), &source.outline.resources[self.part]);
         let earlier = self.state.lock().take();
-        let mut state =
-            earlier.map_or_else(|| State::new(&self.device, &Executor::of_task(context.task())?), Ok)?;
-        let task = context.task();
-        let is_current = |(positions, version): &(Positions, u64)| {
-            *version == refreshes && place::with_uses(task, |uses| uses.are_at(positions))
+        let mut state = earlier.map_or_else(|| self.new_state(resources, &Executor::of_task(task)?), Ok)?;
+        let is_current = |(positions, refreshes): &(Positions, u64)| {
+            *refreshes == source.refreshes && place::with_uses(task, |uses| uses.are_at(positions))
         };
         let captured = match state.captured.as_ref().is_some_and(is_current) {
             true => Ok(()),
-            false => self.capture(&mut state, context, (recording, outline, refreshes)),
+            false => self.capture(&mut state, task, source),
         };
-        let outcome = captured.and_then(|()| Ok(self.submit(&mut state, context, rounds, until)?));
+        let outcome = captured.and_then(|()| Ok(self.submit(&mut state, context, resources, (rounds, until))?));
         *self.state.lock() = Some(state);
         outcome
     }
 
-    fn capture(
-        &self,
-        state: &mut State,
-        context: &Context,
-        (recording, outline, refreshes): (&Recording, &Outline, u64),
-    ) -> std::result::Result<(), Refusal> {
-        let (task, stream) = (context.task(), OnceLock::from(state.stream.clone()));
+    fn new_state(&self, Resources { devices, .. }: &Resources, executor: &Arc<Executor>) -> Result<Box<State>> {
+        let streams = devices.iter().map(|device| Stream::new(device, executor)).collect::<Result<_>>()?;
+        let commands = self.segments.iter().map(|segment| Commands {
+            device: devices[segment.slot as usize].clone(),
+            steps: Vec::new(),
+            buffers: Vec::new(),
+        });
+        Ok(Box::new(State { streams, captured: None, commands: commands.collect(), cannot_loop: false }))
+    }
+
+    fn capture(&self, state: &mut State, task: Task, source: Source) -> std::result::Result<(), Refusal> {
+        let (members, resources) = (&source.outline.parts[self.part], &source.outline.resources[self.part]);
         let uses = place::with_uses(task, Clone::clone);
         let (positions, covering) = (uses.positions(), Covering::new(uses));
-        let (mut steps, mut last_in_turn) = (Vec::with_capacity(self.members.len()), None);
         state.captured = None;
-        let _current = state.stream.enter()?;
-        for (place, &member) in (0..).zip(&self.members) {
-            let (closure, node) =
-                (&recording.tasks[member as usize].closure, &outline.nodes[member as usize]);
-            let (uses, mut outcome) = (covering.uses_of(&node.accesses), Ok(()));
-            let trace = closure.body.map(|body| {
-                StreamTrace::of(&state.stream, || {
-                    let replayed = Replayed { uses: &uses, stream: &stream };
-                    // SAFETY: they were recorded together, and this is the body of `task`.
-                    outcome = tsan::call_host(|| unsafe {
-                        replayed.call(Local::get(), task, (body, closure.arg()))
-                    });
-                    Ok(())
-                })
-            });
-            let trace = outcome.and(trace.transpose().map_err(|why| Failed::because(&why)));
-            let trace = trace.map_err(|failed| Refusal::Body((member, failed)))?;
-            let earlier = node.after.iter().filter_map(|earlier| self.members.binary_search(earlier).ok());
-            let mut after: Vec<_> = earlier.map(|place| place as u64).collect();
-            let reserves = self.is_crowded && node.site.as_ref().is_some_and(|(_, amounts)| amounts.vcus > 0);
-            if reserves || trace.as_ref().is_some_and(StreamTrace::uses_values) {
-                after.extend(last_in_turn.replace(place));
+        for (segment, commands) in self.segments.iter().zip(&mut state.commands) {
+            let _current = state.streams[segment.slot as usize].enter()?;
+            let mut last_in_turn = vec![None; state.streams.len()];
+            commands.steps.clear();
+            commands.buffers.iter_mut().for_each(|kept| kept.is_current = false);
+            for (place, step) in (0..).zip(&segment.steps) {
+                let mut after = step.after.clone();
+                let work = match step.action {
+                    Action::Copy(route) => {
+                        let route = &resources.routing.routes[route as usize];
+                        let copier = resources.copier_first(route.from, route.to)[0];
+                        Work::Copy(route.operations(&covering, &resources.devices[copier as usize])?)
+                    }
+                    Action::Task(at) => {
+                        let (member, (slot, memory_slot)) = (members[at as usize], resources.slots[at as usize]);
+                        let (slot, node) = (slot as usize, &source.outline.nodes[member as usize]);
+                        let uses = covering.uses_of(&node.accesses, memory_slot);
+                        let replayed = Replayed { uses: &uses, stream: &OnceLock::from(state.streams[slot].clone()) };
+                        let trace = trace_body(source.recording, member, &replayed, task)
+                            .map_err(|failed| Refusal::Body((member, failed)))?;
+                        let lacks_vcus = resources.amounts[slot].vcus > resources.devices[slot].capacity().vcus
+                            && node.site.as_ref().is_some_and(|site| site.amounts.vcus > 0);
+                        if lacks_vcus || trace.as_ref().is_some_and(StreamTrace::uses_values) {
+                            after.extend(last_in_turn[slot].replace(place));
+                        }
+                        Work::Body(trace)
+                    }
+                };
+                commands.steps.push((work, after));
             }
-            steps.push(Step { trace, after });
         }
-        (state.steps, state.captured) = (steps, Some((positions, refreshes)));
-        state.buffers.iter_mut().for_each(|kept| kept.is_current = false);
+        state.captured = Some((positions, source.refreshes));
         Ok(())
     }
 
@@ -140,40 +168,79 @@ impl CapturedPart {
         &self,
         state: &mut State,
         context: &Context,
-        rounds: u64,
-        until: Option<&Arc<Array>>,
+        resources: &Resources,
+        (rounds, until): (u64, Option<&Arc<Array>>),
     ) -> Result<u64> {
-        let stream = place::stream(context, 0)?;
-        let [fewest, most] = ROUNDS_IN_A_LOOP;
-        if !state.cannot_loop && rounds >= if until.is_some() { 2 } else { fewest } {
-            let address = |array: &Arc<Array>| {
-                let covering = Covering::new(place::with_uses(context.task(), Clone::clone));
-                let uses = covering.uses_of(&[Access { array: array.clone(), mode: Mode::In, slot: 0 }]);
-                uses.locate(0).map(|location| location.address)
-            };
-            match state.buffer(rounds.min(most) as i32, until.and_then(address)) {
-                Ok(buffer) => return buffer.replay(&stream).map(|()| rounds.min(most)),
+        let slots = 0..resources.devices.len() as u32;
+        let streams = slots.map(|slot| place::stream(context, slot)).collect::<Result<SmallVec<[_; 2]>>>()?;
+        let ([fewest, most], first) = (ROUNDS_IN_A_LOOP, &streams[self.segments[0].slot as usize]);
+        join(&streams)?;
+        if let [only] = &mut state.commands[..]
+            && !state.cannot_loop
+            && rounds >= if until.is_some() { 2 } else { fewest }
+        {
+            let flag = until.and_then(|flag| address_of(flag, context.task(), resources));
+            match only.buffer(rounds.min(most) as i32, flag) {
+                Ok(buffer) => return buffer.replay(first).and_then(|()| join(&streams)).map(|()| rounds.min(most)),
                 // The host can do the same, round by round.
                 Err(_) => state.cannot_loop = true,
             }
         }
-        let (buffer, rounds) = (state.buffer(1, None)?, if until.is_some() { 1 } else { rounds.min(most) });
-        (0..rounds).try_for_each(|_| buffer.replay(&stream)).map(|()| rounds)
+        let buffers = state.commands.iter_mut().map(|commands| commands.buffer(1, None));
+        let (buffers, mut ends) = (buffers.collect::<Result<SmallVec<[_; 2]>>>()?, Vec::<Mark>::new());
+        let rounds = if until.is_some() { 1 } else { rounds.min(most) };
+        for _ in 0..rounds {
+            ends.clear();
+            for (Segment { slot, after, .. }, buffer) in self.segments.iter().zip(&buffers) {
+                let stream = &streams[*slot as usize];
+                after.iter().try_for_each(|&earlier| stream.wait(&ends[earlier as usize]))?;
+                buffer.replay(stream)?;
+                ends.extend((buffers.len() > 1).then(|| stream.mark()).transpose()?);
+            }
+            join(&streams)?;
+        }
+        Ok(rounds)
     }
 }
 
-impl State {
-    fn new(device: &Arc<Device>, executor: &Arc<Executor>) -> Result<Box<Self>> {
-        let stream = Stream::new(device, executor)?;
-        Ok(Box::new(Self {
-            stream,
-            captured: None,
-            steps: Vec::new(),
-            buffers: Vec::new(),
-            cannot_loop: false,
-        }))
-    }
+/// Calls a recorded task's body, if it has one, in the body of `task`.
+fn trace_body(
+    recording: &Recording,
+    member: u32,
+    replayed: &Replayed,
+    task: Task,
+) -> std::result::Result<Option<StreamTrace>, Box<Failed>> {
+    let (closure, mut outcome) = (&recording.tasks[member as usize].closure, Ok(()));
+    let trace = closure.body.zip(replayed.stream.get()).map(|(body, stream)| {
+        StreamTrace::of(stream, || {
+            // SAFETY: they were recorded together, and `task` is running on this thread.
+            outcome = tsan::call_host(|| unsafe { replayed.call(Local::get(), task, (body, closure.arg())) });
+            Ok(())
+        })
+    });
+    outcome.and(trace.transpose().map_err(|why| Failed::because(&why)))
+}
 
+/// Has each stream wait for the work that the others have so far.
+fn join(streams: &[Arc<Stream>]) -> Result<()> {
+    if streams.len() > 1 {
+        let marks = streams.iter().map(|stream| stream.mark()).collect::<Result<SmallVec<[_; 4]>>>()?;
+        for (own, stream) in streams.iter().enumerate() {
+            marks[..own].iter().chain(&marks[own + 1..]).try_for_each(|mark| stream.wait(mark))?;
+        }
+    }
+    Ok(())
+}
+
+/// Where a round leaves the byte that ends a run.
+fn address_of(flag: &Arc<Array>, task: Task, resources: &Resources) -> Option<usize> {
+    let slot = resources.routing.accesses.iter().find(|access| access.writes_all_of(flag))?.slot;
+    let covering = Covering::new(place::with_uses(task, Clone::clone));
+    let uses = covering.uses_of(&[Access { array: flag.clone(), mode: Mode::In, slot: 0 }], slot);
+    uses.locate(0).map(|location| location.address)
+}
+
+impl Commands {
     /// The buffer that does the steps so many times: one that was kept, updated if need be, or else a new one.
     fn buffer(&mut self, rounds: i32, until: Option<usize>) -> Result<Arc<Buffer>> {
         let is_alike = |kept: &Kept| (kept.rounds, kept.until.is_some()) == (rounds, until.is_some());
@@ -186,8 +253,7 @@ impl State {
             true => Some(kept.buffer),
             false => kept.buffer.begin_update().and_then(|()| fill(kept.buffer)).ok(),
         });
-        let buffer =
-            updated.map_or_else(|| fill(Buffer::new(self.stream.device(), command::Mode::Primary)?), Ok)?;
+        let buffer = updated.map_or_else(|| fill(Buffer::new(&self.device, command::Mode::Primary)?), Ok)?;
         if self.buffers.len() == KEPT_GRAPH_LOOPS {
             self.buffers.remove(0);
         }
@@ -197,14 +263,16 @@ impl State {
 
     fn record(&self, buffer: &Buffer, rounds: i32, until: Option<usize>) -> Result<()> {
         if rounds == 1 {
-            // Each task has a scope of its own.
-            return (0..).zip(&self.steps).try_for_each(|(scope, Step { trace, after })| {
+            // Each step has a scope of its own.
+            return (0..).zip(&self.steps).try_for_each(|(scope, (work, after))| {
                 buffer.barrier(Barrier::After { earlier: after, to: scope })?;
-                trace.iter().try_for_each(|trace| buffer.add_trace(scope, trace))
+                match work {
+                    Work::Body(trace) => trace.iter().try_for_each(|trace| buffer.add_trace(scope, trace)),
+                    Work::Copy(rows) => buffer.add_in_order(scope, rows),
+                }
             });
         }
-        let (device, round) =
-            (self.stream.device(), Buffer::new(self.stream.device(), command::Mode::Nested)?);
+        let (device, round) = (&self.device, Buffer::new(&self.device, command::Mode::Nested)?);
         self.record(&round, 1, None).and_then(|()| round.finalize())?;
         let counter = loop_counter(device)?;
         buffer.conditional(0, Control::For(rounds), (counter.clone(), 0), |_, body| {
@@ -222,8 +290,7 @@ impl State {
 
 /// An `i32` on a device, which does not count against a capacity that arrays may need in full.
 fn loop_counter(device: &Arc<Device>) -> Result<Arc<Memory>> {
-    let ordinal = if device.architecture() == Architecture::Cpu { 0 } else { device.ordinal() };
-    let real = Device::discover(device.architecture(), ordinal)?;
+    let real = Device::discover(device.architecture(), if device.is_gpu() { device.ordinal() } else { 0 })?;
     let memory = Memory::allocate(&real, size_of::<i32>(), false)?;
     // SAFETY: the bytes are that memory's, on the hardware behind the device.
     Ok(unsafe { Memory::within(memory.clone(), device, memory.address(), memory.size()) })

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::outline::How;
+use super::outline::ReplayKind;
 use super::plan::Plan;
 use crate::text::dot_label;
 
@@ -15,9 +15,12 @@ pub fn dot(plan: &Plan) -> String {
     let mut line = |line: std::fmt::Arguments| writeln!(text, "{line}").expect("a string takes any text");
     for (part, members) in plan.outline.parts.iter().enumerate() {
         let first = &nodes[members[0] as usize];
-        let title = match &first.site {
-            Some((device, _)) => Some(format!("captured on {device}")),
-            None => (first.how == How::Called).then(|| "called on the host".into()),
+        let resources = &plan.outline.resources[part];
+        let devices: Vec<_> = resources.devices.iter().map(ToString::to_string).collect();
+        let title = match first.kind {
+            ReplayKind::Captured => Some(format!("captured on {}", devices.join(" and "))),
+            ReplayKind::Called => Some("called on the host".into()),
+            ReplayKind::Spawned | ReplayKind::Nested => None,
         };
         if let Some(title) = &title {
             line(format_args!(
@@ -28,7 +31,15 @@ pub fn dot(plan: &Plan) -> String {
         for &member in members {
             let name = recording.tasks[member as usize].name.to_string_lossy();
             let name = dot_label(&if name.is_empty() { member.to_string().into() } else { name });
+            let node = &nodes[member as usize];
+            let why = node.why_copies_not_captured.to_string_lossy();
             match title {
+                Some(_) if !why.is_empty() => {
+                    line(format_args!("  n{member} [label=\"{name}\\nits copies are not captured: {why}\"];"));
+                }
+                Some(_) if node.captured_copies > 0 => {
+                    line(format_args!("  n{member} [label=\"{name}\\ncaptured copies: {}\"];", node.captured_copies));
+                }
                 Some(_) => line(format_args!("  n{member} [label=\"{name}\"];")),
                 None => {
                     let why = first.why_not_captured.to_string_lossy();

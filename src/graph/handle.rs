@@ -16,9 +16,9 @@ use crate::tuning::KEPT_GRAPH_PLANS;
 
 /// An access of a run, whose parts move the data.
 #[repr(transparent)]
-struct Around(Access);
+struct OrderAccess(Access);
 
-impl AsAccess for Around {
+impl AsAccess for OrderAccess {
     const DUTY: Duty = Duty::Order;
 
     fn get(&self) -> AccessRef<'_> {
@@ -199,7 +199,7 @@ impl Graph {
         let accesses = if repeat.rounds == 0 { &[] } else { &plan.outline.accesses[..] };
         // SAFETY: the two types have one layout.
         let accesses =
-            unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast::<Around>(), accesses.len()) };
+            unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast::<OrderAccess>(), accesses.len()) };
         let replay = Replay::new(Arc::new(run), plan.clone(), repeat, None);
         let spawn = Spawn {
             body: Some(Replay::run),

@@ -15,8 +15,11 @@ mod plan;
 mod recorded;
 mod recorder;
 mod replay;
+mod segments;
+mod sites;
+mod stages;
 
 pub use self::drawing::dot;
 pub use self::handle::{Graph, RunOptions};
-pub use self::outline::How;
+pub use self::outline::ReplayKind;
 pub use self::recorder::{is_any_recording, is_recording, record_spawn, refuse};

@@ -1,19 +1,21 @@
-//! Finding the edges of recorded tasks, choosing their devices, and sorting them into parts.
+//! Finding the edges of recorded tasks, and sorting them into parts.
 
 use std::ffi::CStr;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::recorded::{RecordedTask, Recording};
-use crate::array::{Access, Footprint, Uses, cover};
+use super::recorded::Recording;
+use super::sites::{Chooser, Fits, Site};
+use super::stages::group_by_stage;
+use crate::array::{Access, Footprint, Routing, Uses, cover};
 use crate::device::Device;
 use crate::executor::Executor;
-use crate::place::{Amounts, Placement};
+use crate::place::Amounts;
 use crate::sync::Arc;
+use crate::tuning::MAX_TASK_DEVICES;
 
-/// How a task is replayed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum How {
+pub enum ReplayKind {
     /// Its body is called, with no spawn.
     Called,
     /// Its work is in a command buffer.
@@ -29,59 +31,55 @@ pub struct Node {
     pub accesses: Vec<Access>,
     /// Earlier nodes, in ascending order.
     pub after: Vec<u32>,
-    pub how: How,
+    pub kind: ReplayKind,
     /// Empty if it is captured.
     pub why_not_captured: &'static CStr,
-    /// Only if it is captured.
-    pub site: Option<(Arc<Device>, Amounts)>,
+    /// Every captured task has one. Without one, a spawned task has its own placement.
+    pub site: Option<Site>,
     pub part: u32,
+    /// How many of its part's copies it is the first to need.
+    pub captured_copies: u32,
+    /// Empty unless it needs a copy of what a captured task of another part has written.
+    pub why_copies_not_captured: &'static CStr,
+    /// If it may not share a part with the tasks of other devices, why. That is empty if no copy would be saved.
+    why_apart: Option<&'static CStr>,
 }
 
-/// Whether some bytes were found to fit on a device.
-pub struct Fit {
-    device: Arc<Device>,
-    bytes: u64,
-    fitted: bool,
+/// What the task of a captured part has.
+#[derive(Default)]
+pub struct Resources {
+    /// By slot.
+    pub devices: Vec<Arc<Device>>,
+    /// By slot. The bodies are called one by one, but their work may overlap.
+    pub amounts: Vec<Amounts>,
+    /// Those of each member: the slot of its device, and that of its arrays. All that use the host's memory share one.
+    pub slots: Vec<(u32, u32)>,
+    pub routing: Routing,
 }
 
-impl Fit {
-    /// What the host has allocated there cannot be evicted.
-    fn new(device: &Arc<Device>, bytes: u64) -> Self {
-        let allocated = if device.has_own_memory() { device.memory_used() } else { 0 };
-        let taken = allocated.saturating_sub(device.room.cached());
-        Self {
-            device: device.clone(),
-            bytes,
-            fitted: bytes.saturating_add(taken) <= device.capacity().memory_bytes,
-        }
-    }
-
-    pub fn still_holds(&self) -> bool {
-        Self::new(&self.device, self.bytes).fitted == self.fitted
-    }
-}
-
+#[derive(Default)]
 pub struct Outline {
     pub nodes: Vec<Node>,
     /// The nodes of each part, in ascending order. A part has edges only from earlier ones.
     pub parts: Vec<Vec<u32>>,
+    /// By part, and empty unless that is captured.
+    pub resources: Vec<Resources>,
     /// Those of a run.
     pub accesses: Vec<Access>,
-    /// What the choice of parts rests on.
-    pub fits: Vec<Fit>,
+    pub fits: Fits,
+}
+
+impl Node {
+    fn captured_on(&self) -> Option<&Site> {
+        self.site.as_ref().filter(|_| self.kind == ReplayKind::Captured)
+    }
 }
 
 impl Outline {
-    /// `accesses` are those of each task. If tasks on the host are `to_be_seen`, each of them is spawned.
-    pub fn new(
-        executor: &Executor,
-        recording: &Recording,
-        accesses: Vec<Vec<Access>>,
-        to_be_seen: bool,
-    ) -> Self {
-        let mut outline =
-            Self { nodes: Vec::new(), parts: Vec::new(), accesses: Vec::new(), fits: Vec::new() };
-        let (mut footprint, mut last_runs, mut spread) = (Footprint::default(), FxHashMap::default(), 0);
+    /// `accesses` are those of each task. If `spawns_all`, no task is called.
+    pub fn new(executor: &Executor, recording: &Recording, accesses: Vec<Vec<Access>>, spawns_all: bool) -> Self {
+        let (mut nodes, mut chooser) = (Vec::<Node>::new(), Chooser::default());
+        let (mut footprint, mut last_runs) = (Footprint::default(), FxHashMap::default());
         for ((index, task), accesses) in (0..).zip(&recording.tasks).zip(accesses) {
             let mut after = task.after.clone();
             footprint.add(index, &accesses, &mut after);
@@ -90,120 +88,160 @@ impl Outline {
             after.extend(inner.filter_map(|inner| last_runs.insert(Arc::as_ptr(inner), index)));
             after.sort_unstable();
             after.dedup();
-            let mut node =
-                Node { accesses, after, how: How::Spawned, why_not_captured: c"", site: None, part: 0 };
-            (node.how, node.why_not_captured) = match outline.choose_site(executor, task, &node, &mut spread)
-            {
-                Ok(site) => {
-                    node.site = Some(site);
-                    (How::Captured, c"")
+            let site = chooser.choose(executor, task, (&accesses, &after));
+            let is_join = task.closure.body.is_none() && task.placement.is_none() && accesses.is_empty();
+            let nearby = after.iter().rev().find_map(|&earlier| nodes[earlier as usize].captured_on());
+            let unplaced = if spawns_all { ReplayKind::Spawned } else { ReplayKind::Called };
+            let (kind, why_not_captured, site) = match (site, nearby) {
+                _ if task.nested.is_some() => (ReplayKind::Nested, c"it is a run of another graph", None),
+                (_, Some(near)) if is_join => {
+                    (ReplayKind::Captured, c"", Some(Site { amounts: Amounts::default(), ..near.clone() }))
                 }
-                Err(_) if task.nested.is_some() => (How::Nested, c"it is a run of another graph"),
-                Err(why) if task.placement.is_none() && !to_be_seen => (How::Called, why),
-                Err(why) => (How::Spawned, why),
+                _ if is_join => (unplaced, c"it has no body", None),
+                (Ok(site), _) if task.is_capturable => (ReplayKind::Captured, c"", Some(site)),
+                (Err(why), _) if task.is_capturable => (ReplayKind::Spawned, why, None),
+                (site, _) => {
+                    let kind = if task.placement.is_some() { ReplayKind::Spawned } else { unplaced };
+                    (kind, c"it was not spawned as capturable", site.ok())
+                }
             };
-            outline.nodes.push(node);
+            nodes.push(Node {
+                accesses,
+                after,
+                kind,
+                why_not_captured,
+                site,
+                part: 0,
+                captured_copies: 0,
+                why_copies_not_captured: c"",
+                why_apart: None,
+            });
         }
-        outline.accesses = footprint.accesses();
-        outline.find_parts();
-        while outline.dissolve_misfits() {
-            outline.find_parts();
-        }
+        let mut outline = Self { nodes, accesses: footprint.accesses(), fits: chooser.fits, ..Self::default() };
+        while !outline.find_parts() {}
+        outline.explain_copies();
         outline
     }
 
-    /// The device on which a task is captured: that of its last dependency that will do, or else each in turn.
-    fn choose_site(
-        &self,
-        executor: &Executor,
-        task: &RecordedTask,
-        node: &Node,
-        spread: &mut usize,
-    ) -> Result<(Arc<Device>, Amounts), &'static CStr> {
-        let mut nearby =
-            node.after.iter().rev().filter_map(|&earlier| self.nodes[earlier as usize].site.as_ref());
-        let is_join = task.closure.body.is_none() && task.nested.is_none() && task.placement.is_none();
-        if is_join && node.accesses.is_empty() {
-            return nearby
-                .next()
-                .map(|(device, _)| (device.clone(), Amounts::default()))
-                .ok_or(c"it has no body");
-        } else if !task.is_capturable {
-            return Err(c"it was not spawned as capturable");
-        }
-        let mut sites = task.placement.as_deref().unwrap_or(&Placement::default()).single_devices(executor);
-        if sites.is_empty() || node.accesses.iter().any(|access| access.slot != 0) {
-            return Err(c"its placement does not give it just one device");
-        }
-        let bytes = Uses::bytes_for(&node.accesses);
-        sites.retain(|(device, amounts)| {
-            memory_for(device, bytes, amounts.memory_bytes) <= device.capacity().memory_bytes
-                && amounts.vcus <= device.capacity().vcus
-        });
-        let near = nearby.find_map(|(device, _)| sites.iter().position(|(own, _)| Arc::ptr_eq(own, device)));
-        *spread += usize::from(near.is_none());
-        let chosen = near.or((spread.wrapping_sub(1)).checked_rem(sites.len()));
-        chosen.map(|at| sites.swap_remove(at)).ok_or(c"it fits on none of its devices")
-    }
-
-    /// A node's *stage* is how often a path to it changes between kinds of parts. The nodes of one kind and stage make
-    /// a part. So parts close no cycle, and each node is in the earliest one that it can be in.
-    fn find_parts(&mut self) {
-        let kind = |index: usize| match &self.nodes[index] {
-            Node { site: Some((device, _)), .. } => (0, device.serial()),
-            Node { how: How::Called, .. } => (1, 0),
-            _ => (2, index as u64),
-        };
-        let mut order = Vec::<(u32, _, u32)>::with_capacity(self.nodes.len());
-        for (index, node) in self.nodes.iter().enumerate() {
-            let behind = |&earlier: &u32| {
-                let (stage, other, _) = order[earlier as usize];
-                stage + u32::from(other != kind(index))
+    /// False if some captured part cannot be, and has been changed so that the next attempt comes further.
+    fn find_parts(&mut self) -> bool {
+        self.parts = group_by_stage((0..).zip(&self.nodes).map(|(index, node)| {
+            let kind = match node.captured_on() {
+                Some(site) => (0, node.why_apart.map(|_| site.device.serial())),
+                None if node.kind == ReplayKind::Called => (1, None),
+                None => (2, Some(index)),
             };
-            order.push((node.after.iter().map(behind).max().unwrap_or(0), kind(index), index as u32));
-        }
-        order.sort_unstable();
-        let parts = order.chunk_by(|one, other| (one.0, one.1) == (other.0, other.1));
-        self.parts = parts.map(|part| part.iter().map(|&(.., node)| node).collect()).collect();
-        for (part, members) in (0..).zip(&self.parts) {
+            (kind, &node.after[..])
+        }));
+        self.resources = self.parts.iter().map(|members| Resources::of(&self.nodes, members)).collect();
+        let mut are_sound = true;
+        for ((part, members), resources) in (0..).zip(&self.parts).zip(&self.resources) {
+            let objections = resources.objections(&mut self.fits);
+            are_sound &= objections.iter().all(Option::is_none);
             members.iter().for_each(|&member| self.nodes[member as usize].part = part);
+            for (&member, &(slot, _)) in members.iter().zip(&resources.slots) {
+                match (&mut self.nodes[member as usize], objections[slot as usize]) {
+                    (_, None) => {}
+                    (node, Some(why)) if objections.len() > 1 => node.why_apart = Some(why),
+                    (node, Some(why)) => (node.kind, node.why_not_captured) = (ReplayKind::Spawned, why),
+                }
+            }
         }
+        are_sound
     }
 
-    /// The accesses of the task that does a part's work.
-    pub fn cover(&self, members: &[u32]) -> Vec<Access> {
-        cover(members.iter().map(|&member| &self.nodes[member as usize].accesses[..]))
-    }
-
-    /// What some captured tasks reserve. Their bodies are called one by one, but their work may overlap.
-    pub fn amounts(&self, members: &[u32]) -> Amounts {
-        let sites = members.iter().filter_map(|&member| self.nodes[member as usize].site.as_ref());
-        sites.fold(Amounts::default(), |all, (_, own)| Amounts {
-            memory_bytes: all.memory_bytes.max(own.memory_bytes),
-            vcus: all.vcus.saturating_add(own.vcus),
-        })
-    }
-
-    /// Has the tasks of the captured parts that do not fit on their devices spawned. True if there were any.
-    fn dissolve_misfits(&mut self) -> bool {
-        let mut misfits = Vec::<u32>::new();
-        for members in &self.parts {
-            let Some((device, _)) = &self.nodes[members[0] as usize].site else { continue };
-            let bytes = Uses::bytes_for(&self.cover(members));
-            let fit = Fit::new(device, memory_for(device, bytes, self.amounts(members).memory_bytes));
-            misfits.extend(members.iter().filter(|_| !fit.fitted));
-            self.fits.push(fit);
+    /// Tells each captured task about the copies that it needs from the others.
+    fn explain_copies(&mut self) {
+        for (members, resources) in self.parts.iter().zip(&self.resources) {
+            let readers = resources.routing.routes.iter().map(|route| members[route.reader as usize]);
+            readers.for_each(|reader| self.nodes[reader as usize].captured_copies += 1);
         }
-        for &misfit in &misfits {
-            let node = &mut self.nodes[misfit as usize];
-            (node.how, node.site) = (How::Spawned, None);
-            node.why_not_captured =
-                c"its arrays and those of its neighbours do not fit on the device at once";
+        let mut memories = vec![None];
+        let mut slot_of = |node: &Node| {
+            let memory = node.captured_on().map(|site| site.device.has_own_memory().then(|| site.device.serial()));
+            memories.extend((!memories.contains(&memory)).then_some(memory));
+            memories.iter().position(|&other| other == memory).unwrap_or(0) as u32
+        };
+        let tasks: Vec<_> = self.nodes.iter().map(|node| (slot_of(node), &node.accesses[..])).collect();
+        let routes = if memories.len() > 2 { Routing::new(&tasks).routes } else { Vec::new() };
+        for route in routes.iter().filter(|route| route.from != 0 && route.to != 0) {
+            let ends = [route.reader, route.writer].map(|end| &self.nodes[end as usize]);
+            if ends[0].part != ends[1].part {
+                let why = ends.iter().filter_map(|end| end.why_apart).find(|why| !why.is_empty());
+                self.nodes[route.reader as usize].why_copies_not_captured =
+                    why.unwrap_or(c"other parts have to run between the writer and this task");
+            }
         }
-        !misfits.is_empty()
     }
 }
 
-fn memory_for(device: &Device, array_bytes: u64, reserved_bytes: u64) -> u64 {
-    reserved_bytes.saturating_add(if device.has_own_memory() { array_bytes } else { 0 })
+/// The accesses of the task that does the work of these nodes in one memory.
+pub fn cover_of(nodes: &[Node], members: &[u32]) -> Vec<Access> {
+    cover(members.iter().map(|&member| &nodes[member as usize].accesses[..]))
+}
+
+impl Resources {
+    fn of(nodes: &[Node], members: &[u32]) -> Self {
+        let (mut this, mut tasks) = (Self::default(), Vec::new());
+        for node in members.iter().map(|&member| &nodes[member as usize]) {
+            let Some(Site { device, amounts }) = node.captured_on() else { return this };
+            let slot = this.devices.iter().position(|own| Arc::ptr_eq(own, device)).unwrap_or_else(|| {
+                this.devices.push(device.clone());
+                this.amounts.push(Amounts::default());
+                this.devices.len() - 1
+            });
+            let all = &mut this.amounts[slot];
+            all.memory_bytes = all.memory_bytes.max(amounts.memory_bytes);
+            all.vcus = all.vcus.saturating_add(amounts.vcus);
+            this.slots.push((slot as u32, this.memory_slot(slot)));
+            tasks.push((this.memory_slot(slot), &node.accesses[..]));
+        }
+        this.routing = match this.devices.len() {
+            1 => Routing { accesses: cover_of(nodes, members), ..Routing::default() },
+            _ => Routing::new(&tasks),
+        };
+        this
+    }
+
+    fn memory_slot(&self, slot: usize) -> u32 {
+        let on_host = self.devices.iter().position(|device| !device.has_own_memory());
+        on_host.filter(|_| !self.devices[slot].has_own_memory()).unwrap_or(slot) as u32
+    }
+
+    /// By slot, why a device cannot have its tasks in this part.
+    fn objections(&self, fits: &mut Fits) -> Vec<Option<&'static CStr>> {
+        let Self { devices, routing: Routing { routes, accesses, .. }, .. } = self;
+        let ends: FxHashSet<_> = routes.iter().flat_map(|route| [route.from, route.to]).collect();
+        let objection = |slot: usize| {
+            if devices.len() > 1 && !ends.contains(&self.memory_slot(slot)) {
+                return Some(c"");
+            } else if slot >= MAX_TASK_DEVICES {
+                return Some(c"its neighbours have too many devices");
+            }
+            let own: Vec<_> = accesses.iter().filter(|access| access.slot as usize == slot).cloned().collect();
+            let is_roomy = fits.test(&devices[slot], Uses::bytes_for(&own), self.amounts[slot].memory_bytes);
+            (!is_roomy).then_some(c"its arrays and those of its neighbours do not fit on the device at once")
+        };
+        let mut objections: Vec<_> = (0..devices.len()).map(objection).collect();
+        for route in routes {
+            // The GPUs may still share a part.
+            let blamed = self.copier_first(route.from, route.to)[1];
+            if objections[blamed as usize].is_none()
+                && let Some(why) = route.why_no_command(devices)
+            {
+                let sharing = (0..devices.len()).filter(|&slot| self.memory_slot(slot) == blamed);
+                sharing.for_each(|slot| objections[slot] = Some(why));
+            }
+        }
+        objections
+    }
+
+    /// The two ends of a copy. The first does it: a GPU, or else one with memory of its own, or else the target.
+    pub fn copier_first(&self, from: u32, to: u32) -> [u32; 2] {
+        let rank = |slot: u32| {
+            let device = &self.devices[slot as usize];
+            (device.is_gpu(), device.has_own_memory())
+        };
+        if rank(from) > rank(to) { [from, to] } else { [to, from] }
+    }
 }

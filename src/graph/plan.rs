@@ -4,12 +4,13 @@ use std::ffi::CString;
 
 use super::captured::CapturedPart;
 use super::host::HostPart;
-use super::outline::{Fit, How, Outline};
+use super::outline::{Outline, ReplayKind, cover_of};
 use super::recorded::{Binding, RecordedTask, Recording, Repeat};
 use crate::array::{Access, Array};
+use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::executor::Executor;
-use crate::place::{Amounts, Placement, Requirement};
+use crate::place::{Amounts, Placement, Requirement, Synchronization};
 use crate::sync::{Arc, AtomicU64};
 use crate::text::c_string;
 use crate::trace;
@@ -85,7 +86,7 @@ impl Plan {
 
     fn fits_as_before(&self) -> bool {
         let inner_fits = |part: &Part| !matches!(&part.work, Work::Nested(plan, _) if !plan.fits_as_before());
-        self.outline.fits.iter().all(Fit::still_holds) && self.parts.iter().all(inner_fits)
+        self.outline.fits.still_hold() && self.parts.iter().all(inner_fits)
     }
 
     /// Refuses an array that cannot end its runs.
@@ -116,19 +117,19 @@ impl Part {
             let to = if members.len() > 1 { format!(" to {}", ends[1]) } else { String::new() };
             c_string(format!("{kind} part {} ({}{to})", node.part, ends[0]))
         };
-        let (work, name, placement, accesses) = match (nested, &node.site) {
+        let (work, name, placement, accesses) = match (nested, node.kind) {
             (Some((plan, repeat)), _) => (Work::Nested(plan, repeat), first.name.clone(), None, Vec::new()),
-            (_, Some((device, _))) => {
-                let (wanted, most) = (outline.amounts(members), device.capacity().vcus);
-                let (amounts, mut placement) =
-                    (Amounts { vcus: wanted.vcus.min(most), ..wanted }, Placement::default());
-                placement.add_alternative(vec![Requirement::OneOf(vec![(device.clone(), amounts)])])?;
-                let work = Work::Captured(CapturedPart::new(device, members, wanted.vcus > most));
-                (work, named("captured"), Some(Arc::new(placement)), outline.cover(members))
+            (_, ReplayKind::Captured) => {
+                let resources = &outline.resources[node.part as usize];
+                let sites = resources.devices.iter().zip(&resources.amounts).map(|(device, &amounts)| {
+                    (device.clone(), Amounts { vcus: amounts.vcus.min(device.capacity().vcus), ..amounts })
+                });
+                let work = Work::Captured(CapturedPart::new(outline, node.part as usize));
+                (work, named("captured"), Some(placement_on(sites, None)?), resources.routing.accesses.clone())
             }
-            _ if node.how == How::Called => {
+            (_, ReplayKind::Called) => {
                 let work = Work::Host(Box::new(HostPart::new(recording, outline, members)));
-                (work, named("host"), None, outline.cover(members))
+                (work, named("host"), None, cover_of(&outline.nodes, members))
             }
             _ => {
                 let name = if first.name.is_empty() {
@@ -136,7 +137,10 @@ impl Part {
                 } else {
                     first.name.clone()
                 };
-                (Work::Spawned(members[0]), name, first.placement.clone(), node.accesses.clone())
+                let synchronization = first.placement.as_ref().and_then(|given| given.synchronization);
+                let chosen = node.site.clone().map(|site| placement_on([(site.device, site.amounts)], synchronization));
+                let placement = chosen.transpose()?.or_else(|| first.placement.clone());
+                (Work::Spawned(members[0]), name, placement, node.accesses.clone())
             }
         };
         let edges = members.iter().flat_map(|&member| &outline.nodes[member as usize].after);
@@ -149,4 +153,15 @@ impl Part {
         let priority = members.iter().map(|&member| task(member).priority).max().unwrap_or(0);
         Ok(Self { work, name, priority, placement, accesses, after, rounds_done: AtomicU64::new(0) })
     }
+}
+
+/// One with just these devices, by slot.
+fn placement_on(
+    sites: impl IntoIterator<Item = (Arc<Device>, Amounts)>,
+    synchronization: Option<Synchronization>,
+) -> Result<Arc<Placement>> {
+    let mut placement = Placement::default();
+    placement.synchronization = synchronization;
+    placement.add_alternative(sites.into_iter().map(|site| Requirement::OneOf(vec![site])).collect())?;
+    Ok(Arc::new(placement))
 }

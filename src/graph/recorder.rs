@@ -14,7 +14,7 @@ use crate::task::{Task, expect_bytes};
 use crate::tuning::{MAX_GRAPH_DEPTH, MAX_GRAPH_TASKS, MAX_TASK_ARRAYS, ROOM_FOR_A_RECORDED_TASK};
 
 /// How many recordings are under way in the process. While there is none, no call has to look at its thread.
-static UNDER_WAY: AtomicU32 = AtomicU32::new(0);
+static RECORDINGS: AtomicU32 = AtomicU32::new(0);
 
 struct Recorder {
     /// Tells its handles from those of other recordings.
@@ -33,7 +33,7 @@ per_thread!(Recorders);
 
 #[inline(always)]
 pub fn is_any_recording() -> bool {
-    UNDER_WAY.load(Relaxed) != 0
+    RECORDINGS.load(Relaxed) != 0
 }
 
 #[inline(always)]
@@ -62,12 +62,12 @@ pub fn refuse(call: &str) -> Result<()> {
 }
 
 /// Ends the innermost recording, also if the library panics.
-struct UnderWay;
+struct RecordingGuard;
 
-impl Drop for UnderWay {
+impl Drop for RecordingGuard {
     fn drop(&mut self) {
         let ended = Recorders::get().0.borrow_mut().pop();
-        UNDER_WAY.fetch_sub(1, Relaxed);
+        RECORDINGS.fetch_sub(1, Relaxed);
         drop(ended);
     }
 }
@@ -83,8 +83,8 @@ pub fn record(executor: &Executor, name: &[u8], function: impl FnOnce() -> Resul
         task: Local::get().current(),
         recording,
     });
-    UNDER_WAY.fetch_add(1, Relaxed);
-    let _under_way = UnderWay;
+    RECORDINGS.fetch_add(1, Relaxed);
+    let _guard = RecordingGuard;
     function()?;
     let mut recording = with_recorder(|recorder| std::mem::take(&mut recorder.recording));
     recording.dependencies.sort_unstable();
@@ -143,7 +143,7 @@ fn replayed_access(given: &impl AsAccess) -> Result<Access> {
         Mode::Scratch => {
             return Err(error!(Unsupported, "TUTTI_ACCESS_SCRATCH, of {array}, cannot be replayed"));
         }
-        Mode::InMayFail | Mode::Prefetch | Mode::Discard | Mode::Combine => {
+        Mode::InMayFail | Mode::Prefetch | Mode::Discard | Mode::Combine | Mode::Mirror => {
             return Err(error!(Unsupported, "TUTTI_ACCESS_IN_MAY_FAIL, of {array}, cannot be replayed"));
         }
     };

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::captured::Refusal;
+use super::captured::{Refusal, Source};
 use super::host::{Failure, outlast};
 use super::plan::{Part, Plan, Work};
 use super::recorded::Repeat;
@@ -23,9 +23,9 @@ use crate::tuning::GRAPH_PARTS_AHEAD;
 
 /// An access of a part, for which its run has a place in the array's order.
 #[repr(transparent)]
-struct Within(Access);
+struct DataAccess(Access);
 
-impl AsAccess for Within {
+impl AsAccess for DataAccess {
     const DUTY: Duty = Duty::Data;
 
     fn get(&self) -> AccessRef<'_> {
@@ -33,7 +33,7 @@ impl AsAccess for Within {
     }
 }
 
-fn within(accesses: &[Access]) -> &[Within] {
+fn for_data(accesses: &[Access]) -> &[DataAccess] {
     // SAFETY: the two types have one layout.
     unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast(), accesses.len()) }
 }
@@ -65,7 +65,7 @@ pub struct Replay {
 
 /// The argument of a part's task.
 #[derive(Clone, Copy)]
-struct Errand {
+struct PartArgument {
     /// It is in an `Arc`, and waits for the task.
     replay: *const Replay,
     part: usize,
@@ -184,13 +184,15 @@ impl Replay {
                 };
                 dependencies.clear();
                 dependencies.extend(earlier.iter().map(|&earlier| tasks[start + earlier as usize].raw()));
-                let errand = Errand { replay: Arc::as_ptr(self), part: index, round, rounds: most };
-                self.spawn(part, &errand, &dependencies, |task| tasks.push(task))
+                let argument = PartArgument { replay: Arc::as_ptr(self), part: index, round, rounds: most };
+                self.spawn(part, &argument, &dependencies, |task| tasks.push(task))
                     .map_err(|why| self.refused(round, &why))
             })
         });
         // The last first, so that it seldom has to wait again.
         tasks.iter().rev().try_for_each(|&task| self.outlast(task, rounds.start))?;
+        let failed = tasks.iter().filter(|task| matches!(task.outcome(), Some(Err(_))));
+        failed.for_each(|&task| self.run.executor.failures.demote(task));
         for (index, task) in tasks.iter().enumerate() {
             if let Some(Err(why)) = task.outcome() {
                 let (part, round) =
@@ -213,7 +215,7 @@ impl Replay {
     fn spawn(
         &self,
         part: &Part,
-        errand: &Errand,
+        argument: &PartArgument,
         dependencies: &[u64],
         accepted: impl FnOnce(Task),
     ) -> Result<()> {
@@ -226,17 +228,17 @@ impl Replay {
             // SAFETY: any value may be viewed as bytes that may be uninitialised.
             let bytes = unsafe {
                 std::slice::from_raw_parts(
-                    std::ptr::from_ref(errand).cast::<MaybeUninit<u8>>(),
-                    size_of_val(errand),
+                    std::ptr::from_ref(argument).cast::<MaybeUninit<u8>>(),
+                    size_of_val(argument),
                 )
             };
             (spawn.body, spawn.arg_bytes, spawn.is_job) =
-                (Some(do_errand as Body), bytes, self.run.executor.is_hosted());
+                (Some(run_part as Body), bytes, self.run.executor.is_hosted());
         }
         match (&part.placement, &part.accesses[..]) {
             (None, []) => self.run.executor.spawn(&spawn, accepted),
             (placement, accesses) => {
-                place::spawn(&self.run.executor, &spawn, placement.as_ref(), within(accesses), accepted)
+                place::spawn(&self.run.executor, &spawn, placement.as_ref(), for_data(accesses), accepted)
             }
         }
     }
@@ -259,7 +261,7 @@ impl Replay {
             (&self.run.executor, Arc::as_ptr(self).cast_mut().cast(), Task::from_raw(0));
         let (name, is_job) = (b"the test of a graph's run", executor.is_hosted());
         let spawn = Spawn { body: Some(read), arg, name, is_job, ..Spawn::default() };
-        place::spawn(executor, &spawn, None::<&_>, &[Within(reading(flag))], |spawned| task = spawned)
+        place::spawn(executor, &spawn, None::<&_>, &[DataAccess(reading(flag))], |spawned| task = spawned)
             .map_err(|why| self.refused(round, &why))?;
         self.outlast(task, round)?;
         task.outcome().unwrap_or(Ok(())).map_err(|why| self.passed_on(round..round + 1, &why))
@@ -271,7 +273,7 @@ impl Replay {
     }
 
     /// The body of a part's task.
-    fn work(self: &Arc<Self>, context: &Context, Errand { part, round, rounds, .. }: Errand) -> Outcome {
+    fn work(self: &Arc<Self>, context: &Context, PartArgument { part, round, rounds, .. }: PartArgument) -> Outcome {
         let (Run { executor, refreshes, .. }, Plan { recording, outline, parts, .. }) =
             (&*self.run, &*self.plan);
         let Part { work, name, rounds_done, .. } = &parts[part];
@@ -294,7 +296,7 @@ impl Replay {
             }
             Work::Captured(captured) => {
                 let until = self.repeat.until.as_ref().filter(|_| rounds > 1);
-                match captured.enqueue(context, (recording, outline, *refreshes), (rounds, until)) {
+                match captured.enqueue(context, Source { recording, outline, refreshes: *refreshes }, (rounds, until)) {
                     Ok(done) => {
                         rounds_done.store(done, Relaxed);
                         Ok(())
@@ -368,12 +370,12 @@ fn reading(array: &Arc<Array>) -> Access {
     Access { array: array.clone(), mode: Mode::In, slot: 0 }
 }
 
-unsafe extern "C" fn do_errand(errand: *mut c_void, context: *mut c_void) -> i32 {
+unsafe extern "C" fn run_part(argument: *mut c_void, context: *mut c_void) -> i32 {
     let _library = tsan::enter();
-    // SAFETY: the argument is a copy of an errand, whose replay waits for this task, and every body gets a context.
-    let (errand, context) = unsafe { (*errand.cast::<Errand>(), &*context.cast::<Context>()) };
+    // SAFETY: the argument is a copy of one whose replay waits for this task, and every body gets a context.
+    let (argument, context) = unsafe { (*argument.cast::<PartArgument>(), &*context.cast::<Context>()) };
     // SAFETY: as above.
-    if let Err(cause) = unsafe { Replay::clone_from_raw(errand.replay) }.work(context, errand) {
+    if let Err(cause) = unsafe { Replay::clone_from_raw(argument.replay) }.work(context, argument) {
         context.task().slot().poison(&cause);
     }
     0

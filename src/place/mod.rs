@@ -41,7 +41,7 @@ pub use self::node::prefetch;
 use self::node::{Node, Reservation};
 pub use self::placement::{Placement, add_device, added_devices, release_devices};
 pub use self::query::{Readiness, State, counters, device, devices, num_users, readiness, state, usage};
-pub use self::replayed::{Replayed, with_uses};
+pub use self::replayed::{Replayed, device_in_body, with_uses};
 pub use self::requirement::{Amounts, Requirement, Synchronization};
 pub use self::spawn::{add_array, set_placement, spawn, spawn_created};
 pub use self::staging::find_users;

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::node::Node;
 use super::placement::Placement;
+use super::query::device;
 use super::requirement::Amounts;
 use crate::array::{Location, Uses};
 use crate::device::{Device, Stream};
@@ -65,12 +66,19 @@ pub fn with_uses<T>(task: Task, look: impl FnOnce(&Uses) -> T) -> T {
 }
 
 impl Placement {
-    /// The devices that would do for a task on `executor`, if it needs just one.
-    pub fn single_devices(&self, executor: &Executor) -> Vec<(Arc<Device>, Amounts)> {
+    /// The devices that would do for a task on `executor`. None if it may have several.
+    pub fn single_devices(&self, executor: &Executor) -> Option<Vec<(Arc<Device>, Amounts)>> {
         let (choices, _) = self.choices(executor);
-        let slots = choices.alternatives.iter().filter(|slots| slots.len() == 1);
-        let candidates =
-            slots.flat_map(|slots| slots[0].candidates.clone()).map(|at| &choices.candidates[at as usize]);
-        candidates.map(|candidate| (candidate.device.clone(), candidate.amounts)).collect()
+        let candidates = choices.alternatives.iter().flat_map(|slots| slots[0].candidates.clone());
+        let sites = candidates.map(|at| &choices.candidates[at as usize]).map(|it| (it.device.clone(), it.amounts));
+        choices.alternatives.iter().all(|slots| slots.len() == 1).then(|| sites.collect())
+    }
+}
+
+/// One of the devices of a running body.
+pub fn device_in_body(context: &Context, slot: u32) -> Result<Arc<Device>> {
+    match Replayed::of(context).filter(|replayed| replayed.stream.get().is_some()) {
+        Some(replayed) => Ok(replayed.stream(context.task(), slot)?.device().clone()),
+        None => device(context.task(), slot),
     }
 }
