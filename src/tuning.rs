@@ -467,5 +467,8 @@ pub const ROUNDS_IN_A_LOOP: [u64; 2] = [16, 1024];
 /// [`SHARED_STRAND`] for the tasks of a graph, in ticks of `clock::stamp`.
 pub const SHARED_STRAND_TICKS: u64 = 800;
 
+/// A thread that waits for a run does it itself if it takes less than this, in the same ticks.
+pub const BRIEF_RUN_TICKS: u64 = 250_000;
+
 /// The first and the longest pause between two looks at a graph's round that one worker runs alone.
 pub const GRAPH_WATCH_PAUSES: [Duration; 2] = [Duration::from_micros(2), Duration::from_micros(16)];

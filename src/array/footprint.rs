@@ -27,6 +27,11 @@ impl Array {
         (self.identity(), self.span().start, self.span().end)
     }
 
+    /// Whether some of its elements have never been written, by the tasks that have been spawned so far.
+    pub fn has_blanks(&self) -> bool {
+        self.span().len() > 0 && self.recorded().lock().order.blanks(self.span()).next().is_some()
+    }
+
     /// Refuses unless both are whole managed arrays whose elements lie alike.
     pub fn check_can_replace(&self, other: &Self) -> Result<()> {
         let [own, others] = [self.require_data("bind")?, other.require_data("bind")?];

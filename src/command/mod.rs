@@ -15,6 +15,7 @@ mod turns;
 
 pub use self::buffer::{Buffer, Mode, State};
 pub use self::condition::Control;
+pub use self::cpu::{Lane, Place};
 pub use self::host::HostFunction;
 pub use self::recording::Barrier;
 pub use self::trace::StreamTrace;

@@ -15,14 +15,14 @@ use crate::sync::{Arc, AtomicBool, Lock, Ordering::*};
 use crate::sys::fork::PerProcess;
 
 /// The part of a stream that lives until its work is over.
-pub(super) trait Backlog: Send + Sync {
+pub trait Backlog: Send + Sync {
     /// The end of its work, unless that is known to have been reached. It must be listed again before it has more.
     fn unfinished(self: Arc<Self>, list: &Users) -> Option<Mark>;
 }
 
 /// The streams that can reach some kind of memory or code.
 #[derive(Default)]
-pub(super) struct Users {
+pub struct Users {
     /// False only if no stream is listed and no epoch lasts. It changes under the lock.
     may_have_work: AtomicBool,
     state: Lock<State>,
@@ -96,7 +96,7 @@ impl Users {
 }
 
 /// The same for all streams.
-pub(super) fn retire_everywhere(value: impl Send + Sync + 'static) {
+pub fn retire_everywhere(value: impl Send + Sync + 'static) {
     let value = Arc::new(value);
     Users::on_cpu().retire(value.clone());
     Users::on_gpus().retire(value);

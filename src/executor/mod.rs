@@ -16,6 +16,7 @@ mod job;
 mod local;
 mod manual;
 pub mod observe;
+mod offer;
 mod pool;
 mod priority;
 mod queue;
@@ -45,6 +46,7 @@ pub use self::manual::{
 pub use self::pool::blocking;
 pub use self::priority::pass_on;
 pub use self::queue::ByPriority;
+pub use self::offer::offer;
 pub use self::signal::{AtLimit, Awaited, Deadline, Group, Signal, Work};
 pub use self::sleep::{paused, sleep, sleep_holding};
 pub use self::sleepers::{Interruption, Search, Sleeper, sleepers, suspect, suspect_if_awaited};

@@ -6,6 +6,7 @@ use super::help::Helper;
 use super::instance::Executor;
 use super::local::Local;
 use super::observe;
+use super::offer::run_if_offered;
 use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleep::{paused, sleep, sleep_holding};
 use super::sleepers::sleepers;
@@ -68,6 +69,9 @@ fn wait_paused(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadl
         return block_on(local, task, awaited, deadline);
     }
     paused(local, Some(task), || {
+        if *deadline == Deadline::Never {
+            run_if_offered(local, task);
+        }
         if let Some(helper) = Helper::new(local).filter(|_| *deadline == Deadline::Never) {
             helper.run_with_ancestors(task, &mut { FRUITLESS_LOOKS });
         }

@@ -8,7 +8,7 @@ use super::recorder::{self, is_recording};
 use super::replay::{Replay, Run};
 use crate::array::{Access, AccessRef, Array, AsAccess, Duty};
 use crate::error::{Result, ensure};
-use crate::executor::{Executor, Spawn, spawn_forgiving_join};
+use crate::executor::{Executor, Spawn, offer, spawn_forgiving_join};
 use crate::place::{self, Placement};
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::Relaxed};
 use crate::task::{Task, check_dependencies};
@@ -169,6 +169,12 @@ impl Graph {
         if is_job {
             executor.start_workers()?;
         }
+        // As when they are spawned, reductions find the identity in elements that have no contents.
+        for access in plan.reductions.iter().filter(|access| repeat.rounds > 0 && access.array.has_blanks()) {
+            let (empty, access) = (Spawn { name: given.name, ..Spawn::default() }, Access { slot: 0, ..access.clone() });
+            place::spawn_rarely(executor, &empty, None, &[access], &mut drop)?;
+        }
+        let is_offered = plan.is_brief(repeat.rounds) && executor.lets_caller_run();
         let mut dependencies = SmallVec::<[u64; 8]>::from_slice(given.dependencies);
         dependencies.extend_from_slice(&self.recording.dependencies);
 
@@ -214,6 +220,7 @@ impl Graph {
             std::mem::forget(replay);
             self.runs.fetch_add(1, Relaxed);
             turns.into_iter().for_each(|mut earlier| earlier.push(task));
+            is_offered.then(|| offer(task));
             accepted(task.raw());
         })
     }

@@ -1,40 +1,29 @@
 //! Replaying the tasks of a part on the CPU, with no spawn and no allocation for any of them.
 //!
-//! Tasks that only follow one another make a *strand*, and strands are numbered in an order in which they can run.
-//! The part's own task, the *leader*, runs a round in one of two ways.
-//!
-//! - **Alone**, it takes the strands in that order and counts no edge. It only moves a cursor on, by an exchange.
-//! - **Shared**, all who take part count edges down and take ready strands, under one lock.
-//!
-//! While it is alone one *helper* watches the cursor. If that moves slowly the helper marks it, under the lock, and
-//! counts the edges that are left. The leader's next exchange then fails, and it goes to the lock too. So tiny tasks
-//! stay on one core, and long or blocking ones spread. Whenever a strand could begin and nobody takes it, some helper
-//! is queued or looking, so a body that waits for a later one is never stuck.
+//! The part's own task is the leader of its [`Rounds`], and the helpers are jobs.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
-
 use super::outline::Outline;
 use super::recorded::Recording;
+use super::rounds::{Idle, Member, Rounds, Strands};
 use crate::array::Uses;
 use crate::device::Stream;
 use crate::error::{HostPointer, Result, Status};
 use crate::executor::{Context, Deadline, Executor, Failed, Local, Spawn, wait_unavoidably};
 use crate::place::Replayed;
-use crate::sync::{Arc, AtomicBool, AtomicU64, Lock, MutexGuard, Ordering::*};
+use crate::sync::{Arc, AtomicBool, AtomicU64, Lock, Ordering::Relaxed};
 use crate::sys::clock;
 use crate::sys::thread::PerThread;
 use crate::task::{Body, Task};
-use crate::tuning::{GRAPH_WATCH_PAUSES, HELPER_LINGER, LOOP_JOIN_SPIN, PATROL_DELAY, SHARED_STRAND_TICKS};
-
-/// In the cursor. Its other bits count steps: one into each strand, and one out of each round.
-const SHARED: u64 = 1 << 63;
+use crate::tuning::{
+    BRIEF_RUN_TICKS, GRAPH_WATCH_PAUSES, HELPER_LINGER, LOOP_JOIN_SPIN, PATROL_DELAY, SHARED_STRAND_TICKS,
+};
 
 struct Call {
     body: Body,
@@ -44,58 +33,27 @@ struct Call {
     task: u32,
 }
 
-struct Strand {
-    calls: Range<u32>,
-    successors: Range<u32>,
-}
-
 /// The number of a recorded task, and how its body failed.
 pub type Failure = (u32, Box<Failed>);
 
 type Outcome = std::result::Result<(), Failure>;
 
-#[derive(Default)]
-struct Shared {
-    /// How many edges each strand still waits for.
-    edges: Vec<u32>,
-    ready: BinaryHeap<Reverse<u32>>,
-    running: u32,
-    /// They hold the host's payloads, so none is dropped under the lock.
-    failures: Vec<Failure>,
-    /// A helper is queued, or looks for a strand.
-    has_searcher: bool,
-    helpers: Vec<Task>,
-    priority: i32,
-}
-
-/// What those with nothing to do poll. It changes under the lock.
-#[derive(Default)]
-struct Hints {
-    has_ready: AtomicBool,
-    is_round_over: AtomicBool,
-    /// The leader waits for the helpers to leave.
-    is_dismissing: AtomicBool,
-}
-
 /// Its runs never overlap.
-#[derive(Default)]
 pub struct HostPart {
     calls: Vec<Call>,
     uses: Vec<Uses>,
-    strands: Vec<Strand>,
-    successors: Vec<u32>,
-    /// How many edges lead to each strand, and the strands to which none does.
-    edges: Vec<u32>,
-    roots: Vec<u32>,
-    cursor: CachePadded<AtomicU64>,
-    hints: CachePadded<Hints>,
-    shared: CachePadded<Lock<Shared>>,
+    /// Where the calls of each strand begin, and where those of the last end.
+    starts: Vec<u32>,
+    rounds: Rounds<Failure>,
+    helpers: Lock<Vec<Task>>,
     /// The last round's strands were long enough to be shared, so the next starts that way.
     is_worth_sharing: AtomicBool,
+    /// What a round took the last time, in ticks of `clock::stamp`.
+    round_ticks: AtomicU64,
 }
 
 impl HostPart {
-    pub fn new(recording: &Recording, outline: &Outline, members: &[u32]) -> Self {
+    pub fn new(recording: &Recording, outline: &Outline, members: &[u32]) -> Arc<Self> {
         let (mut successors, mut edges) = (vec![Vec::new(); members.len()], vec![0_u32; members.len()]);
         for (place, &member) in members.iter().enumerate() {
             for earlier in
@@ -116,100 +74,71 @@ impl HostPart {
         let mut ready: BinaryHeap<_> =
             (0..members.len()).filter(|&place| edges[place] == 0).map(entry).collect();
 
-        let mut part = Self { uses: vec![Uses::default()], ..Self::default() };
+        let (mut calls, mut uses, mut starts) = (Vec::new(), vec![Uses::default()], vec![0]);
         let (mut left, mut strand_of, mut lasts) = (edges.clone(), vec![0; members.len()], Vec::new());
         while let Some((_, Reverse(mut place))) = ready.pop() {
-            let first = part.calls.len() as u32;
-            strand_of[place] = part.strands.len() as u32;
-            part.roots.extend((edges[place] == 0).then_some(strand_of[place]));
-            part.edges.push(edges[place]);
+            strand_of[place] = lasts.len() as u32;
             loop {
-                let (closure, accesses) =
-                    (&task(place).closure, &outline.nodes[members[place] as usize].accesses);
-                let uses = if accesses.is_empty() { 0 } else { part.uses.len() as u32 };
-                part.uses.extend((uses > 0).then(|| Uses::on_host(accesses)));
-                let arg = HostPointer::new(closure.arg());
-                part.calls.extend(closure.body.map(|body| Call { body, arg, uses, task: members[place] }));
+                let (closure, accesses) = (&task(place).closure, &outline.nodes[members[place] as usize].accesses);
+                let (arg, own) = (HostPointer::new(closure.arg()), if accesses.is_empty() { 0 } else { uses.len() });
+                uses.extend((own > 0).then(|| Uses::on_host(accesses)));
+                calls.extend(closure.body.map(|body| Call { body, arg, uses: own as u32, task: members[place] }));
                 match successors[place][..] {
                     [next] if edges[next] == 1 && priorities[next] == priorities[place] => place = next,
                     _ => break,
                 }
             }
-            part.strands.push(Strand { calls: first..part.calls.len() as u32, successors: 0..0 });
+            starts.push(calls.len() as u32);
             lasts.push(place);
             for &next in &successors[place] {
                 left[next] -= 1;
                 ready.extend((left[next] == 0).then(|| entry(next)));
             }
         }
-        for (strand, last) in part.strands.iter_mut().zip(lasts) {
-            let first = part.successors.len() as u32;
-            part.successors.extend(successors[last].iter().map(|&next| strand_of[next]));
-            strand.successors = first..part.successors.len() as u32;
-        }
-        let shared = part.shared.get_mut();
-        (shared.edges, shared.ready) = (part.edges.clone(), BinaryHeap::with_capacity(part.strands.len()));
-        part
+        let successors_of = |&last: &usize| {
+            let mut later: Vec<_> = successors[last].iter().map(|&next| strand_of[next]).collect();
+            later.sort_unstable();
+            later
+        };
+        let is_ranked = priorities.iter().any(|&priority| priority != priorities[0]);
+        Arc::new(Self {
+            calls,
+            uses,
+            starts,
+            rounds: Rounds::new(Strands { successors: lasts.iter().map(successors_of).collect(), is_ranked }),
+            helpers: Lock::default(),
+            is_worth_sharing: AtomicBool::new(false),
+            round_ticks: AtomicU64::new(u64::MAX),
+        })
+    }
+
+    /// Whether so many rounds are likely to be over before another thread could be of use.
+    pub fn is_brief(&self, rounds: u64) -> bool {
+        !self.is_worth_sharing.load(Relaxed) && self.round_ticks.load(Relaxed).saturating_mul(rounds) < BRIEF_RUN_TICKS
     }
 
     /// Runs rounds in the body of `task`, for as long as `goes_on` says so after each.
-    pub fn lead(&self, executor: &Executor, task: Task, mut goes_on: impl FnMut() -> bool) -> Outcome {
-        let (leader, mut steps) = (Member { part: self, executor, local: Local::get(), task }, 0);
-        self.shared.lock().priority = task.priority().max(0);
-        self.cursor.store(SHARED, Relaxed);
-        let _helpers = Dismissal(self);
-        loop {
-            if self.strands.len() == 1 {
-                leader.run(0)?;
-            } else if self.is_worth_sharing.load(Relaxed) {
-                leader.share_round()?;
-            } else {
-                leader.run_alone(&mut steps)?;
+    pub fn lead(self: &Arc<Self>, executor: &Executor, task: Task, mut goes_on: impl FnMut() -> bool) -> Outcome {
+        let (leader, start) = (Runner { part: self, executor, local: Local::get(), task }, clock::stamp());
+        let mut rounds = 1;
+        let outcome = loop {
+            match leader.lead_round() {
+                Ok(()) if goes_on() => rounds += 1,
+                outcome => break outcome,
             }
-            if !goes_on() {
-                return Ok(());
-            }
-        }
+        };
+        self.rounds.close();
+        self.round_ticks.store(clock::stamp().saturating_sub(start) / rounds, Relaxed);
+        outcome
     }
 
-    fn successors_of(&self, strand: u32) -> &[u32] {
-        let range = &self.strands[strand as usize].successors;
-        &self.successors[range.start as usize..range.end as usize]
-    }
-
-    /// Shares the round, unless the leader is between two.
-    fn take_over(&self) {
-        let (mut shared, steps) = (self.shared.lock(), self.strands.len() as u64 + 1);
-        let mark = |cursor| (cursor & SHARED == 0 && cursor % steps != 0).then_some(cursor | SHARED);
-        let Ok(cursor) = self.cursor.fetch_update(AcqRel, Acquire, mark) else { return };
-        let leaders = (cursor % steps - 1) as u32;
-        shared.edges.copy_from_slice(&self.edges);
-        (0..leaders)
-            .flat_map(|ended| self.successors_of(ended))
-            .for_each(|&next| shared.edges[next as usize] -= 1);
-        let Shared { edges, ready, running, .. } = &mut *shared;
-        ready.extend(
-            (leaders + 1..edges.len() as u32).filter(|&strand| edges[strand as usize] == 0).map(Reverse),
-        );
-        *running = 1;
-        self.publish(&shared);
-    }
-
-    fn publish(&self, shared: &Shared) {
-        let (ready, is_over) = (!shared.ready.is_empty(), shared.ready.is_empty() && shared.running == 0);
-        if self.hints.has_ready.load(Relaxed) != ready || self.hints.is_round_over.load(Relaxed) != is_over {
-            self.hints.has_ready.store(ready, Relaxed);
-            self.hints.is_round_over.store(is_over, Relaxed);
-        }
-    }
-
-    /// Waits until the helpers that there are now have left, which they do once they have nothing to run.
+    /// Waits until the helpers have left, which they do once they have nothing to run.
     fn dismiss_helpers(&self) {
-        self.hints.is_dismissing.store(true, Relaxed);
-        let unfinished = || self.shared.lock().helpers.iter().copied().find(|helper| helper.is_unfinished());
+        self.rounds.hints.is_dismissing.store(true, Relaxed);
+        let unfinished = || self.helpers.lock().iter().copied().find(|helper| helper.is_unfinished());
         // After a panic of the library, its tasks may never end.
         while unfinished().is_some_and(|helper| outlast(helper).is_ok()) {}
-        self.hints.is_dismissing.store(false, Relaxed);
+        self.rounds.hints.is_dismissing.store(false, Relaxed);
     }
 }
 
@@ -225,36 +154,36 @@ pub fn outlast(task: Task) -> Result<()> {
     Ok(())
 }
 
-/// No helper outlasts the leader's body.
-struct Dismissal<'a>(&'a HostPart);
-
-impl Drop for Dismissal<'_> {
-    fn drop(&mut self) {
-        if self.0.strands.len() > 1 {
-            self.0.cursor.store(SHARED, Relaxed);
-            self.0.dismiss_helpers();
-            // One may have been cancelled before it began.
-            self.0.shared.lock().has_searcher = false;
-        }
-    }
-}
-
 /// The leader or a helper.
-struct Member<'a> {
-    part: &'a HostPart,
+struct Runner<'a> {
+    part: &'a Arc<HostPart>,
     executor: &'a Executor,
     local: &'a Local,
     task: Task,
 }
 
-impl Member<'_> {
+/// A leader that times the strands which it runs in a shared round.
+struct Timed<'a> {
+    runner: &'a Runner<'a>,
+    strands_and_ticks: Cell<(u64, u64)>,
+}
+
+/// The argument of a helper's task.
+struct Helper {
+    part: Arc<HostPart>,
+    is_searcher: bool,
+}
+
+impl Member for Runner<'_> {
+    type Failure = Failure;
+
     #[inline(always)]
     fn run(&self, strand: u32) -> Outcome {
-        let (part, mut stream) = (self.part, OnceLock::new());
-        let calls = &part.strands[strand as usize].calls;
-        for call in &part.calls[calls.start as usize..calls.end as usize] {
+        let (part, mut stream) = (&**self.part, OnceLock::new());
+        let [start, end] = [strand, strand + 1].map(|at| part.starts[at as usize] as usize);
+        for call in &part.calls[start..end] {
             let replayed = Replayed { uses: &part.uses[call.uses as usize], stream: &stream };
-            // SAFETY: they were recorded together, and this is the body of `task`.
+            // SAFETY: they were recorded together, the leader's run keeps them, and this is the body of `task`.
             let mut outcome = unsafe { replayed.call(self.local, self.task, (call.body, call.arg.get())) };
             if stream.get_mut().is_some() {
                 outcome = finish_work(&mut stream, outcome);
@@ -264,160 +193,114 @@ impl Member<'_> {
         Ok(())
     }
 
-    fn run_alone(&self, steps: &mut u64) -> Outcome {
-        let (part, count) = (self.part, self.part.strands.len() as u32);
-        let mut cursor = *steps;
-        if part.cursor.load(Relaxed) != cursor {
-            let mut shared = part.shared.lock();
-            part.cursor.store(cursor, Relaxed);
-            self.ensure_searcher(&mut shared);
-        }
-        *steps += u64::from(count) + 1;
-        // Nobody marks the cursor between two rounds.
-        cursor += 1;
-        part.cursor.store(cursor, Release);
-        for strand in 0..count {
-            let outcome = self.run(strand);
-            let next = if outcome.is_ok() { cursor + 1 } else { *steps };
-            if part.cursor.compare_exchange(cursor, next, Release, Relaxed).is_err() {
-                return self.finish_round(part.shared.lock(), Some((strand, outcome)));
-            }
-            outcome?;
-            cursor = next;
-        }
-        Ok(())
-    }
-
-    fn share_round(&self) -> Outcome {
-        let (part, mut shared) = (self.part, self.part.shared.lock());
-        part.cursor.store(SHARED, Relaxed);
-        shared.edges.copy_from_slice(&part.edges);
-        shared.ready.extend(part.roots.iter().copied().map(Reverse));
-        self.finish_round(shared, None)
-    }
-
-    /// The leader's share of a round, from the strand that it has just `ended`.
     #[inline(never)]
-    fn finish_round<'a>(
-        &'a self,
-        mut shared: MutexGuard<'a, Shared>,
-        mut ended: Option<(u32, Outcome)>,
-    ) -> Outcome {
-        let (part, mut strands, mut ticks) = (self.part, 0, 0);
+    fn start_searcher(&self) -> bool {
+        let mut helpers = self.part.helpers.lock();
+        helpers.retain(|helper| helper.is_unfinished());
+        let helper = Box::into_raw(Box::new(Helper { part: self.part.clone(), is_searcher: true }));
+        let spawn = Spawn {
+            body: Some(Helper::run),
+            arg: helper.cast(),
+            drop: Some(Helper::release),
+            priority: self.task.priority().max(0),
+            is_job: true,
+            ..Spawn::default()
+        };
+        // SAFETY: a task that is refused leaves its argument alone. Without the helper the round only takes longer.
+        self.executor.spawn(&spawn, |task| helpers.push(task)).map_err(|_| drop(unsafe { Box::from_raw(helper) })).is_ok()
+    }
+}
+
+impl Member for Timed<'_> {
+    type Failure = Failure;
+
+    fn run(&self, strand: u32) -> Outcome {
+        let (start, outcome) = (clock::stamp(), self.runner.run(strand));
+        let (strands, ticks) = self.strands_and_ticks.get();
+        self.strands_and_ticks.set((strands + 1, ticks + clock::stamp().saturating_sub(start)));
+        outcome
+    }
+
+    fn start_searcher(&self) -> bool {
+        self.runner.start_searcher()
+    }
+}
+
+impl Runner<'_> {
+    #[inline(always)]
+    fn lead_round(&self) -> Outcome {
+        let (part, rounds) = (&**self.part, &self.part.rounds);
+        if part.starts.len() == 2 {
+            return self.run(0);
+        }
+        let timed = Timed { runner: self, strands_and_ticks: Cell::default() };
+        let was_shared = part.is_worth_sharing.load(Relaxed);
+        let mut outcome = if was_shared { rounds.run_shared(&timed) } else { rounds.run_alone(self, &timed) };
+        while outcome.is_none() {
+            let has_news = || rounds.hints.has_ready.load(Relaxed) || rounds.hints.is_round_over.load(Relaxed);
+            if !poll(LOOP_JOIN_SPIN, has_news) {
+                part.dismiss_helpers();
+            }
+            outcome = rounds.rejoin(&timed);
+        }
+        if let (strands @ 1.., ticks) = timed.strands_and_ticks.get() {
+            part.is_worth_sharing.store(ticks > strands * SHARED_STRAND_TICKS, Relaxed);
+        }
+        outcome.unwrap_or(Ok(()))
+    }
+
+    /// A helper's life. True if it is the searcher, and is to come back after other tasks.
+    fn help(&self, is_searcher: &mut bool) -> bool {
+        let (rounds, mut has_lingered) = (&self.part.rounds, false);
+        let has_news = || {
+            let hints = &rounds.hints;
+            [&hints.has_ready, &hints.is_dismissing, &hints.is_alone].iter().any(|hint| hint.load(Relaxed))
+        };
         loop {
-            if let Some(strand) = self.take(&mut shared, ended.take()) {
-                drop(shared);
-                let start = clock::stamp();
-                ended = Some((strand, self.run(strand)));
-                (strands, ticks) = (strands + 1, ticks + clock::stamp().saturating_sub(start));
-            } else if shared.running == 0 {
-                if strands > 0 {
-                    part.is_worth_sharing.store(ticks > strands * SHARED_STRAND_TICKS, Relaxed);
-                }
-                let failures = std::mem::take(&mut shared.failures);
-                drop(shared);
-                return failures.into_iter().next().map_or(Ok(()), Err);
-            } else {
-                drop(shared);
-                let has_news =
-                    || part.hints.has_ready.load(Relaxed) || part.hints.is_round_over.load(Relaxed);
-                if !poll(LOOP_JOIN_SPIN, has_news) {
-                    part.dismiss_helpers();
-                }
-            }
-            shared = part.shared.lock();
-        }
-    }
-
-    /// Counts a strand as `ended`, and takes the best that is ready. After a failure none is.
-    fn take(&self, shared: &mut Shared, ended: Option<(u32, Outcome)>) -> Option<u32> {
-        if let Some((strand, outcome)) = ended {
-            shared.running -= 1;
-            for &next in self.part.successors_of(strand) {
-                shared.edges[next as usize] -= 1;
-                shared.ready.extend((shared.edges[next as usize] == 0).then_some(Reverse(next)));
-            }
-            shared.failures.extend(outcome.err());
-            if !shared.failures.is_empty() {
-                shared.ready.clear();
-            }
-        }
-        let next = shared.ready.pop().map(|Reverse(strand)| strand);
-        shared.running += u32::from(next.is_some());
-        if !shared.ready.is_empty() {
-            self.ensure_searcher(shared);
-        }
-        self.part.publish(shared);
-        next
-    }
-
-    fn ensure_searcher(&self, shared: &mut Shared) {
-        unsafe extern "C" fn help(part: *mut c_void, context: *mut c_void) -> i32 {
-            // SAFETY: the leader outlasts its helpers, and every body gets a context.
-            let (part, context) = unsafe { (&*part.cast::<HostPart>(), &*context.cast::<Context>()) };
-            let (local, task) = (Local::get(), context.task());
-            let Ok(executor) = Executor::of_task(task) else { return 0 };
-            while (Member { part, executor: &executor, local, task }).help()
-                && context.continue_after(None, &[]).is_err()
-            {}
-            0
-        }
-        if !shared.has_searcher {
-            shared.helpers.retain(|helper| helper.is_unfinished());
-            let (arg, priority) = (std::ptr::from_ref(self.part).cast_mut().cast(), shared.priority);
-            let helper = Spawn { body: Some(help), arg, priority, is_job: true, ..Spawn::default() };
-            // Without the helper the round only takes longer.
-            shared.has_searcher = self.executor.spawn(&helper, |task| shared.helpers.push(task)).is_ok();
-        }
-    }
-
-    /// A helper's life, which it begins as the searcher. True if it still is, and is to come back after other tasks.
-    fn help(&self) -> bool {
-        let (part, mut is_searcher) = (self.part, true);
-        let (hints, is_shared) = (&part.hints, || part.cursor.load(Relaxed) & SHARED != 0);
-        let (mut ended, mut has_lingered) = (None, false);
-        loop {
-            let mut shared = part.shared.lock();
-            // While it holds the lock, nobody can tell that it has stopped searching.
-            shared.has_searcher &= !is_searcher;
-            if let Some(strand) = self.take(&mut shared, ended.take()) {
-                drop(shared);
-                (is_searcher, has_lingered, ended) = (false, false, Some((strand, self.run(strand))));
-                continue;
-            } else if is_shared() && (has_lingered || hints.is_dismissing.load(Relaxed)) {
-                return false;
-            }
-            is_searcher = !std::mem::replace(&mut shared.has_searcher, true);
-            drop(shared);
-            if is_shared() {
-                let has_news =
-                    || hints.has_ready.load(Relaxed) || hints.is_dismissing.load(Relaxed) || !is_shared();
-                has_lingered = self.executor.has_work() || !poll(HELPER_LINGER, has_news);
-            } else if !is_searcher {
-                return false;
-            } else if !self.watch() {
-                return true;
+            has_lingered = match rounds.help(self, is_searcher, has_lingered) {
+                Idle::Leave => return false,
+                Idle::Poll => self.executor.has_work() || !poll(HELPER_LINGER, has_news),
+                Idle::Watch if self.watch() => false,
+                Idle::Watch => return true,
             }
         }
     }
 
-    /// Watches the leader until the round is shared. False if other tasks need the worker first.
+    /// Watches the leader for as long as that is alone. False if other tasks need the worker first.
     fn watch(&self) -> bool {
-        let (part, [mut pause, longest]) = (self.part, GRAPH_WATCH_PAUSES);
-        let (mut before, mut then) = (part.cursor.load(Relaxed), clock::stamp());
-        while before & SHARED == 0 {
-            poll(pause, || part.hints.is_dismissing.load(Relaxed));
-            let (cursor, now) = (part.cursor.load(Relaxed), clock::stamp());
-            if cursor & SHARED != 0 {
-                break;
-            } else if now.saturating_sub(then) / SHARED_STRAND_TICKS > cursor.wrapping_sub(before) {
-                part.take_over();
+        let (rounds, [mut pause, longest]) = (&self.part.rounds, GRAPH_WATCH_PAUSES);
+        let has_news = || !rounds.hints.is_alone.load(Relaxed) || rounds.hints.is_dismissing.load(Relaxed);
+        let (mut before, mut then) = (rounds.progress(), clock::stamp());
+        while !poll(pause, has_news) {
+            let (progress, now) = (rounds.progress(), clock::stamp());
+            if now.saturating_sub(then) / SHARED_STRAND_TICKS > progress.wrapping_sub(before).into() {
+                rounds.take_over();
             } else if self.executor.has_work() {
                 return false;
             }
-            (before, then, pause) = (cursor, now, longest.min(2 * pause));
+            (before, then, pause) = (progress, now, longest.min(2 * pause));
         }
         true
+    }
+}
+
+impl Helper {
+    unsafe extern "C" fn run(helper: *mut c_void, context: *mut c_void) -> i32 {
+        // SAFETY: the task owns its argument, and every body gets a context.
+        let (helper, context) = unsafe { (&mut *helper.cast::<Self>(), &*context.cast::<Context>()) };
+        let (local, task) = (Local::get(), context.task());
+        let Ok(executor) = Executor::of_task(task) else { return 0 };
+        let runner = Runner { part: &helper.part, executor: &executor, local, task };
+        while runner.help(&mut helper.is_searcher) && context.continue_after(None, &[]).is_err() {}
+        0
+    }
+
+    unsafe extern "C" fn release(helper: *mut c_void) {
+        // SAFETY: the task has ended, and this is its argument.
+        let helper = unsafe { Box::from_raw(helper.cast::<Self>()) };
+        if helper.is_searcher {
+            helper.part.rounds.lose_searcher();
+        }
     }
 }
 

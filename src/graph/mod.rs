@@ -15,6 +15,7 @@ mod plan;
 mod recorded;
 mod recorder;
 mod replay;
+mod rounds;
 mod segments;
 mod sites;
 mod stages;

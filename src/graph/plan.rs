@@ -6,7 +6,7 @@ use super::captured::CapturedPart;
 use super::host::HostPart;
 use super::outline::{Outline, ReplayKind, cover_of};
 use super::recorded::{Binding, RecordedTask, Recording, Repeat};
-use crate::array::{Access, Array};
+use crate::array::{Access, Array, Mode};
 use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::executor::Executor;
@@ -16,7 +16,7 @@ use crate::text::c_string;
 use crate::trace;
 
 pub enum Work {
-    Host(Box<HostPart>),
+    Host(Arc<HostPart>),
     Captured(CapturedPart),
     /// The recorded task of this number.
     Spawned(u32),
@@ -44,26 +44,33 @@ pub struct Plan {
     pub ends: Vec<u32>,
     /// Some of its arrays may go to a device.
     pub is_placed: bool,
+    /// The accesses that were recorded as reductions, in their own modes, each once.
+    pub reductions: Vec<Access>,
     binding: Binding,
     is_traced: bool,
 }
 
 impl Plan {
     pub fn new(executor: &Executor, recording: &Arc<Recording>, binding: &Binding) -> Result<Arc<Self>> {
-        let (mut nested, mut accesses) = (Vec::new(), Vec::new());
+        let (mut nested, mut accesses, mut reductions) = (Vec::new(), Vec::new(), Vec::new());
         for task in &recording.tasks {
             let bound = |access: &Access| Access { array: binding.apply(&access.array), ..*access };
             let Some(run) = &task.nested else {
                 nested.push(None);
-                accesses.push(task.accesses.iter().map(bound).collect());
+                let own: Vec<_> = task.accesses.iter().map(bound).collect();
+                reductions.extend(own.iter().filter(|access| access.mode.reduces()).cloned());
+                accesses.push(own.into_iter().map(in_recorded_order).collect());
                 continue;
             };
             let plan = Self::new(executor, &run.recording, &run.binding.within(binding))?;
             let until = run.repeat.until.as_ref().map(|flag| binding.apply(flag));
             until.iter().try_for_each(|flag| plan.check_flag(flag))?;
+            reductions.extend_from_slice(&plan.reductions);
             accesses.push(plan.outline.accesses.clone());
             nested.push(Some((plan, Repeat { until, ..run.repeat })));
         }
+        reductions.sort_by_key(|access: &Access| access.array.tile_identity());
+        reductions.dedup_by_key(|access| access.array.tile_identity());
         let is_placed = nested.iter().flatten().any(|(plan, _)| plan.is_placed)
             || recording.tasks.iter().any(|task| task.placement.is_some() || task.is_capturable);
         // Traces and ThreadSanitizer follow tasks, and the host's own workers run nothing else.
@@ -76,7 +83,7 @@ impl Plan {
         parts.iter().flat_map(|part| &part.after).for_each(|&earlier| is_end[earlier as usize] = false);
         let ends = (0..).zip(is_end).filter_map(|(part, is_end)| is_end.then_some(part)).collect();
         let (recording, binding) = (recording.clone(), binding.clone());
-        Ok(Arc::new(Self { recording, outline, parts, ends, is_placed, binding, is_traced }))
+        Ok(Arc::new(Self { recording, outline, parts, ends, is_placed, reductions, binding, is_traced }))
     }
 
     /// Whether a plan that was made now for `binding` would be the same.
@@ -87,6 +94,11 @@ impl Plan {
     fn fits_as_before(&self) -> bool {
         let inner_fits = |part: &Part| !matches!(&part.work, Work::Nested(plan, _) if !plan.fits_as_before());
         self.outline.fits.still_hold() && self.parts.iter().all(inner_fits)
+    }
+
+    /// Whether one thread would soon be done with so many rounds.
+    pub fn is_brief(&self, rounds: u64) -> bool {
+        matches!(&self.parts[..], [Part { work: Work::Host(only), .. }] if only.is_brief(rounds))
     }
 
     /// Refuses an array that cannot end its runs.
@@ -128,7 +140,7 @@ impl Part {
                 (work, named("captured"), Some(placement_on(sites, None)?), resources.routing.accesses.clone())
             }
             (_, ReplayKind::Called) => {
-                let work = Work::Host(Box::new(HostPart::new(recording, outline, members)));
+                let work = Work::Host(HostPart::new(recording, outline, members));
                 (work, named("host"), None, cover_of(&outline.nodes, members))
             }
             _ => {
@@ -164,4 +176,9 @@ fn placement_on(
     placement.synchronization = synchronization;
     placement.add_alternative(sites.into_iter().map(|site| Requirement::OneOf(vec![site])).collect())?;
     Ok(Arc::new(placement))
+}
+
+/// Updates that may come in any order come in the recorded one.
+fn in_recorded_order(access: Access) -> Access {
+    Access { mode: if access.mode.is_basic() { access.mode } else { Mode::InOut }, ..access }
 }

@@ -112,7 +112,7 @@ pub struct RecordedTask {
     pub priority: i32,
     /// The earlier tasks that it names as dependencies.
     pub after: Vec<u32>,
-    /// All are of managed arrays, and have basic modes.
+    /// All are of managed arrays, and read, write, commute or reduce.
     pub accesses: Vec<Access>,
     pub placement: Option<Arc<Placement>>,
     pub is_capturable: bool,

@@ -133,21 +133,13 @@ impl Recorder {
     }
 }
 
-/// The access that a replay makes. Updates that may come in any order come in the recorded one.
-fn replayed_access(given: &impl AsAccess) -> Result<Access> {
-    let Access { array, mode, slot } = given.get().owned();
+fn checked_access(given: &impl AsAccess) -> Result<Access> {
+    let access = given.get().owned();
+    let Access { array, mode, .. } = &access;
     ensure!(array.is_managed(), Unsupported, "{array} is declared, and only managed arrays can be replayed");
-    let mode = match mode {
-        Mode::In | Mode::Out | Mode::InOut => mode,
-        Mode::Commute | Mode::Sum | Mode::Min | Mode::Max | Mode::Reduce => Mode::InOut,
-        Mode::Scratch => {
-            return Err(error!(Unsupported, "TUTTI_ACCESS_SCRATCH, of {array}, cannot be replayed"));
-        }
-        Mode::InMayFail | Mode::Prefetch | Mode::Discard | Mode::Combine | Mode::Mirror => {
-            return Err(error!(Unsupported, "TUTTI_ACCESS_IN_MAY_FAIL, of {array}, cannot be replayed"));
-        }
-    };
-    Ok(Access { array, mode, slot })
+    ensure!(*mode != Mode::Scratch, Unsupported, "TUTTI_ACCESS_SCRATCH, of {array}, cannot be replayed");
+    ensure!(*mode != Mode::InMayFail, Unsupported, "TUTTI_ACCESS_IN_MAY_FAIL, of {array}, cannot be replayed");
+    Ok(access)
 }
 
 /// Adds a task to this thread's recording, and returns its handle.
@@ -165,7 +157,7 @@ pub fn record_spawn(
             InvalidArgument,
             "it is over the limit of {MAX_TASK_ARRAYS} arrays"
         );
-        let accesses = accesses.iter().map(replayed_access).collect::<Result<Vec<_>>>()?;
+        let accesses = accesses.iter().map(checked_access).collect::<Result<Vec<_>>>()?;
         let has_slots = placement.is_some() || accesses.iter().all(|access| access.slot == 0);
         ensure!(has_slots, InvalidArgument, "with no placement, its arrays must be in slot 0");
         let closure = || Closure::of(spawn);

@@ -14,7 +14,7 @@ use super::plan::{Part, Plan, Work};
 use super::recorded::Repeat;
 use crate::array::{Access, AccessRef, Array, AsAccess, Duty, Mode, Uses};
 use crate::error::{Cause, Error, Result, Status};
-use crate::executor::{Context, Executor, Slice, Spawn};
+use crate::executor::{Context, Executor, Slice, Spawn, offer};
 use crate::place;
 use crate::sync::{Arc, AtomicBool, AtomicU64, Lock, Ordering::*};
 use crate::task::{Body, Task};
@@ -189,6 +189,8 @@ impl Replay {
                     .map_err(|why| self.refused(round, &why))
             })
         });
+        // Only a run that has itself been offered is on a thread that is not a worker.
+        tasks.last().copied().into_iter().for_each(offer);
         // The last first, so that it seldom has to wait again.
         tasks.iter().rev().try_for_each(|&task| self.outlast(task, rounds.start))?;
         let failed = tasks.iter().filter(|task| matches!(task.outcome(), Some(Err(_))));

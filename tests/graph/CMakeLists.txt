@@ -3,7 +3,7 @@ file(READ kernels.ptx kernels)
 file(CONFIGURE OUTPUT kernels_ptx.inc CONTENT "R\"ptx(@kernels@)ptx\"" @ONLY)
 
 tutti_add_tests(graph LIBRARIES tutti_conformance tutti_test_allocations SOURCES
-  devices.cpp host.cpp input.cpp lab.cpp model.cpp)
+  copies.cpp devices.cpp host.cpp input.cpp lab.cpp model.cpp)
 target_include_directories(test_graph PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_target_properties(test_graph PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")

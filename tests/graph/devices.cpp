@@ -5,6 +5,8 @@
 #include "conformance/host_cuda.hpp"
 #endif
 
+#include <set>
+
 namespace graph {
 namespace {
 
@@ -114,10 +116,10 @@ DEVICE_TEST(other_tasks_run_between_captured_parts) {
         lab.spawn_mix(b, a, one);
     });
     CHECK_EQ(kinds(step), "CCcsC");
-    CHECK_EQ(step.task(3).name, "plain");
-    CHECK_EQ(step.task(3).why_not_captured, "it was not spawned as capturable");
-    CHECK_EQ(step.task(1).part, 0);
-    CHECK_EQ(step.task(4).part, 3);
+    CHECK_EQ(step.task_info(3).name, "plain");
+    CHECK_EQ(step.task_info(3).why_not_captured, "it was not spawned as capturable");
+    CHECK_EQ(step.task_info(1).part, 0);
+    CHECK_EQ(step.task_info(4).part, 3);
     step.run(40);
     uint32_t x = 1, y = 2;
     for (int round = 0; round < 40; ++round) {
@@ -138,7 +140,7 @@ DEVICE_TEST(tasks_are_spawned_while_their_arrays_do_not_all_fit) {
     {
         const tutti::Memory taken(lab.device, 1U << 12U);
         CHECK_EQ(kinds(step), "ss");
-        CHECK_CONTAINS(step.task(0).why_not_captured, "do not fit on the device at once");
+        CHECK_CONTAINS(step.task_info(0).why_not_captured, "do not fit on the device at once");
         step.run(2);
         CHECK_EQ(c.first(), 3 * 9 + 17 + 1);
     }
@@ -170,10 +172,41 @@ DEVICE_TEST(tasks_with_a_choice_spread_and_then_stay_with_their_dependencies) {
             lab.spawn_mix(*own, *own, one);
         }
     });
-    CHECK(step.task(0).part == step.task(3).part && step.task(1).part == step.task(2).part);
-    CHECK(step.task(0).part != step.task(1).part);
+    CHECK(step.task_info(0).part == step.task_info(3).part && step.task_info(1).part == step.task_info(2).part);
+    CHECK(step.task_info(0).part != step.task_info(1).part);
     step.run();
     CHECK_EQ(a.first() + b.first(), 21 + 37);
+}
+
+DEVICE_TEST(tasks_that_are_spawned_have_their_devices_chosen_once_too) {
+    Lab lab;
+    const conformance::Device peer(1);
+    lab.there.add_alternative({tutti::Requirement(tutti::DeviceRef(peer))});
+    const Cells shared("shared");
+    std::set<tutti_device *> seen[4];
+    const Graph step = lab.scheduler.record([&] {
+        lab.spawn_mix(shared, shared, one);
+        for (auto &own : seen) {
+            lab.scheduler.spawn(on(lab.there), in(shared), [&own](Context context, ConstWord) { own.insert(context.device().raw()); });
+        }
+    });
+    step.run(30).wait();
+    std::multiset<tutti_device *> chosen;
+    for (size_t i = 0; i < 4; ++i) {
+        CHECK(seen[i] == std::set{step.task_info(i + 1).device});
+        chosen.insert(step.task_info(i + 1).device);
+    }
+    // They do not all follow their one dependency.
+    CHECK_EQ(chosen.count(step.task_info(0).device), 2);
+}
+
+CONFORMANCE(the_scheduler_reports_a_spawned_task_that_fails_as_its_run) {
+    Lab lab;
+    const auto fail = [] { throw std::runtime_error("no pivot"); };
+    const Task run = lab.scheduler.record([&] { lab.scheduler.spawn(fail, {}, on(lab.there).named("solve")); }, "step").run(3);
+    CHECK_STATUS(tutti_scheduler_wait(lab.scheduler.raw(), TUTTI_FOREVER), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "run 1 of graph 'step' failed in round 1: task 'solve' failed");
+    CHECK(lab.scheduler.failures() == std::vector<Task>{run});
 }
 
 CONFORMANCE(a_body_that_cannot_be_captured_fails_its_run_by_name) {

@@ -100,7 +100,7 @@ TEST(a_run_and_a_binding_refuse_arrays_that_do_not_suit) {
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "not recorded with array 'alike'", step.swap(cells, alike));
     const auto part = larger.tile(0, 2);
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "bind the whole", step.bind(cells, part));
-    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "none at index 1", static_cast<void>(step.task(1)));
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "none at index 1", static_cast<void>(step.task_info(1)));
 
     const auto blank = tutti::TypedArray<uint32_t>::allocate("blank", 2);
     step.bind(cells, blank);

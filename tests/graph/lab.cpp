@@ -28,7 +28,7 @@ void until(const std::function<bool()> &holds) {
 std::string kinds(tutti::GraphRef graph) {
     std::string letters;
     for (size_t index = 0; index < graph.num_tasks(); ++index) {
-        letters += "cCsn"[graph.task(index).kind];
+        letters += "cCsn"[graph.task_info(index).kind];
     }
     return letters;
 }

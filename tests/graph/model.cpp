@@ -42,16 +42,17 @@ public:
     Model(uint32_t seed, uint64_t device_bytes)
         : draw_(seed), devices_{conformance::Device::with_memory(device_bytes), conformance::Device(1)} {
         for (size_t grid = 0; grid < num_grids; ++grid) {
-            arrays_.push_back(tutti::TypedArray<uint32_t, 2>::allocate("grid", {side, side}));
+            arrays_.push_back(tutti::TypedArray<uint32_t, 2>::allocate("grid", {side, side}, seed % 4 < 3 ? TUTTI_ARRAY_PINNED : 0));
         }
         reset();
         for (const conformance::Device &device : devices_) {
             placements_.push_back(tutti::Placement::on(tutti::DeviceRef(device)));
         }
+        placements_.push_back(tutti::Placement::on(tutti::Device::cpu()));
     }
 
     void check() {
-        // A third of the graphs are all of one way and on one device, and so are mostly one part.
+        // Half of the graphs are all of one way, and so are mostly one part.
         const size_t style = below(6);
         std::vector<Step> steps(1 + below(8));
         for (Step &step : steps) {
@@ -130,7 +131,7 @@ private:
                 below(3) == 0 ? 0U : 31U,
                 static_cast<uint32_t>(draw_()),
                 static_cast<Way>(below(3)),
-                below(2)};
+                below(5) / 2};
     }
 
     static bool uses(const std::vector<Step> &steps, size_t grid) {

@@ -7,7 +7,9 @@ mod fences;
 mod groups;
 mod lane;
 mod queues;
+mod retire;
 mod room;
+mod rounds;
 mod sleep;
 mod slots;
 mod stopping;
@@ -35,15 +37,25 @@ mod real {
     pub mod pieces;
     #[path = "device/cpu/progress.rs"]
     pub mod progress;
+    #[path = "device/retire.rs"]
+    pub mod retire;
     #[path = "device/room.rs"]
     pub mod room;
+    #[path = "graph/rounds.rs"]
+    pub mod rounds;
     #[path = "group/shares.rs"]
     pub mod shares;
     #[path = "group/tally.rs"]
     pub mod tally;
     #[path = "sync/wakers.rs"]
     pub mod wakers;
+
+    pub use crate::retire::Mark;
 }
+
+// What those files import from the rest of the library.
+use real::lane as command;
+use retire::sys;
 
 /// Runs `model` in every interleaving with at most this many preemptions.
 fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {

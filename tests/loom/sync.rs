@@ -4,7 +4,8 @@
 pub use std::sync::Arc;
 
 pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
-use loom::sync::{Condvar, Mutex, MutexGuard};
+pub use loom::sync::MutexGuard;
+use loom::sync::{Condvar, Mutex};
 
 #[derive(Default)]
 pub struct Lock<T>(Mutex<T>);
@@ -16,6 +17,10 @@ impl<T> Lock<T> {
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap()
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap()
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {

@@ -112,7 +112,7 @@ void drop_recorded(void *arg) {
 template <class Function> tutti_graph *record(const Site &site, Function function) {
     tutti_graph *graph = nullptr;
     const tutti_record_fn call = [](void *own) { return (*static_cast<Function *>(own))(), TUTTI_OK; };
-    OK(tutti_graph_record(site.scheduler, call, &function, "stress", &graph));
+    OK(tutti_graph_record(site.scheduler, call, &function, nullptr, &graph));
     return graph;
 }
 
@@ -151,9 +151,9 @@ std::shared_ptr<Recorded> record_on(Actor &actor, const Bank &bank) {
     Random &random = actor.random;
     auto recorded = std::make_shared<Recorded>();
     recorded->site = &random.among(actor.round.sites);
-    // Most graphs are all of one way, and some on one device, which makes few and large parts.
+    // Most graphs are all of one way, and some on one device or on two of a kind, which makes few and large parts.
     const uint32_t style = random.below(5);
-    const Venue &home = random.among(actor.round.venues);
+    const uint32_t home = random.below(actor.round.venues.size());
     for (uint32_t count = 1 + random.below(8); count > 0; --count) {
         Turnover step{pick_use(random, 1), pick_use(random, 1), static_cast<Way>(random.below(3)),
                       random.word(), false};
@@ -166,14 +166,18 @@ std::shared_ptr<Recorded> record_on(Actor &actor, const Bank &bank) {
     recorded->graph = record(*recorded->site, [&] {
         for (const Turnover &step : recorded->steps) {
             spawn_recorded(actor, bank, *recorded, step,
-                           style == 1 ? home : random.among(actor.round.venues));
+                           actor.round.venues[style == 1 ? home : style == 2 ? home ^ random.below(2) : random.below(actor.round.venues.size())]);
         }
     });
     for (size_t i = 0; i < recorded->steps.size(); ++i) {
-        auto task = sized<tutti_graph_task>();
-        OK(tutti_graph_get_task(recorded->graph, i, &task));
+        auto task = sized<tutti_graph_task_info>();
+        OK(tutti_graph_get_task_info(recorded->graph, i, &task));
         REQUIRE((task.kind == TUTTI_REPLAY_CAPTURED) == (*task.why_not_captured == '\0'));
-        if (task.kind == TUTTI_REPLAY_CAPTURED) {
+        if (task.num_captured_copies > 0) {
+            COUNT("graphs: tasks captured with copies");
+        } else if (*task.why_copies_not_captured != '\0') {
+            COUNT("graphs: tasks captured without their copies");
+        } else if (task.kind == TUTTI_REPLAY_CAPTURED) {
             COUNT("graphs: tasks captured");
         } else if (recorded->steps[i].way == Way::capturable) {
             COUNT("graphs: tasks that did not fit beside their neighbours");
@@ -202,10 +206,10 @@ uint8_t model_round(Bank &bank, const Recorded &recorded, Node &run) {
     return static_cast<uint8_t>(last);
 }
 
-void spawn_run(Actor &actor, Bank &bank, const Recorded &recorded) {
+Node *spawn_run(Actor &actor, Bank &bank, const Recorded &recorded) {
     Node *node = draft(actor, actor.round.age());
     if (node == nullptr) {
-        return;
+        return nullptr;
     }
     Random &random = actor.random;
     const uint32_t rounds = random.one_in(10) ? 16 + random.below(3) : random.below(4);
@@ -254,6 +258,7 @@ void spawn_run(Actor &actor, Bank &bank, const Recorded &recorded) {
         OK(tutti_array_destroy(options.until));
     }
     actor.round.publish(*node);
+    return node;
 }
 
 /// Two recorded arrays may thus become one.
@@ -287,7 +292,14 @@ void use_graph(Actor &actor) {
     if (actor.random.one_in(8)) {
         OK(tutti_graph_refresh(recorded.graph));
     }
-    spawn_run(actor, bank, recorded);
+    // A thread that waits for a brief run may do it itself.
+    for (bool goes_on = true; goes_on;) {
+        Node *run = spawn_run(actor, bank, recorded);
+        goes_on = run != nullptr && actor.may_wait && actor.random.one_in(4);
+        if (goes_on) {
+            saw_end(*run, tutti_task_wait(run->task, TUTTI_FOREVER));
+        }
+    }
     if (actor.random.one_in(actor.round.mishaps / 4)) {
         dawdle(actor.random);
         recorded.history->cancelled_runs = recorded.history->runs.load();

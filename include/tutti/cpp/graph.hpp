@@ -38,8 +38,8 @@ public:
         return detail::output<size_t>(tutti_graph_get_num_tasks, raw());
     }
 
-    [[nodiscard]] tutti_graph_task task(size_t index) const {
-        return detail::described<tutti_graph_task>(tutti_graph_get_task, raw(), index);
+    [[nodiscard]] tutti_graph_task_info task_info(size_t index) const {
+        return detail::described<tutti_graph_task_info>(tutti_graph_get_task_info, raw(), index);
     }
 
     [[nodiscard]] std::string dot() const {
@@ -86,8 +86,10 @@ template <class Function> Graph SchedulerRef::record(Function &&function, CStrin
             return TUTTI_CANCELLED;
         }
     };
+    auto options = detail::sized<tutti_graph_options>();
+    options.name = name.get();
     tutti_graph *graph = nullptr;
-    const tutti_status status = tutti_graph_record(raw(), call, &lent, name.get(), &graph);
+    const tutti_status status = tutti_graph_record(raw(), call, &lent, &options, &graph);
     if (lent.thrown) {
         std::rethrow_exception(lent.thrown);
     }

@@ -8,4 +8,5 @@ mod lane;
 mod link;
 mod machine;
 
+pub use self::lane::{Lane, Place};
 pub use self::machine::Executable;
