@@ -2211,6 +2211,15 @@ typedef struct tutti_graph tutti_graph;
 // function's last failing call, the caller gets that status and message.
 typedef tutti_status (*tutti_record_fn)(void *arg);
 
+// For `tutti_graph_record`.
+typedef struct tutti_graph_options {
+    uint32_t struct_size;
+    // Must be 0.
+    uint32_t flags;
+    // What messages and traces call the graph and its runs.
+    const char *name;
+} tutti_graph_options;
+
 // For `tutti_graph_run`.
 typedef struct tutti_graph_run_options {
     uint32_t struct_size;
@@ -2236,19 +2245,25 @@ typedef int32_t tutti_replay_kind;
 // It is a run of another graph.
 #define TUTTI_REPLAY_NESTED 3
 
-// For `tutti_graph_get_task`. Its strings last as long as the graph.
-typedef struct tutti_graph_task {
+// For `tutti_graph_get_task_info`. Its strings last as long as the graph, and its device while that is not destroyed.
+typedef struct tutti_graph_task_info {
     uint32_t struct_size;
     tutti_replay_kind kind;
     const char *name;
     // Empty if it is captured.
     const char *why_not_captured;
     // Tasks with the same number are replayed together, such as in one command buffer.
-    uint64_t part;
-} tutti_graph_task;
+    size_t part;
+    // The one that has been chosen for it, lent. NULL if it has none, or gets its devices in each round.
+    tutti_device *device;
+    // How many copies from other devices have been captured with it. Later tasks on its device may share them.
+    size_t num_captured_copies;
+    // Empty unless it is captured, and needs a copy from another captured task that is in no command buffer.
+    const char *why_copies_not_captured;
+} tutti_graph_task_info;
 
-// Calls `function(arg)`, and makes a graph of what that gives to `tutti_spawn` and `tutti_graph_run` on this thread.
-// None of those tasks runs now. `name` may be NULL.
+// Calls `step(arg)`, and makes a graph of what that gives to `tutti_spawn` and `tutti_graph_run` on this thread.
+// None of those tasks runs now.
 //
 // The handles of recorded tasks serve only as dependencies in the same recording. Every run waits for the other tasks
 // that they depend on. A task's `arg` serves all rounds, and its `drop` is called when the graph has been destroyed and
@@ -2256,8 +2271,8 @@ typedef struct tutti_graph_task {
 //
 // Meanwhile the thread's waits, and its calls that start other work, give `TUTTI_INVALID_STATE`. A task that cannot be
 // replayed gives `TUTTI_UNSUPPORTED`.
-tutti_status tutti_graph_record(tutti_scheduler *scheduler, tutti_record_fn function, void *arg,
-                                const char *name, tutti_graph **out);
+tutti_status tutti_graph_record(tutti_scheduler *scheduler, tutti_record_fn step, void *arg,
+                                const tutti_graph_options *options, tutti_graph **out);
 
 // Runs that have been spawned go on, and so do the graphs that it is nested in.
 tutti_status tutti_graph_destroy(tutti_graph *graph);
@@ -2290,7 +2305,7 @@ tutti_status tutti_graph_refresh(tutti_graph *graph);
 tutti_status tutti_graph_get_num_tasks(const tutti_graph *graph, size_t *out);
 
 // Says how a run that is spawned now would replay a task. Tasks count from 0, in the order of their recording.
-tutti_status tutti_graph_get_task(const tutti_graph *graph, size_t index, tutti_graph_task *out);
+tutti_status tutti_graph_get_task_info(const tutti_graph *graph, size_t index, tutti_graph_task_info *out);
 
 // Draws the tasks, their edges and their parts in Graphviz's DOT. Writes as much as fits in `capacity` with a
 // terminating zero, and the whole length to `out_length`, which may be NULL.

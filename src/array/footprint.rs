@@ -161,7 +161,9 @@ pub fn cover<'a>(tasks: impl Iterator<Item = &'a [Access]>) -> Vec<Access> {
             inputs.extend((mode.reads() && !is_written).then(|| array.span()));
             outputs.extend((mode.writes() || is_written).then(|| array.span()));
         }
-        with_data().filter(|it| it.mode.writes()).for_each(|it| written.update(&it.array, |_, it| *it = true));
+        with_data()
+            .filter(|it| it.mode.writes())
+            .for_each(|it| written.update(&it.array, |_, it| *it = true));
     }
     let mut accesses = Vec::new();
     for (array, _) in &written.arrays {

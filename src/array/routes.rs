@@ -144,11 +144,13 @@ impl Route {
     /// The commands that do it on `copier`, which is one of its ends.
     pub fn operations(&self, covering: &Covering, copier: &Device) -> Result<Vec<Operation>> {
         let end = |slot| {
-            let uses = covering.uses_of(&[Access { array: self.array.clone(), mode: Mode::In, slot: 0 }], slot);
+            let uses =
+                covering.uses_of(&[Access { array: self.array.clone(), mode: Mode::In, slot: 0 }], slot);
             let location = uses.locate(0).expect("it is of a managed array");
             (location.memory(), location.packing())
         };
-        let [((to, to_offset, _), to_packing), ((from, from_offset, _), from_packing)] = [self.to, self.from].map(end);
+        let [((to, to_offset, _), to_packing), ((from, from_offset, _), from_packing)] =
+            [self.to, self.from].map(end);
         let array = self.array.recorded();
         let pattern = array.layout.pattern(self.array.span(), to_packing, from_packing);
         let ends = (Region::Memory(&to, to_offset), Region::Memory(&from, from_offset));

@@ -42,7 +42,7 @@ pub struct Buffer {
     mode: Mode,
     turns: Arc<Turns>,
     /// On a GPU. It outlasts an update that fails, so that later runs still wait for those in flight.
-    family: OnceLock<Arc<cuda::Family>>,
+    shared: OnceLock<Arc<cuda::SharedState>>,
     inner: Lock<Inner>,
     pub facade: Facade,
 }
@@ -86,7 +86,7 @@ impl Buffer {
             device: device.clone(),
             mode,
             turns: Arc::default(),
-            family: OnceLock::new(),
+            shared: OnceLock::new(),
             inner: Lock::new(Inner { recording: Some(Recording::default()), ..Inner::default() }),
             facade: Facade::default(),
         }))
@@ -313,14 +313,17 @@ impl Buffer {
         Ok(match (self.device.architecture(), last) {
             (Architecture::Cpu, _) => Prepared::Cpu(cpu::Executable::new(program, &self.turns)),
             (_, Some(Prepared::Cuda(last))) => Prepared::Cuda(cuda::Executable::update(last, program)?),
-            _ => Prepared::Cuda(cuda::Executable::new(self.family()?, program)?),
+            _ => Prepared::Cuda(cuda::Executable::new(self.shared()?, program)?),
         })
     }
 
-    fn family(&self) -> Result<Arc<cuda::Family>> {
-        let family =
-            self.family.get().cloned().map_or_else(|| cuda::Family::new(&self.device, &self.turns), Ok)?;
-        Ok(self.family.get_or_init(|| family).clone())
+    fn shared(&self) -> Result<Arc<cuda::SharedState>> {
+        let shared = self
+            .shared
+            .get()
+            .cloned()
+            .map_or_else(|| cuda::SharedState::new(&self.device, &self.turns), Ok)?;
+        Ok(self.shared.get_or_init(|| shared).clone())
     }
 
     pub fn begin_update(&self) -> Result<()> {

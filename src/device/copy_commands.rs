@@ -19,7 +19,9 @@ pub fn why_no_command(ends: [&Arc<Device>; 2], pattern: &Pattern, host: &HostRan
         }
         (None, None) => None,
         (Some(one), Some(other)) => refusal(are_linked(one, other), c"two GPUs have no direct link"),
-        _ if ends.iter().all(|device| device.has_own_memory()) => Some(c"a GPU cannot reach a simulated device"),
+        _ if ends.iter().all(|device| device.has_own_memory()) => {
+            Some(c"a GPU cannot reach a simulated device")
+        }
         (Some(gpu), None) | (None, Some(gpu)) => refusal(
             Context::of(gpu).map(|context| host.can_be_pinned(&context)),
             c"an array that a GPU shares with the CPU is not pinned; give it TUTTI_ARRAY_PINNED",

@@ -43,10 +43,10 @@ pub use self::manual::{
     cancel, cancel_with_its_group, complete, create, create_named, defer, edit, end_unspawned,
     queue_dependency, release, set_closure, set_drop, skip_with_its_group, try_cancel,
 };
+pub use self::offer::offer;
 pub use self::pool::blocking;
 pub use self::priority::pass_on;
 pub use self::queue::ByPriority;
-pub use self::offer::offer;
 pub use self::signal::{AtLimit, Awaited, Deadline, Group, Signal, Work};
 pub use self::sleep::{paused, sleep, sleep_holding};
 pub use self::sleepers::{Interruption, Search, Sleeper, sleepers, suspect, suspect_if_awaited};

@@ -66,8 +66,7 @@ pub unsafe extern "C" fn tutti_graph_record(
         convert::flags(given.flags, 0, tutti_graph_options::NAME)?;
         let (name, out) = (convert::name(given.name)?, output(out, "out")?);
         let step = step.ok_or_else(|| error!(InvalidArgument, "`step` is NULL"))?;
-        let record =
-            || call_host(|| step(arg)).map_err(|why| why.context("the recorded function failed"));
+        let record = || call_host(|| step(arg)).map_err(|why| why.context("the recorded function failed"));
         out.write(publish(Arc::new(Graph::record(&executor, name, record)?)));
         Ok(())
     })

@@ -109,12 +109,17 @@ impl CapturedPart {
             true => Ok(()),
             false => self.capture(&mut state, task, source),
         };
-        let outcome = captured.and_then(|()| Ok(self.submit(&mut state, context, resources, (rounds, until))?));
+        let outcome =
+            captured.and_then(|()| Ok(self.submit(&mut state, context, resources, (rounds, until))?));
         *self.state.lock() = Some(state);
         outcome
     }
 
-    fn new_state(&self, Resources { devices, .. }: &Resources, executor: &Arc<Executor>) -> Result<Box<State>> {
+    fn new_state(
+        &self,
+        Resources { devices, .. }: &Resources,
+        executor: &Arc<Executor>,
+    ) -> Result<Box<State>> {
         let streams = devices.iter().map(|device| Stream::new(device, executor)).collect::<Result<_>>()?;
         let commands = self.segments.iter().map(|segment| Commands {
             device: devices[segment.slot as usize].clone(),
@@ -143,13 +148,16 @@ impl CapturedPart {
                         Work::Copy(route.operations(&covering, &resources.devices[copier as usize])?)
                     }
                     Action::Task(at) => {
-                        let (member, (slot, memory_slot)) = (members[at as usize], resources.slots[at as usize]);
+                        let (member, (slot, memory_slot)) =
+                            (members[at as usize], resources.slots[at as usize]);
                         let (slot, node) = (slot as usize, &source.outline.nodes[member as usize]);
                         let uses = covering.uses_of(&node.accesses, memory_slot);
-                        let replayed = Replayed { uses: &uses, stream: &OnceLock::from(state.streams[slot].clone()) };
+                        let replayed =
+                            Replayed { uses: &uses, stream: &OnceLock::from(state.streams[slot].clone()) };
                         let trace = trace_body(source.recording, member, &replayed, task)
                             .map_err(|failed| Refusal::Body((member, failed)))?;
-                        let lacks_vcus = resources.amounts[slot].vcus > resources.devices[slot].capacity().vcus
+                        let lacks_vcus = resources.amounts[slot].vcus
+                            > resources.devices[slot].capacity().vcus
                             && node.site.as_ref().is_some_and(|site| site.amounts.vcus > 0);
                         if lacks_vcus || trace.as_ref().is_some_and(StreamTrace::uses_values) {
                             after.extend(last_in_turn[slot].replace(place));
@@ -181,7 +189,9 @@ impl CapturedPart {
         {
             let flag = until.and_then(|flag| address_of(flag, context.task(), resources));
             match only.buffer(rounds.min(most) as i32, flag) {
-                Ok(buffer) => return buffer.replay(first).and_then(|()| join(&streams)).map(|()| rounds.min(most)),
+                Ok(buffer) => {
+                    return buffer.replay(first).and_then(|()| join(&streams)).map(|()| rounds.min(most));
+                }
                 // The host can do the same, round by round.
                 Err(_) => state.cannot_loop = true,
             }

@@ -35,10 +35,15 @@ pub fn dot(plan: &Plan) -> String {
             let why = node.why_copies_not_captured.to_string_lossy();
             match title {
                 Some(_) if !why.is_empty() => {
-                    line(format_args!("  n{member} [label=\"{name}\\nits copies are not captured: {why}\"];"));
+                    line(format_args!(
+                        "  n{member} [label=\"{name}\\nits copies are not captured: {why}\"];"
+                    ));
                 }
                 Some(_) if node.captured_copies > 0 => {
-                    line(format_args!("  n{member} [label=\"{name}\\ncaptured copies: {}\"];", node.captured_copies));
+                    line(format_args!(
+                        "  n{member} [label=\"{name}\\ncaptured copies: {}\"];",
+                        node.captured_copies
+                    ));
                 }
                 Some(_) => line(format_args!("  n{member} [label=\"{name}\"];")),
                 None => {

@@ -171,7 +171,8 @@ impl Graph {
         }
         // As when they are spawned, reductions find the identity in elements that have no contents.
         for access in plan.reductions.iter().filter(|access| repeat.rounds > 0 && access.array.has_blanks()) {
-            let (empty, access) = (Spawn { name: given.name, ..Spawn::default() }, Access { slot: 0, ..access.clone() });
+            let (empty, access) =
+                (Spawn { name: given.name, ..Spawn::default() }, Access { slot: 0, ..access.clone() });
             place::spawn_rarely(executor, &empty, None, &[access], &mut drop)?;
         }
         let is_offered = plan.is_brief(repeat.rounds) && executor.lets_caller_run();

@@ -79,10 +79,17 @@ impl HostPart {
         while let Some((_, Reverse(mut place))) = ready.pop() {
             strand_of[place] = lasts.len() as u32;
             loop {
-                let (closure, accesses) = (&task(place).closure, &outline.nodes[members[place] as usize].accesses);
-                let (arg, own) = (HostPointer::new(closure.arg()), if accesses.is_empty() { 0 } else { uses.len() });
+                let (closure, accesses) =
+                    (&task(place).closure, &outline.nodes[members[place] as usize].accesses);
+                let (arg, own) =
+                    (HostPointer::new(closure.arg()), if accesses.is_empty() { 0 } else { uses.len() });
                 uses.extend((own > 0).then(|| Uses::on_host(accesses)));
-                calls.extend(closure.body.map(|body| Call { body, arg, uses: own as u32, task: members[place] }));
+                calls.extend(closure.body.map(|body| Call {
+                    body,
+                    arg,
+                    uses: own as u32,
+                    task: members[place],
+                }));
                 match successors[place][..] {
                     [next] if edges[next] == 1 && priorities[next] == priorities[place] => place = next,
                     _ => break,
@@ -114,11 +121,17 @@ impl HostPart {
 
     /// Whether so many rounds are likely to be over before another thread could be of use.
     pub fn is_brief(&self, rounds: u64) -> bool {
-        !self.is_worth_sharing.load(Relaxed) && self.round_ticks.load(Relaxed).saturating_mul(rounds) < BRIEF_RUN_TICKS
+        !self.is_worth_sharing.load(Relaxed)
+            && self.round_ticks.load(Relaxed).saturating_mul(rounds) < BRIEF_RUN_TICKS
     }
 
     /// Runs rounds in the body of `task`, for as long as `goes_on` says so after each.
-    pub fn lead(self: &Arc<Self>, executor: &Executor, task: Task, mut goes_on: impl FnMut() -> bool) -> Outcome {
+    pub fn lead(
+        self: &Arc<Self>,
+        executor: &Executor,
+        task: Task,
+        mut goes_on: impl FnMut() -> bool,
+    ) -> Outcome {
         let (leader, start) = (Runner { part: self, executor, local: Local::get(), task }, clock::stamp());
         let mut rounds = 1;
         let outcome = loop {
@@ -207,7 +220,10 @@ impl Member for Runner<'_> {
             ..Spawn::default()
         };
         // SAFETY: a task that is refused leaves its argument alone. Without the helper the round only takes longer.
-        self.executor.spawn(&spawn, |task| helpers.push(task)).map_err(|_| drop(unsafe { Box::from_raw(helper) })).is_ok()
+        self.executor
+            .spawn(&spawn, |task| helpers.push(task))
+            .map_err(|_| drop(unsafe { Box::from_raw(helper) }))
+            .is_ok()
     }
 }
 
@@ -237,7 +253,8 @@ impl Runner<'_> {
         let was_shared = part.is_worth_sharing.load(Relaxed);
         let mut outcome = if was_shared { rounds.run_shared(&timed) } else { rounds.run_alone(self, &timed) };
         while outcome.is_none() {
-            let has_news = || rounds.hints.has_ready.load(Relaxed) || rounds.hints.is_round_over.load(Relaxed);
+            let has_news =
+                || rounds.hints.has_ready.load(Relaxed) || rounds.hints.is_round_over.load(Relaxed);
             if !poll(LOOP_JOIN_SPIN, has_news) {
                 part.dismiss_helpers();
             }
@@ -274,7 +291,7 @@ impl Runner<'_> {
         while !poll(pause, has_news) {
             let (progress, now) = (rounds.progress(), clock::stamp());
             if now.saturating_sub(then) / SHARED_STRAND_TICKS > progress.wrapping_sub(before).into() {
-                rounds.take_over();
+                rounds.share();
             } else if self.executor.has_work() {
                 return false;
             }

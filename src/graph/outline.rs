@@ -12,7 +12,7 @@ use crate::device::Device;
 use crate::executor::Executor;
 use crate::place::Amounts;
 use crate::sync::Arc;
-use crate::tuning::MAX_TASK_DEVICES;
+use crate::tuning::{MAX_TASK_ARRAYS, MAX_TASK_DEVICES};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ReplayKind {
@@ -77,7 +77,12 @@ impl Node {
 
 impl Outline {
     /// `accesses` are those of each task. If `spawns_all`, no task is called.
-    pub fn new(executor: &Executor, recording: &Recording, accesses: Vec<Vec<Access>>, spawns_all: bool) -> Self {
+    pub fn new(
+        executor: &Executor,
+        recording: &Recording,
+        accesses: Vec<Vec<Access>>,
+        spawns_all: bool,
+    ) -> Self {
         let (mut nodes, mut chooser) = (Vec::<Node>::new(), Chooser::default());
         let (mut footprint, mut last_runs) = (Footprint::default(), FxHashMap::default());
         for ((index, task), accesses) in (0..).zip(&recording.tasks).zip(accesses) {
@@ -117,7 +122,8 @@ impl Outline {
                 why_apart: None,
             });
         }
-        let mut outline = Self { nodes, accesses: footprint.accesses(), fits: chooser.fits, ..Self::default() };
+        let mut outline =
+            Self { nodes, accesses: footprint.accesses(), fits: chooser.fits, ..Self::default() };
         while !outline.find_parts() {}
         outline.explain_copies();
         outline
@@ -158,7 +164,8 @@ impl Outline {
         }
         let mut memories = vec![None];
         let mut slot_of = |node: &Node| {
-            let memory = node.captured_on().map(|site| site.device.has_own_memory().then(|| site.device.serial()));
+            let memory =
+                node.captured_on().map(|site| site.device.has_own_memory().then(|| site.device.serial()));
             memories.extend((!memories.contains(&memory)).then_some(memory));
             memories.iter().position(|&other| other == memory).unwrap_or(0) as u32
         };
@@ -215,10 +222,11 @@ impl Resources {
         let objection = |slot: usize| {
             if devices.len() > 1 && !ends.contains(&self.memory_slot(slot)) {
                 return Some(c"");
-            } else if slot >= MAX_TASK_DEVICES {
-                return Some(c"its neighbours have too many devices");
+            } else if slot >= MAX_TASK_DEVICES || devices.len() > 1 && accesses.len() > MAX_TASK_ARRAYS {
+                return Some(c"its neighbours have more devices or arrays than one task can");
             }
-            let own: Vec<_> = accesses.iter().filter(|access| access.slot as usize == slot).cloned().collect();
+            let own: Vec<_> =
+                accesses.iter().filter(|access| access.slot as usize == slot).cloned().collect();
             let is_roomy = fits.test(&devices[slot], Uses::bytes_for(&own), self.amounts[slot].memory_bytes);
             (!is_roomy).then_some(c"its arrays and those of its neighbours do not fit on the device at once")
         };

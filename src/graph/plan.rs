@@ -137,7 +137,12 @@ impl Part {
                     (device.clone(), Amounts { vcus: amounts.vcus.min(device.capacity().vcus), ..amounts })
                 });
                 let work = Work::Captured(CapturedPart::new(outline, node.part as usize));
-                (work, named("captured"), Some(placement_on(sites, None)?), resources.routing.accesses.clone())
+                (
+                    work,
+                    named("captured"),
+                    Some(placement_on(sites, None)?),
+                    resources.routing.accesses.clone(),
+                )
             }
             (_, ReplayKind::Called) => {
                 let work = Work::Host(HostPart::new(recording, outline, members));
@@ -150,7 +155,10 @@ impl Part {
                     first.name.clone()
                 };
                 let synchronization = first.placement.as_ref().and_then(|given| given.synchronization);
-                let chosen = node.site.clone().map(|site| placement_on([(site.device, site.amounts)], synchronization));
+                let chosen = node
+                    .site
+                    .clone()
+                    .map(|site| placement_on([(site.device, site.amounts)], synchronization));
                 let placement = chosen.transpose()?.or_else(|| first.placement.clone());
                 (Work::Spawned(members[0]), name, placement, node.accesses.clone())
             }

@@ -138,7 +138,11 @@ fn checked_access(given: &impl AsAccess) -> Result<Access> {
     let Access { array, mode, .. } = &access;
     ensure!(array.is_managed(), Unsupported, "{array} is declared, and only managed arrays can be replayed");
     ensure!(*mode != Mode::Scratch, Unsupported, "TUTTI_ACCESS_SCRATCH, of {array}, cannot be replayed");
-    ensure!(*mode != Mode::InMayFail, Unsupported, "TUTTI_ACCESS_IN_MAY_FAIL, of {array}, cannot be replayed");
+    ensure!(
+        *mode != Mode::InMayFail,
+        Unsupported,
+        "TUTTI_ACCESS_IN_MAY_FAIL, of {array}, cannot be replayed"
+    );
     Ok(access)
 }
 

@@ -275,7 +275,11 @@ impl Replay {
     }
 
     /// The body of a part's task.
-    fn work(self: &Arc<Self>, context: &Context, PartArgument { part, round, rounds, .. }: PartArgument) -> Outcome {
+    fn work(
+        self: &Arc<Self>,
+        context: &Context,
+        PartArgument { part, round, rounds, .. }: PartArgument,
+    ) -> Outcome {
         let (Run { executor, refreshes, .. }, Plan { recording, outline, parts, .. }) =
             (&*self.run, &*self.plan);
         let Part { work, name, rounds_done, .. } = &parts[part];
@@ -298,7 +302,11 @@ impl Replay {
             }
             Work::Captured(captured) => {
                 let until = self.repeat.until.as_ref().filter(|_| rounds > 1);
-                match captured.enqueue(context, Source { recording, outline, refreshes: *refreshes }, (rounds, until)) {
+                match captured.enqueue(
+                    context,
+                    Source { recording, outline, refreshes: *refreshes },
+                    (rounds, until),
+                ) {
                     Ok(done) => {
                         rounds_done.store(done, Relaxed);
                         Ok(())

@@ -103,7 +103,8 @@ impl<Failure> Rounds<Failure> {
         let mut edges = vec![0; strands.successors.len()];
         strands.successors.iter().flatten().for_each(|&next| edges[next as usize] += 1);
         let (ready, failures) = (BinaryHeap::with_capacity(edges.len()), Vec::new());
-        let state = State { phase: Phase::Closed, ready, running: 0, leaders: 0, failures, has_searcher: false };
+        let state =
+            State { phase: Phase::Closed, ready, running: 0, leaders: 0, failures, has_searcher: false };
         Self {
             strands,
             left: edges.iter().map(|_| AtomicU32::new(0)).collect(),
@@ -117,13 +118,20 @@ impl<Failure> Rounds<Failure> {
 
     /// Leads a round alone. If that is taken over it goes on `as_sharer`, and gives None while others hold strands.
     #[inline(always)]
-    pub fn run_alone(&self, leader: &impl Member<Failure = Failure>, as_sharer: &impl Member<Failure = Failure>) -> Option<Result<(), Failure>> {
+    pub fn run_alone(
+        &self,
+        leader: &impl Member<Failure = Failure>,
+        as_sharer: &impl Member<Failure = Failure>,
+    ) -> Option<Result<(), Failure>> {
         let mut state = self.open(Phase::Alone);
         self.lane.enter(Place { layer: 0, call: 0 });
         state.has_searcher = state.has_searcher || leader.start_searcher();
         drop(state);
         let (mut begun, mut outcome) = (0, Ok(()));
-        while outcome.is_ok() && begun < self.edges.len() as u32 && self.lane.claim(Place { layer: 0, call: begun }) {
+        while outcome.is_ok()
+            && begun < self.edges.len() as u32
+            && self.lane.claim(Place { layer: 0, call: begun })
+        {
             outcome = leader.run(begun);
             begun += 1;
         }
@@ -181,7 +189,7 @@ impl<Failure> Rounds<Failure> {
     }
 
     /// Shares the round, if the leader is alone in one.
-    pub fn take_over(&self) {
+    pub fn share(&self) {
         let mut state = self.state.lock();
         if state.phase == Phase::Alone {
             let leaders = self.lane.recall().call;
@@ -200,7 +208,8 @@ impl<Failure> Rounds<Failure> {
             let left = &self.left[next as usize];
             left.store(left.load(Relaxed) - 1, Relaxed);
         }
-        let ready = (begun..self.left.len() as u32).filter(|&strand| self.left[strand as usize].load(Relaxed) == 0);
+        let ready =
+            (begun..self.left.len() as u32).filter(|&strand| self.left[strand as usize].load(Relaxed) == 0);
         state.ready.extend(ready.map(Reverse));
     }
 
@@ -223,7 +232,8 @@ impl<Failure> Rounds<Failure> {
                 Some((strand, Ok(()))) => {
                     for &later in &self.strands.successors[strand as usize] {
                         if self.left[later as usize].fetch_sub(1, AcqRel) > 1 {
-                        } else if next.is_none() && !self.strands.is_ranked && !self.has_failed.load(Relaxed) {
+                        } else if next.is_none() && !self.strands.is_ranked && !self.has_failed.load(Relaxed)
+                        {
                             next = Some(later);
                         } else {
                             state.get_or_insert_with(|| self.state.lock()).ready.push(Reverse(later));
@@ -245,7 +255,8 @@ impl<Failure> Rounds<Failure> {
                     }
                     let next = next.or_else(|| state.ready.pop().map(|Reverse(strand)| strand));
                     state.running = state.running + u32::from(next.is_some()) - u32::from(has_held);
-                    state.has_searcher = state.has_searcher || !state.ready.is_empty() && member.start_searcher();
+                    state.has_searcher =
+                        state.has_searcher || !state.ready.is_empty() && member.start_searcher();
                     self.publish(&state);
                     let Some(next) = next else { return state };
                     next
@@ -256,7 +267,12 @@ impl<Failure> Rounds<Failure> {
     }
 
     /// A helper runs what there is. With nothing to do it stays, unless it `may_leave` and is not needed.
-    pub fn help(&self, helper: &impl Member<Failure = Failure>, is_searcher: &mut bool, may_leave: bool) -> Idle {
+    pub fn help(
+        &self,
+        helper: &impl Member<Failure = Failure>,
+        is_searcher: &mut bool,
+        may_leave: bool,
+    ) -> Idle {
         let mut state = self.state.lock();
         // While it holds the lock, nobody can tell that it has stopped searching.
         state.has_searcher &= !std::mem::take(is_searcher);

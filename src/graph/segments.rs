@@ -31,7 +31,8 @@ pub struct Segment {
 pub fn segments_of(nodes: &[Node], members: &[u32], resources: &Resources) -> Vec<Segment> {
     let (devices, routing) = (&resources.devices, &resources.routing);
     let on_cpu = devices.iter().position(|device| !device.is_gpu());
-    let stream_of = |slot: u32| on_cpu.filter(|_| !devices[slot as usize].is_gpu()).map_or(slot, |it| it as u32);
+    let stream_of =
+        |slot: u32| on_cpu.filter(|_| !devices[slot as usize].is_gpu()).map_or(slot, |it| it as u32);
     let (mut steps, mut task_steps, mut copy_steps) = (Vec::new(), Vec::new(), Vec::new());
     let mut awaited = routing.awaited.iter().peekable();
     for (place, &member) in (0..).zip(members) {

@@ -85,7 +85,8 @@ impl Chooser {
         let results = || accesses.iter().filter(|it| it.mode.writes()).map(|it| it.array.tile_identity());
         let home = results().find_map(|tile| find(*self.homes.get(&tile)?));
         let followed = after.iter().find_map(|&earlier| {
-            let at = find(self.unfollowed[earlier as usize]?).filter(|&at| home.is_none_or(|home| home == at))?;
+            let at =
+                find(self.unfollowed[earlier as usize]?).filter(|&at| home.is_none_or(|home| home == at))?;
             self.unfollowed[earlier as usize].take().and(Some(at))
         });
         let least_loaded = || (0..sites.len()).min_by_key(|&at| self.loads.get(&sites[at].0.serial()));

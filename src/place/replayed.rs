@@ -70,7 +70,8 @@ impl Placement {
     pub fn single_devices(&self, executor: &Executor) -> Option<Vec<(Arc<Device>, Amounts)>> {
         let (choices, _) = self.choices(executor);
         let candidates = choices.alternatives.iter().flat_map(|slots| slots[0].candidates.clone());
-        let sites = candidates.map(|at| &choices.candidates[at as usize]).map(|it| (it.device.clone(), it.amounts));
+        let sites =
+            candidates.map(|at| &choices.candidates[at as usize]).map(|it| (it.device.clone(), it.amounts));
         choices.alternatives.iter().all(|slots| slots.len() == 1).then(|| sites.collect())
     }
 }

@@ -6,12 +6,15 @@ namespace {
 
 /// Has a second device, or the CPU.
 struct TwoDevices : Lab {
-    explicit TwoDevices(bool with_cpu = false) : other(with_cpu ? tutti::Device::cpu().raw() : tutti::DeviceRef(peer).raw()) {}
+    explicit TwoDevices(bool with_cpu = false)
+        : other(with_cpu ? tutti::Device::cpu().raw() : tutti::DeviceRef(peer).raw()) {}
 
     /// A capturable `to = 3 * to + from + 1`, on the first of their elements.
     template <size_t Rank>
-    void mix_on(tutti::DeviceRef where, tutti::TypedArrayRef<uint32_t, Rank> to, tutti::TypedArrayRef<uint32_t, Rank> from) {
-        const auto body = [this, where](Context context, tutti::View<uint32_t, Rank> own, tutti::View<const uint32_t, Rank> read) {
+    void mix_on(tutti::DeviceRef where, tutti::TypedArrayRef<uint32_t, Rank> to,
+                tutti::TypedArrayRef<uint32_t, Rank> from) {
+        const auto body = [this, where](Context context, tutti::View<uint32_t, Rank> own,
+                                        tutti::View<const uint32_t, Rank> read) {
             CHECK(context.device().name() == where.name());
             context.stream().launch(mix, {}, own.data, 3U, read.data, 1U);
         };
@@ -19,7 +22,7 @@ struct TwoDevices : Lab {
     }
 
     /// Records a step in which each device reads what the other writes, and checks some runs of it.
-    Graph exchange(tutti::TypedArrayRef<uint32_t> a, tutti::TypedArrayRef<uint32_t> b) {
+    Graph exchange(const tutti::TypedArray<uint32_t> &a, const tutti::TypedArray<uint32_t> &b) {
         a.overwrite()(0) = 1;
         b.overwrite()(0) = 2;
         Graph step = scheduler.record([&] { mix_on<1>(device, a, b), mix_on<1>(other, b, a); });
@@ -98,7 +101,8 @@ DEVICE_TEST(a_graph_says_that_a_tile_has_too_many_rows) {
     const auto grid = tutti::TypedArray<uint32_t, 2>::allocate("grid", {5000, 2});
     const auto record = [&](size_t rows) {
         const auto left = grid.tile({0, 0}, {rows, 1}), right = grid.tile({0, 1}, {rows, 1});
-        return lab.scheduler.record([&] { lab.mix_on<2>(lab.device, left, right), lab.mix_on<2>(lab.other, right, left); });
+        return lab.scheduler.record(
+            [&] { lab.mix_on<2>(lab.device, left, right), lab.mix_on<2>(lab.other, right, left); });
     };
     check_joined(record(8));
     check_apart(record(5000), "too many rows");
@@ -121,9 +125,10 @@ DEVICE_TEST(a_run_on_two_devices_ends_when_one_says_so) {
     const tutti::Array done = tutti::Array::allocate("done", 1);
     const Graph step = lab.scheduler.record([&] {
         for (const tutti::DeviceRef where : {lab.device, lab.other}) {
-            lab.scheduler.spawn(on(where).capturable(), inout(count), out(done), [&](Context context, Word word) {
-                context.stream().launch(lab.count_up, {}, word.data, context.memory(1), 9U);
-            });
+            lab.scheduler.spawn(
+                on(where).capturable(), inout(count), out(done), [&](Context context, Word word) {
+                    context.stream().launch(lab.count_up, {}, word.data, context.memory(1), 9U);
+                });
         }
     });
     CHECK_EQ(step.task_info(1).part, 0);

@@ -172,7 +172,8 @@ DEVICE_TEST(tasks_with_a_choice_spread_and_then_stay_with_their_dependencies) {
             lab.spawn_mix(*own, *own, one);
         }
     });
-    CHECK(step.task_info(0).part == step.task_info(3).part && step.task_info(1).part == step.task_info(2).part);
+    CHECK(step.task_info(0).part == step.task_info(3).part &&
+          step.task_info(1).part == step.task_info(2).part);
     CHECK(step.task_info(0).part != step.task_info(1).part);
     step.run();
     CHECK_EQ(a.first() + b.first(), 21 + 37);
@@ -187,7 +188,8 @@ DEVICE_TEST(tasks_that_are_spawned_have_their_devices_chosen_once_too) {
     const Graph step = lab.scheduler.record([&] {
         lab.spawn_mix(shared, shared, one);
         for (auto &own : seen) {
-            lab.scheduler.spawn(on(lab.there), in(shared), [&own](Context context, ConstWord) { own.insert(context.device().raw()); });
+            lab.scheduler.spawn(on(lab.there), in(shared),
+                                [&own](Context context, ConstWord) { own.insert(context.device().raw()); });
         }
     });
     step.run(30).wait();
@@ -203,7 +205,9 @@ DEVICE_TEST(tasks_that_are_spawned_have_their_devices_chosen_once_too) {
 CONFORMANCE(the_scheduler_reports_a_spawned_task_that_fails_as_its_run) {
     Lab lab;
     const auto fail = [] { throw std::runtime_error("no pivot"); };
-    const Task run = lab.scheduler.record([&] { lab.scheduler.spawn(fail, {}, on(lab.there).named("solve")); }, "step").run(3);
+    const Task run =
+        lab.scheduler.record([&] { lab.scheduler.spawn(fail, {}, on(lab.there).named("solve")); }, "step")
+            .run(3);
     CHECK_STATUS(tutti_scheduler_wait(lab.scheduler.raw(), TUTTI_FOREVER), TUTTI_TASK_FAILED);
     CHECK_CONTAINS(tutti_last_error(), "run 1 of graph 'step' failed in round 1: task 'solve' failed");
     CHECK(lab.scheduler.failures() == std::vector<Task>{run});

@@ -263,7 +263,8 @@ TEST(updates_in_any_order_and_tokens_replay_in_the_recorded_one) {
 
 TEST(a_reduction_into_elements_with_no_contents_starts_from_its_identity) {
     const tutti::Scheduler scheduler(2);
-    const auto sum = tutti::TypedArray<uint32_t>::allocate("sum", 1), least = tutti::TypedArray<uint32_t>::allocate("least", 1);
+    const auto sum = tutti::TypedArray<uint32_t>::allocate("sum", 1),
+               least = tutti::TypedArray<uint32_t>::allocate("least", 1);
     const Graph step = scheduler.record([&] {
         scheduler.spawn(tutti::reduce_sum(sum), tutti::reduce_min(least), [](Word total, Word low) {
             total(0) += 2;
@@ -282,7 +283,8 @@ TEST(a_thread_that_waits_for_a_brief_run_does_it_unless_the_workers_are_special)
     const auto own = std::this_thread::get_id();
     const auto count_own = [&](const tutti::Scheduler &scheduler, int most_runs) {
         int count = 0;
-        const Graph step = scheduler.record([&] { scheduler.spawn([&] { count += std::this_thread::get_id() == own ? 1 : 0; }); });
+        const Graph step = scheduler.record(
+            [&] { scheduler.spawn([&] { count += std::this_thread::get_id() == own ? 1 : 0; }); });
         for (int run = 0; run < most_runs && count == 0; ++run) {
             step.run().wait();
         }
@@ -301,7 +303,8 @@ TEST(bodies_may_block_and_fail_in_a_run_that_was_expected_to_be_brief) {
     std::atomic<int> arrived{0};
     int round = 0;
     const Graph step = scheduler.record([&] {
-        const Task first = scheduler.spawn([&] { ++round % 30 == 0 ? throw std::range_error("") : void(arrived = 0); });
+        const Task first =
+            scheduler.spawn([&] { ++round % 30 == 0 ? throw std::range_error("") : void(arrived = 0); });
         const auto meet = [&] {
             ++arrived;
             until([&] { return round % 20 != 0 || arrived == 2; });
@@ -310,7 +313,8 @@ TEST(bodies_may_block_and_fail_in_a_run_that_was_expected_to_be_brief) {
         scheduler.spawn([&] { scheduler.spawn(meet).wait(); }, first);
     });
     for (int run = 1; run <= 600; ++run) {
-        CHECK_STATUS(tutti_task_wait(step.run().raw(), TUTTI_FOREVER), run % 30 == 0 ? TUTTI_TASK_FAILED : TUTTI_OK);
+        CHECK_STATUS(tutti_task_wait(step.run().raw(), TUTTI_FOREVER),
+                     run % 30 == 0 ? TUTTI_TASK_FAILED : TUTTI_OK);
     }
 }
 

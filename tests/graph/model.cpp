@@ -42,7 +42,8 @@ public:
     Model(uint32_t seed, uint64_t device_bytes)
         : draw_(seed), devices_{conformance::Device::with_memory(device_bytes), conformance::Device(1)} {
         for (size_t grid = 0; grid < num_grids; ++grid) {
-            arrays_.push_back(tutti::TypedArray<uint32_t, 2>::allocate("grid", {side, side}, seed % 4 < 3 ? TUTTI_ARRAY_PINNED : 0));
+            arrays_.push_back(tutti::TypedArray<uint32_t, 2>::allocate(
+                "grid", {side, side}, seed % 4 < 3 ? TUTTI_ARRAY_PINNED : 0));
         }
         reset();
         for (const conformance::Device &device : devices_) {

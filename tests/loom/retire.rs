@@ -71,7 +71,10 @@ struct Memory(Mark, Arc<AtomicU32>);
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        assert!(std::thread::panicking() || self.0.0.done.load(Relaxed) >= self.0.1, "it was freed while in use");
+        assert!(
+            std::thread::panicking() || self.0.0.done.load(Relaxed) >= self.0.1,
+            "it was freed while in use"
+        );
         self.1.fetch_add(1, Relaxed);
     }
 }

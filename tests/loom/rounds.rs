@@ -30,7 +30,8 @@ impl Part {
     }
 
     fn lead(&self, is_shared: bool) -> Result<(), u32> {
-        let mut outcome = if is_shared { self.rounds.run_shared(self) } else { self.rounds.run_alone(self, self) };
+        let mut outcome =
+            if is_shared { self.rounds.run_shared(self) } else { self.rounds.run_alone(self, self) };
         while outcome.is_none() {
             loom::thread::yield_now();
             outcome = self.rounds.rejoin(self);
@@ -38,8 +39,8 @@ impl Part {
         outcome.unwrap()
     }
 
-    fn take_over_and_help(&self) {
-        self.rounds.take_over();
+    fn share_and_help(&self) {
+        self.rounds.share();
         self.rounds.help(self, &mut false, true);
     }
 }
@@ -68,7 +69,7 @@ fn each_strand_runs_once_a_round_and_after_its_edges_whenever_a_helper_comes() {
     for ways in [[false, false], [false, true], [true, false]] {
         check(3, move || {
             let part = Part::new(None);
-            let helper = spawn(&part, Part::take_over_and_help);
+            let helper = spawn(&part, Part::share_and_help);
             for (round, is_shared) in (1..).zip(ways) {
                 assert_eq!(part.lead(is_shared), Ok(()));
                 assert_eq!([0, 1, 2, 3].map(|strand| part.runs(strand)), [round; 4]);
@@ -82,7 +83,9 @@ fn each_strand_runs_once_a_round_and_after_its_edges_whenever_a_helper_comes() {
 #[test]
 #[should_panic]
 fn taking_over_needs_its_heavy_fence() {
-    crate::fences::with_no_heavy_fence(each_strand_runs_once_a_round_and_after_its_edges_whenever_a_helper_comes);
+    crate::fences::with_no_heavy_fence(
+        each_strand_runs_once_a_round_and_after_its_edges_whenever_a_helper_comes,
+    );
 }
 
 #[test]
@@ -90,7 +93,7 @@ fn a_failure_reaches_the_leader_once_nothing_runs() {
     for (fails, is_shared) in [(0, false), (1, false), (2, false), (2, true)] {
         check(3, move || {
             let part = Part::new(Some(fails));
-            let helper = spawn(&part, Part::take_over_and_help);
+            let helper = spawn(&part, Part::share_and_help);
             assert_eq!(part.lead(is_shared), Err(fails));
             let runs = [0, 1, 2, 3].map(|strand| part.runs(strand));
             assert!(runs[fails as usize] == 1 && runs[3] == 0 && runs.iter().all(|&count| count <= 1));

@@ -3,8 +3,8 @@
 /// Not loom's: no protocol relies on the ordering of a count, and each would multiply the interleavings.
 pub use std::sync::Arc;
 
-pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 pub use loom::sync::MutexGuard;
+pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 use loom::sync::{Condvar, Mutex};
 
 #[derive(Default)]

@@ -330,3 +330,22 @@ TEST(tasks_and_arrays_outlive_their_scheduler) {
     host.finish();
     CHECK(earlier.has_result && later.has_result);
 }
+
+TEST(a_spawn_is_refused_by_name_while_the_thread_records_a_graph) {
+    const Complaints complaints;
+    Host host;
+    Job &job = host.job("job");
+    auto spawn = [&] { host.scheduler.spawn_task(&job); };
+    const auto step = [](void *own) { return (*static_cast<decltype(spawn) *>(own))(), TUTTI_OK; };
+    tutti_scheduler *scheduler = nullptr;
+    tutti_graph *graph = nullptr;
+    CHECK_OK(tutti_scheduler_create(nullptr, &scheduler));
+    CHECK_OK(tutti_graph_record(scheduler, step, &spawn, nullptr, &graph));
+    CHECK_OK(tutti_graph_run(graph, 1, nullptr, 0, nullptr, nullptr));
+    CHECK_OK(tutti_graph_destroy(graph));
+    CHECK_OK(tutti_scheduler_destroy(scheduler));
+    CHECK_CONTAINS(complaints.text(), "InnerScheduler::spawn_task cannot be replayed");
+    CHECK_EQ(job.runs, 0);
+    wait_for({&host.spawn(job)});
+    CHECK_EQ(job.runs, 1);
+}

@@ -151,7 +151,8 @@ std::shared_ptr<Recorded> record_on(Actor &actor, const Bank &bank) {
     Random &random = actor.random;
     auto recorded = std::make_shared<Recorded>();
     recorded->site = &random.among(actor.round.sites);
-    // Most graphs are all of one way, and some on one device or on two of a kind, which makes few and large parts.
+    // Most graphs are all of one way, and some on one device or on two of a kind, which makes few and large
+    // parts.
     const uint32_t style = random.below(5);
     const uint32_t home = random.below(actor.round.venues.size());
     for (uint32_t count = 1 + random.below(8); count > 0; --count) {
@@ -166,7 +167,9 @@ std::shared_ptr<Recorded> record_on(Actor &actor, const Bank &bank) {
     recorded->graph = record(*recorded->site, [&] {
         for (const Turnover &step : recorded->steps) {
             spawn_recorded(actor, bank, *recorded, step,
-                           actor.round.venues[style == 1 ? home : style == 2 ? home ^ random.below(2) : random.below(actor.round.venues.size())]);
+                           actor.round.venues[style == 1   ? home
+                                              : style == 2 ? home ^ random.below(2)
+                                                           : random.below(actor.round.venues.size())]);
         }
     });
     for (size_t i = 0; i < recorded->steps.size(); ++i) {

@@ -18,11 +18,11 @@ pub struct Executable {
     graphs: Vec<Graph>,
     pub(super) steps: Vec<Step>,
     program: Arc<Program>,
-    pub(super) family: Arc<Family>,
+    pub(super) shared: Arc<SharedState>,
 }
 
 /// What the versions of one buffer share.
-pub struct Family {
+pub struct SharedState {
     pub gpu: Arc<Gpu>,
     pub turns: Arc<Turns>,
     /// Recorded after each launch. The driver keeps the launches of one graph apart, but not those of a
@@ -32,7 +32,7 @@ pub struct Family {
     last_graph: Lock<Option<u64>>,
 }
 
-impl Family {
+impl SharedState {
     pub fn new(device: &Arc<Device>, turns: &Arc<Turns>) -> Result<Arc<Self>> {
         let gpu = Gpu::of(device)?;
         let last_launch = NativeEvent::new(gpu.context.clone(), false)?;
@@ -41,27 +41,27 @@ impl Family {
 }
 
 impl Executable {
-    pub fn new(family: Arc<Family>, program: &Arc<Program>) -> Result<Arc<Self>> {
-        Self::assemble(family, program, None)
+    pub fn new(shared: Arc<SharedState>, program: &Arc<Program>) -> Result<Arc<Self>> {
+        Self::assemble(shared, program, None)
     }
 
     /// The version for `program`, which has the structure of the `last`. That must not be submitted again.
     pub fn update(last: &mut Arc<Self>, program: &Arc<Program>) -> Result<Arc<Self>> {
-        let family = last.family.clone();
+        let shared = last.shared.clone();
 
         // A run that has yet to reach the driver needs the graphs as they are.
         let spare = Arc::get_mut(last).map(|last| (std::mem::take(&mut last.graphs), &*last.program));
         // A standalone capture cuts the plan where the other version may have a node.
         let spare = spare.filter(|(_, old)| !old.extent.and(program.extent).has_standalone_capture);
-        Self::assemble(family, program, spare)
+        Self::assemble(shared, program, spare)
     }
 
     fn assemble(
-        family: Arc<Family>,
+        shared: Arc<SharedState>,
         program: &Arc<Program>,
         spare: Option<(Vec<Graph>, &Program)>,
     ) -> Result<Arc<Self>> {
-        let gpu = &family.gpu;
+        let gpu = &shared.gpu;
         let _current = gpu.context.enter()?;
         let (graphs, old) = spare.map(|(graphs, old)| (graphs, Plan::of(old, gpu))).unwrap_or_default();
         let (Plan { segments, steps }, mut spares) =
@@ -71,7 +71,7 @@ impl Executable {
                 spares.next().and_then(|(mut graph, old)| graph.patch(old, segment).then_some(graph));
             patched.map_or_else(|| Graph::build(gpu, segment), Ok)
         });
-        Ok(Arc::new(Self { graphs: graphs.collect::<Result<_>>()?, steps, program: program.clone(), family }))
+        Ok(Arc::new(Self { graphs: graphs.collect::<Result<_>>()?, steps, program: program.clone(), shared }))
     }
 
     pub fn submit(self: Arc<Self>, stream: &Stream) -> Result<()> {
@@ -84,7 +84,7 @@ impl Executable {
 
     /// For [`Stream::enqueue_native`] on a stream of this GPU. All the steps are launches.
     pub(super) fn launch(&self, steps: &[Step], stream: CUstream) -> Result<()> {
-        let Family { gpu, last_launch, last_graph, .. } = &*self.family;
+        let SharedState { gpu, last_launch, last_graph, .. } = &*self.shared;
         let mut last_graph = last_graph.lock();
         let mut is_first = true;
         let mut launch = |instance: &Instance| {

@@ -9,8 +9,8 @@ mod api;
 mod capture;
 mod executable;
 mod graph;
+mod host_driven;
 mod plan;
-mod steer;
 
 pub use self::capture::{Capture, Captured};
-pub use self::executable::{Executable, Family};
+pub use self::executable::{Executable, SharedState};

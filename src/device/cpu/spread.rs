@@ -1,7 +1,7 @@
 //! One loop, shared with whichever workers are idle.
 //!
 //! The caller starts at once and never waits for a helper to arrive, so busy workers cost it nothing. It
-//! waits only for pieces that a helper has taken. Each thread keeps its [`Crew`] from loop to loop, so a
+//! waits only for pieces that a helper has taken. Each thread keeps its [`Helpers`] from loop to loop, so a
 //! loop allocates nothing, and a helper that is too late for one serves the next.
 
 use std::cell::Cell;
@@ -29,7 +29,7 @@ struct Loop<'a> {
     fault: OnceLock<Fault>,
 }
 
-struct Crew {
+struct Helpers {
     executor: Weak<Executor>,
     workers: usize,
     /// Only a thread with an unfinished piece may follow it.
@@ -40,11 +40,11 @@ struct Crew {
     waiters: Lock<Wakers>,
 }
 
-/// The crew is taken out while in use, since a kernel's wait can run another kernel.
+/// They are taken out while in use, since a kernel's wait can run another kernel.
 #[derive(Default)]
-struct IdleCrew(Cell<Option<Arc<Crew>>>);
+struct IdleHelpers(Cell<Option<Arc<Helpers>>>);
 
-per_thread!(IdleCrew);
+per_thread!(IdleHelpers);
 
 /// Calls `body` on pieces of `0..count`. After a failure, the pieces not yet begun are skipped.
 #[inline]
@@ -53,23 +53,23 @@ pub fn spread(executor: &Arc<Executor>, count: u64, body: impl Fn(Range<u64>) ->
 }
 
 fn share(executor: &Arc<Executor>, count: u64, body: &Body) -> Outcome {
-    let idle = &IdleCrew::get().0;
-    let crew = idle.take().filter(|crew| crew.executor.as_ptr() == Arc::as_ptr(executor));
-    let crew = crew.unwrap_or_else(|| Crew::new(executor));
+    let idle = &IdleHelpers::get().0;
+    let helpers = idle.take().filter(|helpers| helpers.executor.as_ptr() == Arc::as_ptr(executor));
+    let helpers = helpers.unwrap_or_else(|| Helpers::new(executor));
     let current = Loop { body, executor, count, participants: AtomicUsize::new(0), fault: OnceLock::new() };
-    crew.current.store((&raw const current).cast_mut().cast(), Relaxed);
-    Key::of(&crew.current).release();
-    crew.pieces.open(count);
-    crew.work();
-    if !crew.is_set() {
-        crew.join();
+    helpers.current.store((&raw const current).cast_mut().cast(), Relaxed);
+    Key::of(&helpers.current).release();
+    helpers.pieces.open(count);
+    helpers.work();
+    if !helpers.is_set() {
+        helpers.join();
     }
-    Key::of(&crew.waiters).acquire();
-    idle.set(Some(crew));
+    Key::of(&helpers.waiters).acquire();
+    idle.set(Some(helpers));
     current.fault.into_inner().map_or(Ok(()), Err)
 }
 
-impl Crew {
+impl Helpers {
     fn new(executor: &Arc<Executor>) -> Arc<Self> {
         Arc::new(Self {
             executor: Arc::downgrade(executor),
@@ -105,10 +105,10 @@ impl Crew {
     }
 
     fn call_helper(self: &Arc<Self>, executor: &Arc<Executor>, participants: usize) {
-        let help = |crew: Arc<Self>| {
+        let help = |helpers: Arc<Self>| {
             move || {
-                crew.coming.fetch_sub(1, AcqRel);
-                crew.work();
+                helpers.coming.fetch_sub(1, AcqRel);
+                helpers.work();
             }
         };
         // An update, and not a load: a helper that is counted here then sees the loop when it starts.
@@ -131,7 +131,7 @@ impl Crew {
     }
 }
 
-impl Signal for Crew {
+impl Signal for Helpers {
     fn at_limit(&self) -> AtLimit {
         AtLimit::SleepUnlessLast
     }

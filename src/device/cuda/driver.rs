@@ -130,7 +130,7 @@ entry_points! {
 
 entry_points! {
     /// From 12.4.
-    pub struct Reflection {
+    pub struct ParameterQueries {
         cuFuncGetParamInfo(CUfunction, usize, *mut usize, *mut usize);
     }
 }
@@ -142,7 +142,7 @@ pub struct Driver {
     /// 1000 times the major version plus 10 times the minor.
     pub version: u32,
     pub api: Api,
-    pub(super) reflection: Option<Reflection>,
+    pub(super) parameter_queries: Option<ParameterQueries>,
     error_name: Option<ErrorName>,
 }
 
@@ -188,7 +188,7 @@ impl Driver {
             library,
             version,
             api: Api::load(library)?,
-            reflection: Reflection::load(library).ok(),
+            parameter_queries: ParameterQueries::load(library).ok(),
             // SAFETY: the driver's signature, with the code as an integer.
             error_name: unsafe { library.get("cuGetErrorName") }.ok().map(|symbol| *symbol),
         };

@@ -258,11 +258,12 @@ impl Loaded {
 }
 
 fn parameters(context: &Context, function: CUfunction) -> Option<Vec<usize>> {
-    let (reflection, mut sizes) = (context.driver().reflection.as_ref()?, Vec::new());
+    let (parameter_queries, mut sizes) = (context.driver().parameter_queries.as_ref()?, Vec::new());
     while sizes.len() <= MAX_ARGUMENT_BYTES {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: it writes two sizes.
-        match unsafe { (reflection.cuFuncGetParamInfo)(function, sizes.len(), &mut offset, &mut size) } {
+        match unsafe { (parameter_queries.cuFuncGetParamInfo)(function, sizes.len(), &mut offset, &mut size) }
+        {
             SUCCESS => sizes.push(size),
             code => return (code == CUresult::CUDA_ERROR_INVALID_VALUE as Code).then_some(sizes),
         }

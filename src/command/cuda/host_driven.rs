@@ -24,7 +24,7 @@ struct Run {
 
 impl Replay for Executable {
     fn start(self: Arc<Self>, executor: &Arc<Executor>, completion: Completion) {
-        self.family.turns.clone().take(executor, completion, move |turn| {
+        self.shared.turns.clone().take(executor, completion, move |turn| {
             match Run::new(self, &turn.executor) {
                 Ok(run) => run.advance(turn),
                 Err(fault) => turn.finish(Err(fault)),
@@ -35,7 +35,7 @@ impl Replay for Executable {
 
 impl Run {
     fn new(executable: Arc<Executable>, executor: &Arc<Executor>) -> Result<Self, Fault> {
-        let device = &executable.family.gpu.device;
+        let device = &executable.shared.gpu.device;
         let (stream, value) =
             (Stream::new(device, executor)?, Memory::allocate(device, size_of::<i32>(), true)?);
         Ok(Self { executable, stream, value, next: 0, refusal: Ok(()) })
