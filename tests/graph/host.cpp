@@ -310,7 +310,7 @@ TEST(bodies_may_block_and_fail_in_a_run_that_was_expected_to_be_brief) {
             until([&] { return round % 20 != 0 || arrived == 2; });
         };
         scheduler.spawn(meet, first);
-        scheduler.spawn([&] { scheduler.spawn(meet).wait(); }, first);
+        scheduler.spawn([&, meet] { scheduler.spawn(meet).wait(); }, first);
     });
     for (int run = 1; run <= 600; ++run) {
         CHECK_STATUS(tutti_task_wait(step.run().raw(), TUTTI_FOREVER),
