@@ -46,7 +46,7 @@ MAY_BE_NULL = re.compile(
     | (spawn|task_group_spawn|task_set_\w+|context_continue_after)\.(body|placement)
     | (spawn_poll|space_create|task_set_name)\.name | \w+_callback\.(launch|stop)
     | (worker_get_task|array_get_range|array_get_presence)\.out_\w+
-    | graph_record\.name | graph_run\.out
+    | graph_run\.out
     | array_(prefetch|write_back|discard)\.out | array_adopt\.shape | array_create_token\.name
     | array_declare\.declaration | numa_free\.memory | \w*instruction\w*\.geometry | context_set_failure_payload\.payload
     | parla_(manager_share\.manager|array_create\.parent)""",

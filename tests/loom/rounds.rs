@@ -18,6 +18,9 @@ struct Part {
     searchers_started: std::sync::atomic::AtomicU32,
 }
 
+// SAFETY: loom checks each access to the cells.
+unsafe impl Sync for Part {}
+
 impl Part {
     fn new(fails: Option<u32>) -> Arc<Self> {
         let rounds = Rounds::new(Strands { successors: SUCCESSORS.map(Vec::from).into(), is_ranked: false });
