@@ -56,7 +56,7 @@ impl Orders {
     /// A task that the caller has aborted is to end with `cause`, whatever else has happened to it.
     #[cold]
     pub fn fail(&mut self, task: Task, cause: Cause) {
-        let earlier = task.slot().record().rare().poison.replace(Arc::new(cause));
+        let earlier = task.slot().record().rare().replace_poison(Arc::new(cause), false);
         task.slot().gate.poison();
         drop(earlier);
         self.conclude(task);

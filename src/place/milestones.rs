@@ -55,7 +55,7 @@ pub fn dependency_ended(index: u32, told: Milestone, cause: Option<&Arc<Cause>>,
     let kind = Slot::at(index).kind();
     let task = Task::in_slot(owner(index, kind));
     if let Some(cause) = cause {
-        inherit(task, kind.sees(told), cause);
+        inherit(task, kind, kind.sees(told), cause);
     }
     let waits = &Extension::of(task.slot()).waits;
     if tell(waits, kind, told, Milestone::Ended) || cause.is_some() || waits.inputs.load(SeqCst) {
@@ -64,11 +64,17 @@ pub fn dependency_ended(index: u32, told: Milestone, cause: Option<&Arc<Cause>>,
 }
 
 /// A task that the host's release has let start is no longer affected by what becomes of the dependency.
+///
+/// A data task waits for ancestors of its owner, whose outcome may differ from that of the owner's dependencies. So
+/// those have the last word.
 #[cold]
-fn inherit(task: Task, seen: Milestone, cause: &Arc<Cause>) {
+fn inherit(task: Task, edge: Kind, seen: Milestone, cause: &Arc<Cause>) {
     let node = Node::of(task);
     if seen < Milestone::Ended || node.as_ref().is_some_and(|node| node.stage < Stage::Running) {
-        task.slot().poison(cause);
+        match edge.has(Kind::AWAITS_MOVE) {
+            true => task.slot().poison_provisionally(cause),
+            false => task.slot().poison(cause),
+        }
     }
 }
 

@@ -70,9 +70,19 @@ pub struct Rare {
     pub probes: Vec<Probe>,
     /// The first cause to reach the task.
     pub poison: Option<Arc<Cause>>,
+    /// That gives way to the next cause. It means nothing while there is none.
+    pub is_poison_provisional: bool,
     pub waiters: Vec<Waker>,
     pub notes: Option<Box<Notes>>,
     pub history: History,
+}
+
+impl Rare {
+    /// The earlier cause is to be dropped with no lock held.
+    pub fn replace_poison(&mut self, cause: Arc<Cause>, is_provisional: bool) -> Option<Arc<Cause>> {
+        self.is_poison_provisional = is_provisional;
+        self.poison.replace(cause)
+    }
 }
 
 impl Record {

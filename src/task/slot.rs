@@ -98,7 +98,21 @@ impl Slot {
     /// Makes the task in this pinned slot end with `cause`, unless another came first.
     #[cold]
     pub fn poison(&self, cause: &Arc<Cause>) {
-        self.record().rare().poison.get_or_insert_with(|| cause.clone());
+        self.poison_as(cause, false);
+    }
+
+    /// The same for a cause that gives way to any that is not provisional.
+    #[cold]
+    pub fn poison_provisionally(&self, cause: &Arc<Cause>) {
+        self.poison_as(cause, true);
+    }
+
+    fn poison_as(&self, cause: &Arc<Cause>, is_provisional: bool) {
+        let mut record = self.record();
+        let rare = record.rare();
+        let replaced = (rare.poison.is_none() || rare.is_poison_provisional && !is_provisional)
+            .then(|| rare.replace_poison(cause.clone(), is_provisional));
+        drop((record, replaced));
         self.gate.poison();
     }
 

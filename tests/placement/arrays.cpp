@@ -172,6 +172,26 @@ TEST(cancelling_a_task_does_not_let_data_move_under_the_writer_before_it) {
     CHECK_STATUS(drain(scheduler), TUTTI_CANCELLED);
 }
 
+TEST(a_skipped_task_has_the_outcome_of_its_dependency_and_not_of_what_its_data_task_waited_for) {
+    const Device device;
+    const Array array(1), other(1), third(1);
+    const Scheduler scheduler(1);
+    const Placement anywhere(device, 0);
+    const tutti_task failing = spawn_user(scheduler, device, other, TUTTI_ACCESS_OUT);
+    const tutti_task slow = spawn_user(scheduler, device, third, TUTTI_ACCESS_OUT);
+    const tutti_task writer = spawn_user(scheduler, device, array, TUTTI_ACCESS_OUT, {slow});
+    const tutti_task between = spawn(scheduler, [] {}, {failing, writer, slow}, on(anywhere));
+    const tutti_task reader = spawn_user(scheduler, device, array, TUTTI_ACCESS_IN, {between});
+    until_others_sleep();
+    CHECK_OK(tutti_task_complete(failing, 7, nullptr));
+    CHECK_OK(tutti_task_cancel(writer));
+    until_others_sleep();
+    complete(slow);
+    CHECK_STATUS(outcome(between), TUTTI_DEPENDENCY_FAILED);
+    CHECK_ERROR(outcome(reader), TUTTI_DEPENDENCY_FAILED, "code 7");
+    CHECK_STATUS(drain(scheduler), TUTTI_TASK_FAILED);
+}
+
 TEST(a_task_that_is_moved_to_another_device_while_queued_waits_for_its_data_there) {
     const Device a, b;
     int payload = 0;
