@@ -40,6 +40,9 @@ pub struct Extras {
     pub(super) attempts: u32,
 }
 
+/// Empty ones, which the last task of a node has left for the next that needs some.
+pub type SpareExtras = Option<Box<Extras>>;
+
 pub(super) struct Private {
     pub index: usize,
     pub pool: Arc<CopyPool<Managed>>,

@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 
 use super::copies::memory_serial;
-use super::extras::Extras;
+use super::extras::{Extras, SpareExtras};
 use super::locks::Locks;
 use super::need::{Input, NO_NEED, Part, Use};
 use super::order::View;
@@ -27,7 +27,7 @@ impl<'a, A: AsAccess> LockedArrays<'a, A> {
 
     /// Finds what the task must wait for, and gives it a reference to each array. Declared arrays add no edge.
     #[inline(always)]
-    pub fn infer(&mut self, uses: &mut Uses, found: &mut Inference) -> Result<()> {
+    pub fn infer(&mut self, uses: &mut Uses, spare: &mut SpareExtras, found: &mut Inference) -> Result<()> {
         self.0.try_for_each(
             #[inline(always)]
             |access, managed| {
@@ -35,21 +35,21 @@ impl<'a, A: AsAccess> LockedArrays<'a, A> {
                 let Some((array, state)) = managed else {
                     check_declared(access)?;
                     found.needs_planning = true;
-                    uses.all.push(Use { array: None, span, mode, slot, need: NO_NEED });
+                    uses.add(|| Use { array: None, span, mode, slot, need: NO_NEED });
                     return Ok::<_, Error>(());
                 };
                 found.needs_planning |= state.is_placed | (slot != 0);
                 if A::DUTY == Duty::Data {
                     // Its run has a place in the order.
                 } else if mode as u8 >= state.usual_modes {
-                    unusual::infer((access, &uses.all), (array, state), found)?;
+                    unusual::infer((access, &uses.all), (array, state), spare, found)?;
                 } else if span.len() > 0
                     && let Some(blank) =
                         state.order.infer(&**access.array, span, mode, &mut found.dependencies)?
                 {
                     found.reads_blank(array, blank);
                 }
-                uses.all.push(Use {
+                uses.add(|| Use {
                     array: Some(state.spare_refs.take(array)),
                     span,
                     mode,

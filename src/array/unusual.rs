@@ -4,7 +4,7 @@
 use std::slice::Iter;
 
 use super::combination::Combination;
-use super::extras::{Extras, Private};
+use super::extras::{Extras, Private, SpareExtras};
 use super::layout::{Packing, Span};
 use super::managed::{Managed, State};
 use super::mode::Mode;
@@ -45,13 +45,17 @@ impl Inference {
 pub fn infer(
     (access, earlier): (AccessRef, &[Use]),
     (array, state): (&Arc<Managed>, &mut State),
+    spare: &mut SpareExtras,
     found: &mut Inference,
 ) -> Result<()> {
     let (view, span, mode, index) = (access.array, access.array.span(), access.mode, earlier.len());
     array.check_use(state, mode)?;
     if span.len() == 0 {
         return Ok(());
-    } else if mode == Mode::Scratch {
+    } else if found.extras.is_none() && (mode.is_private() || mode == Mode::Commute) {
+        found.extras = spare.take();
+    }
+    if mode == Mode::Scratch {
         let pool = scratch_pool(array, state, span, found.extras());
         found.extras().privates.push(Private::new(index, pool));
         return Ok(());

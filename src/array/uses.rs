@@ -2,6 +2,8 @@
 
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
 use super::copies::{HOST, Hints, Ticket, memory_serial};
 use super::layout::{Packing, Span};
 use super::location::Location;
@@ -17,8 +19,10 @@ use crate::task::Task;
 
 /// Its vectors serve one task after another.
 #[derive(Clone, Default)]
+#[repr(C)]
 pub struct Uses {
-    pub(super) all: Vec<Use>,
+    /// The first few lie in the node, so that a worker can prefetch them with it.
+    pub(super) all: SmallVec<[Use; 3]>,
     /// Those that overlap are neighbours.
     pub(super) parts: Vec<Part>,
     pub(super) needs: Vec<Need>,
@@ -69,9 +73,28 @@ impl Uses {
     /// The one use of the host's turn with an array.
     pub(super) fn of_host(array: &Arc<Managed>, span: Span, mode: Mode) -> Self {
         let only = Use { array: Some(array.clone()), span, mode, slot: 0, need: NO_NEED };
-        let mut uses = Self { all: vec![only], ..Self::default() };
+        let mut uses = Self { all: [only].into_iter().collect(), ..Self::default() };
         uses.plan_without_hints();
         uses
+    }
+
+    /// Adds the use that `make` gives. That comes last so that the use is written in place.
+    #[inline(always)]
+    pub(super) fn add(&mut self, make: impl FnOnce() -> Use) {
+        let count = self.all.len();
+        if count == self.all.capacity() {
+            self.grow();
+        }
+        // SAFETY: there is room for one more.
+        unsafe {
+            self.all.as_mut_ptr().add(count).write(make());
+            self.all.set_len(count + 1);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.all.reserve(1);
     }
 
     /// Whether any bytes must be staged.
@@ -140,7 +163,7 @@ impl Uses {
     #[inline(always)]
     pub(super) fn find_needs(&mut self) {
         const FEW_USES: usize = 8;
-        let Self { all, parts, needs, .. } = self;
+        let (all, parts, needs) = (&mut self.all[..], &mut self.parts, &mut self.needs);
         let mut may_overlap = all.len() > FEW_USES;
         for (at, one) in all.iter().enumerate().take(FEW_USES) {
             for other in &all[..at] {
@@ -295,10 +318,10 @@ impl Uses {
     /// Pins the buffers of a task with one device, as long as each is [resident](Copies::resident). True if all are.
     #[inline(always)]
     pub fn pin_resident(&mut self, task: Task, device: &Device) -> bool {
-        let serial = memory_serial(device);
+        let (serial, all) = (memory_serial(device), &self.all[..]);
         self.needs.len() == self.parts.len()
             && self.needs.iter_mut().zip(&self.parts).all(|(need, part)| {
-                let one = &self.all[part.index as usize];
+                let one = &all[part.index as usize];
                 let mut state = one.array().lock();
                 let Some(found) = state.copies().resident((one.span, part.hints.bytes), one.mode, serial)
                 else {
@@ -378,14 +401,13 @@ impl Uses {
     #[inline]
     pub fn unpin(&mut self, ticket: Ticket, succeeded: bool, released: &mut Released) {
         let (now, was_blocked) = (clock::stamp(), std::mem::take(&mut self.is_blocked));
-        let mut woken = Vec::new();
+        let (mut woken, all) = (Vec::new(), &self.all[..]);
         for need in &mut self.needs {
-            let mut state = need.array(&self.all, &self.parts).lock();
+            let parts = need.parts(&self.parts);
+            let mut state = all[parts[0].index as usize].array().lock();
             let copies = state.copies();
-            for part in
-                need.parts(&self.parts).iter().filter(|part| self.all[part.index as usize].mode.writes())
-            {
-                copies.end_write(part.place(&self.all), ticket, succeeded, &mut woken);
+            for part in parts.iter().filter(|part| all[part.index as usize].mode.writes()) {
+                copies.end_write(part.place(all), ticket, succeeded, &mut woken);
             }
             if let Some(id) = need.pinned.take() {
                 let Some(buffer) = copies.unpin(id, &mut woken) else { continue };
@@ -409,9 +431,13 @@ impl Uses {
     #[inline(always)]
     pub fn clear(&mut self, released: &mut Released) {
         const KEPT_USES: usize = 32;
-        while let Some(one) = self.all.pop() {
-            one.array.into_iter().for_each(|array| released.let_go(array));
+        for one in &mut self.all {
+            if let Some(array) = one.array.take() {
+                released.let_go(array);
+            }
         }
+        // SAFETY: they own nothing now.
+        unsafe { self.all.set_len(0) };
         if !self.parts.is_empty() {
             self.parts.clear();
             self.needs.clear();

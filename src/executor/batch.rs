@@ -149,6 +149,8 @@ impl<'a> Batch<'a> {
             self.drop_arg(task, kind, || slot.drop_arg());
             if kind.has(Kind::EXTENDED) {
                 PLANNER.ending(task, true, &mut self.orders);
+                // The tasks in the queue are likely of its kind, and their nodes were written on another core.
+                queue.below_newest(1).inspect(|&later| PLANNER.prefetch(later, kind.has(Kind::PLANNED)));
             }
         }
         let close = || slot.links.close_and_recycle();

@@ -84,8 +84,8 @@ pub trait Planner: Sync {
     fn advance(&self, task: Task, orders: &mut Orders);
     /// The caller has claimed the task. False if the planner has parked it instead.
     fn starting(&self, task: Task, orders: &mut Orders) -> bool;
-    /// The task will soon be started.
-    fn prefetch(&self, task: Task);
+    /// The task will soon be started, and likely `is_planned`.
+    fn prefetch(&self, task: Task, is_planned: bool);
     /// Whether the task waits for compute units or a copy engine.
     fn is_in_line(&self, task: Task) -> bool;
     /// The body of a task that has run ahead or has started device `work` has returned. It is `done` unless it has

@@ -113,6 +113,12 @@ impl ThreadQueue {
         self.queue.peek(0).map(Task::from_raw)
     }
 
+    /// The same for the one under so many `others`.
+    #[inline(always)]
+    pub fn below_newest(&self, others: usize) -> Option<Task> {
+        self.queue.peek(others).map(Task::from_raw)
+    }
+
     pub fn newest_first(&self) -> impl Iterator<Item = Task> {
         self.queue.newest_first().map(Task::from_raw)
     }

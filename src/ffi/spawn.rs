@@ -128,7 +128,7 @@ unsafe extern "C" fn spawn_or_record(
     out: *mut tutti_task,
 ) -> tutti_status {
     if !graph::is_recording() {
-        return unsafe { spawn_into(scheduler, body, arg, dependencies, count, options, out) };
+        return unsafe { spawn_copies(scheduler, body, arg, dependencies, count, options, out) };
     }
     guard(|| unsafe {
         let (executor, given) = (borrow(scheduler)?, convert::options(options)?);
@@ -158,9 +158,6 @@ unsafe fn describe(spawn: &mut Spawn, given: &tutti_task_options) -> Result<()> 
 
 /// What tasks are spawned into. `accepted` gets a task's handle before it can run.
 pub(super) trait Target: Opaque {
-    /// The C call that does it.
-    const EXPORT: Export<Self>;
-
     fn spawn(target: &Self::Value, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()>;
 
     fn spawn_with_needs(
@@ -171,21 +168,9 @@ pub(super) trait Target: Opaque {
     ) -> Result<()>;
 }
 
-pub(super) type Export<T> = unsafe extern "C" fn(
-    *mut T,
-    tutti_task_fn,
-    *mut c_void,
-    *const tutti_task,
-    usize,
-    *const tutti_task_options,
-    *mut tutti_task,
-) -> tutti_status;
-
 pub(super) type LockedPlacement<'a> = MutexGuard<'a, Arc<Placement>>;
 
 impl Target for tutti_scheduler {
-    const EXPORT: Export<Self> = tutti_spawn;
-
     #[inline(always)]
     fn spawn(executor: &Self::Value, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
         executor.spawn(spawn, accepted)
@@ -220,10 +205,10 @@ pub(super) unsafe fn spawn_into<T: Target>(
     else {
         return unsafe { spawn_copies(target, body, arg, dependencies, num_dependencies, options, out) };
     };
-    guard(|| unsafe {
-        if !given.describe_only_a_call() {
-            return spawn_described(target, body, arg, dependencies, num_dependencies, given, out);
-        }
+    if !given.describe_only_a_call() {
+        return unsafe { spawn_described(target, body, arg, dependencies, num_dependencies, given, out) };
+    }
+    guard(move || unsafe {
         let (target, spawn) = (borrow(target)?, call(body, arg, (dependencies, num_dependencies), given)?);
         T::spawn(target, &spawn, |task| convert::write_optional(out, task.raw()))
     })
@@ -244,7 +229,7 @@ unsafe fn call<'a>(
 
 /// The same with the rest of the options. It is a function of its own so that plain tasks do not pay for its frame.
 #[inline(never)]
-unsafe fn spawn_described<T: Target>(
+unsafe extern "C" fn spawn_described<T: Target>(
     target: *mut T,
     body: tutti_task_fn,
     arg: *mut c_void,
@@ -252,8 +237,8 @@ unsafe fn spawn_described<T: Target>(
     count: usize,
     given: &tutti_task_options,
     out: *mut tutti_task,
-) -> Result<()> {
-    unsafe {
+) -> tutti_status {
+    guard(move || unsafe {
         let (target, mut spawn) = (borrow(target)?, call(body, arg, (dependencies, count), given)?);
         describe(&mut spawn, given)?;
         let write_handle = |task: Task| convert::write_optional(out, task.raw());
@@ -263,12 +248,12 @@ unsafe fn spawn_described<T: Target>(
         let accesses = array::checked_accesses(given.accesses, given.num_accesses)?;
         let placement = if given.placement.is_null() { None } else { Some(borrow(given.placement)?.lock()) };
         T::spawn_with_needs(target, &spawn, (placement, accesses), write_handle)
-    }
+    })
 }
 
 /// Starts again with copies of the dependencies, and of the options in this library's size.
 #[inline(never)]
-unsafe fn spawn_copies<T: Target>(
+unsafe extern "C" fn spawn_copies<T: Target>(
     target: *mut T,
     body: tutti_task_fn,
     arg: *mut c_void,
@@ -288,5 +273,5 @@ unsafe fn spawn_copies<T: Target>(
     if status != TUTTI_OK {
         return status;
     }
-    unsafe { T::EXPORT(target, body, arg, handles.as_ptr(), count, &given, out) }
+    unsafe { spawn_described(target, body, arg, handles.as_ptr(), count, &given, out) }
 }

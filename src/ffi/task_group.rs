@@ -7,7 +7,7 @@ use super::context::shared;
 use super::convert::{self, Growable, output};
 use super::object::{self, Opaque, borrow};
 use super::scheduler::tutti_scheduler;
-use super::spawn::{Export, LockedPlacement, Target, spawn_into, tutti_task_options};
+use super::spawn::{LockedPlacement, Target, spawn_into, tutti_task_options};
 use super::status::{bare_guard, guard, guard_unrecorded, tutti_status};
 use crate::array::AsAccess;
 use crate::error::{HostPointer, Result, ensure};
@@ -92,8 +92,6 @@ pub unsafe extern "C" fn tutti_task_group_destroy(group: *mut tutti_task_group) 
 }
 
 impl Target for tutti_task_group {
-    const EXPORT: Export<Self> = tutti_task_group_spawn;
-
     #[inline(always)]
     fn spawn(group: &Self::Value, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
         group.spawn(Local::get(), spawn, accepted)

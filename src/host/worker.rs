@@ -184,7 +184,7 @@ impl State {
     fn prefetch_next(&self) {
         self.ready.peek(1).inspect(|task| task.slot().prefetch());
         if let Some(task) = self.ready.peek(0) {
-            PLANNER.prefetch(task);
+            PLANNER.prefetch(task, true);
             let host = host_pointer(task).get();
             [0, 64].into_iter().for_each(|offset| prefetch(host.wrapping_byte_add(offset)));
         }

@@ -123,7 +123,7 @@ impl Inner {
 impl Node {
     pub fn new() -> Result<Arc<Self>> {
         let task = executor::create()?;
-        place::prefetch(task);
+        place::prefetch(task.slot(), true);
         Ok(Self::wrap(task, false))
     }
 

@@ -30,8 +30,7 @@ impl Node {
 
     #[inline(never)]
     fn bind_on_host(&mut self, index: usize) -> Result<()> {
-        let extras = self.rare.as_mut().and_then(|rare| rare.extras.as_mut());
-        extras.map_or(Ok(()), |extras| extras.bind_on_host(&mut self.uses, index))
+        self.extras.as_mut().map_or(Ok(()), |extras| extras.bind_on_host(&mut self.uses, index))
     }
 }
 

@@ -13,8 +13,7 @@ use crate::tsan;
 pub unsafe extern "C" fn combine(_: *mut c_void, context: *mut c_void) -> i32 {
     // SAFETY: every body gets a context.
     let (context, _library) = (unsafe { &*context.cast::<Context>() }, tsan::enter());
-    let combination =
-        Node::of(context.task()).and_then(|mut node| node.rare().extras.as_mut()?.combination.take());
+    let combination = Node::of(context.task()).and_then(|mut node| node.extras.as_mut()?.combination.take());
     // SAFETY: the task has waited for the members, and writes the array on the CPU.
     let run = AssertUnwindSafe(|| combination.map_or(Ok(()), |combination| unsafe { combination.run() }));
     let outcome = catch_unwind(run).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));

@@ -78,8 +78,9 @@ impl Planner for Hooks {
         Node::of_slot(task).start(orders)
     }
 
-    fn prefetch(&self, task: Task) {
-        prefetch(task);
+    #[inline(always)]
+    fn prefetch(&self, task: Task, is_planned: bool) {
+        prefetch(task.slot(), is_planned);
     }
 
     fn is_in_line(&self, task: Task) -> bool {

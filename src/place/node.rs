@@ -14,7 +14,7 @@ use super::choices::{Candidate, Choices};
 use super::placement::Placement;
 use super::requirement::Synchronization;
 use super::streams::FlightSlot;
-use crate::array::{Access, Extras, Staging, Upload, Uses};
+use crate::array::{Access, Extras, SpareExtras, Staging, Upload, Uses};
 use crate::device::Device;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Lock, MutexGuard, Ordering::*};
 use crate::sys::{clock, memory};
@@ -120,7 +120,6 @@ pub struct Rare {
     /// Those of its inputs that were still on their way when it was staged.
     pub uploads: Vec<(u8, Upload)>,
     pub resumer: Option<Waker>,
-    pub extras: Option<Box<Extras>>,
 }
 
 #[repr(C)]
@@ -134,12 +133,15 @@ pub struct Node {
     /// It was continued with nothing to wait for.
     pub yields: bool,
     pub synchronization: Synchronization,
+    pub rare: Option<Box<Rare>>,
+    pub extras: Option<Box<Extras>>,
+    /// Most tasks that are not planned touch nothing beyond the start of these.
+    pub uses: Uses,
+    pub spare_extras: SpareExtras,
     /// None if it is not planned.
     pub choices: Option<Arc<Choices>>,
-    pub rare: Option<Box<Rare>>,
     /// Those of its extension.
     waits: &'static Waits,
-    pub uses: Uses,
     pub sites: Vec<Site>,
     pub memory: Reservation,
     /// Compute units, copy engines and a place for work in flight.
@@ -211,11 +213,16 @@ impl Extension {
     }
 }
 
-/// Starts to fetch the node of a task that will soon need it.
-#[inline]
-pub fn prefetch(task: Task) {
-    if let Some(start) = Extension::existing(task.slot()).map(std::ptr::from_ref) {
-        (0..size_of::<Extension>()).step_by(64).for_each(|at| memory::prefetch(start.wrapping_byte_add(at)));
+/// Starts to fetch the node in a slot, whose task will soon need it: all of it if that `is_planned`.
+#[inline(always)]
+pub fn prefetch(slot: &Slot, is_planned: bool) {
+    const UNPLANNED_BYTES: usize = 3 * 64;
+    // A null pointer is as harmless to prefetch as any.
+    let start = slot.extension().load(Relaxed);
+    let fetch = |at| memory::prefetch_for_write(start.wrapping_byte_add(at));
+    (0..UNPLANNED_BYTES).step_by(64).for_each(fetch);
+    if is_planned {
+        (UNPLANNED_BYTES..size_of::<Extension>()).step_by(64).for_each(fetch);
     }
 }
 
@@ -225,6 +232,7 @@ impl Node {
     fn vacant(waits: &'static Waits) -> Self {
         let (stage, urgency, timing, has_context, yields, choices, rare, uses) = Default::default();
         let (sites, memory, runtime, arrival, data, flight, dependencies) = Default::default();
+        let (extras, spare_extras) = Default::default();
         Self {
             task: Task::from_raw(0),
             synchronization: Synchronization::None,
@@ -235,6 +243,8 @@ impl Node {
             yields,
             choices,
             rare,
+            extras,
+            spare_extras,
             waits,
             uses,
             sites,
@@ -355,7 +365,7 @@ impl Node {
         &'a mut self,
         change: impl FnOnce(&mut Extras, &mut Uses, &dyn Fn(usize) -> &'a Device) -> T,
     ) -> Option<T> {
-        let (extras, sites) = (self.rare.as_mut()?.extras.as_mut()?, &self.sites);
+        let (extras, sites) = (self.extras.as_mut()?, &self.sites);
         let candidates = &self.choices.as_deref()?.candidates;
         Some(change(extras, &mut self.uses, &|slot| &candidates[sites[slot].candidate as usize].device))
     }

@@ -18,7 +18,7 @@ use std::task::Waker;
 use super::milestones::{is_due, urge};
 use super::moves::spawn_moves;
 use super::node::{Data, Node, NodeGuard, Reservation, Stage, Timing};
-use crate::array::{Devices, Released, Staging};
+use crate::array::{Devices, Extras, Released, Staging};
 use crate::executor::{Orders, suspect_if_awaited};
 use crate::sync::Ordering::AcqRel;
 use crate::task::{Edges, Kind, Milestone, Phase, Task};
@@ -286,21 +286,26 @@ fn end_on_host(task: Task) {
     let (mut released, mut node) = (Released::default(), Node::of_slot(task));
     node.uses.clear(&mut released);
     node.stage = Stage::Ended;
-    if node.rare.is_some() {
-        drop_rare(node);
+    if node.rare.is_some() | node.extras.is_some() {
+        drop_rare(task, node);
     }
 }
 
+/// The slot is still the task's.
 #[inline(never)]
-fn drop_rare(mut node: NodeGuard) {
-    let rare = node.rare.take();
+fn drop_rare(task: Task, mut node: NodeGuard) {
+    let (rare, extras) = (node.rare.take(), node.extras.take());
     drop((node, rare));
+    if let Some(mut extras) = extras {
+        *extras = Extras::default();
+        Node::of_slot(task).spare_extras = Some(extras);
+    }
 }
 
 #[inline(never)]
 fn end_planned(task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
     // These are dropped after the guard.
-    let (mut released, mut spoiled, _choices, _rare, _flight);
+    let (mut released, mut spoiled, _choices, _flight);
     let (ticket, mut node) = (task.raw(), Node::of_slot(task));
     (released, spoiled) = (Released::default(), None);
     if succeeded && node.uses.has_needs() {
@@ -317,9 +322,12 @@ fn end_planned(task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<d
     node.uses.clear(&mut released);
     node.forget_dependencies();
     (node.stage, node.data) = (Stage::Ended, Data::Unpinned);
-    (_choices, _rare) = (node.choices.take(), node.rare.take());
+    _choices = node.choices.take();
     if node.flight.as_ref().is_some() {
         _flight = node.flight.take();
+    }
+    if node.rare.is_some() | node.extras.is_some() {
+        drop_rare(task, node);
     }
     spoiled
 }

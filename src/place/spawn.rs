@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::combine::combine;
 use super::milestones::urge;
-use super::node::{Node, NodeGuard, Stage, Timing, Urgency};
+use super::node::{Node, NodeGuard, Stage, Timing, Urgency, prefetch};
 use super::pacing::pace;
 use super::phases::advance_linked;
 use super::placement::{Devices, Placement};
@@ -21,7 +21,7 @@ use crate::executor::{self, Executor, Local, NewTask, Orders, Spawn, carry_out, 
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Task, expect_bytes};
-use crate::tuning::MAX_TASK_ARRAYS;
+use crate::tuning::{MAX_TASK_ARRAYS, NODE_PREFETCH};
 
 /// About what a node takes for each access, and how many it takes no notice of when memory is short.
 const BYTES_PER_ARRAY: usize = 128;
@@ -43,6 +43,7 @@ pub fn spawn<A: AsAccess>(
         expect_arrays(name, accesses.len())?;
     }
     let task = local.slots.take()?;
+    prefetch(local.slots.upcoming(NODE_PREFETCH), placement.is_some());
     let mut node = Node::of_slot(task);
     let mut found = Inference::default();
     node.serve(task, Stage::Spawned);
@@ -172,7 +173,7 @@ fn enter<A: AsAccess>(
     admit: impl FnOnce(u32, &mut Dependencies) -> Result<NewTask>,
 ) -> Result<NewTask> {
     let mut arrays = LockedArrays::new(accesses);
-    arrays.infer(&mut node.uses, found)?;
+    arrays.infer(&mut node.uses, &mut node.spare_extras, found)?;
     let mut flags = Kind::EXTENDED;
     if A::DUTY != Duty::Order && (placement.is_some() || found.needs_planning) {
         let (choices, has_backlog) =
@@ -207,7 +208,7 @@ fn enter<A: AsAccess>(
 #[inline(never)]
 fn keep(node: &mut Node, extras: Box<Extras>) {
     extras.flaw.iter().for_each(|why| fail(node.task, why));
-    node.rare().extras = Some(extras);
+    node.extras = Some(extras);
 }
 
 /// True if the task has just this device, and all its data is there.

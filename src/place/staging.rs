@@ -41,7 +41,7 @@ impl Node {
 
     #[inline(never)]
     fn pin(&mut self, orders: &mut Orders) {
-        if self.rare.is_some() && !self.bind_on_devices(orders) {
+        if self.extras.is_some() && !self.bind_on_devices(orders) {
             return;
         }
         if let ([site], Some(choices)) = (&self.sites[..], &self.choices)

@@ -13,9 +13,7 @@ use crate::task::Edges;
 impl Node {
     #[inline(always)]
     pub fn awaits_turns(&self) -> bool {
-        self.rare
-            .as_ref()
-            .is_some_and(|rare| rare.extras.as_ref().is_some_and(|extras| extras.awaits_turns()))
+        self.extras.as_ref().is_some_and(|extras| extras.awaits_turns())
     }
 
     /// For a task that is mapped and ready. The caller then has it advance.

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use super::handle::Task;
 use super::links::Links;
 use super::slab::{self, slot};
-use super::slot::SEGMENT_SLOTS;
+use super::slot::{SEGMENT_SLOTS, Slot};
 use super::vacancies::Vacancies;
 use crate::error::Result;
 use crate::sync::{Lock, MutexGuard};
@@ -73,6 +73,12 @@ impl SlotCache {
         }
         let index = self.indices[len % (2 * SLOT_BATCH)].get();
         Ok(Task::in_slot(index))
+    }
+
+    /// Most likely the slot that will be taken after so many others. One has just been taken.
+    #[inline(always)]
+    pub fn upcoming(&self, others: usize) -> &'static Slot {
+        slot(self.indices[self.len.get().saturating_sub(others + 1) % (2 * SLOT_BATCH)].get())
     }
 
     /// Takes back the slot of `task`, which is unopened or recycled.
