@@ -10,7 +10,7 @@ use super::copies::{HOST_SERIAL, Ticket};
 use super::layout::Span;
 use super::managed::{Hold, Managed, State};
 use super::mode::Mode;
-use super::order::View;
+use super::order::Hinted;
 use super::staging::stage_here;
 use super::uses::Uses;
 use super::view::Array;

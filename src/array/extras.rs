@@ -12,7 +12,7 @@ use super::layout::Packing;
 use super::managed::{Managed, Options};
 use super::mode::Mode;
 use super::need::Use;
-use super::reduction::{CopyPool, Taker};
+use super::reduction::{CopyPool, NextUser};
 use super::users::Dependencies;
 use super::uses::Uses;
 use super::view::Array;
@@ -83,7 +83,7 @@ impl Private {
     fn bind_alone(&mut self, uses: &mut Uses, serial: u64) -> Result<()> {
         if serial != HOST_SERIAL && self.pool.mode.reduces() {
             let copy = self.make_copy(uses, serial)?;
-            self.pool.put(Taker::Nobody, copy.clone());
+            self.pool.put(NextUser::Nobody, copy.clone());
             self.bind(uses, copy, Mode::InOut);
             return Ok(());
         }
@@ -95,7 +95,7 @@ impl Private {
 
     fn give_back(&mut self) {
         if let Some((serial, copy)) = self.borrowed.take() {
-            self.pool.put(Taker::One(serial, this_thread()), copy);
+            self.pool.put(NextUser::One(serial, this_thread()), copy);
         }
     }
 }

@@ -21,6 +21,11 @@ const MAX_SLICE_ALIGNMENT: u64 = 16;
 /// One number for each dimension, or for each axis.
 pub type Indices = [u64; MAX_RANK];
 
+/// For messages: a huge number was most likely a negative one in the host's code.
+pub fn as_signed(numbers: &[u64]) -> Vec<i64> {
+    numbers.iter().map(|number| number.cast_signed()).collect()
+}
+
 /// Offsets in the host's memory, from the start of the whole array.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -150,7 +155,7 @@ impl Layout {
         let (Shape { extents, strides, .. }, mut dimensions) = (shape, [0, 1, 2, 3]);
         dimensions[..rank].sort_by_key(|&dimension| (strides[dimension], extents[dimension] > 1));
         let too_large = || {
-            let (extents, strides) = (&extents[..rank], &strides[..rank]);
+            let (extents, strides) = (as_signed(&extents[..rank]), as_signed(&strides[..rank]));
             error!(
                 InvalidArgument,
                 "extents {extents:?} with strides {strides:?} and elements of {} do not fit in memory",

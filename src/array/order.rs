@@ -29,7 +29,7 @@ struct Gather {
 }
 
 /// What the order needs of an array or a slice.
-pub trait View: Display {
+pub trait Hinted: Display {
     /// Where its first segment was last found. It changes under the array's lock.
     fn order_hint(&self) -> Hint;
     fn set_order_hint(&self, hint: Hint);
@@ -64,7 +64,7 @@ impl Order {
     #[inline(always)]
     pub fn infer(
         &mut self,
-        view: &impl View,
+        view: &impl Hinted,
         span: Span,
         mode: Mode,
         found: &mut Dependencies,
@@ -78,7 +78,7 @@ impl Order {
     #[inline(never)]
     fn infer_from_segments(
         &mut self,
-        view: &impl View,
+        view: &impl Hinted,
         span: Span,
         mode: Mode,
         found: &mut Dependencies,

@@ -17,7 +17,7 @@ use crate::tsan::Key;
 
 /// Who may have a copy next.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Taker {
+pub enum NextUser {
     /// One task in the memory with this serial. It was last used by this thread.
     One(u64, usize),
     /// All tasks in the memory with this serial, in turns.
@@ -32,7 +32,7 @@ pub struct CopyPool<A> {
     pub layout: Arc<Layout>,
     /// None for scratch memory.
     pub operator: Option<Arc<Operator>>,
-    copies: Lock<Vec<(Taker, Arc<A>)>>,
+    copies: Lock<Vec<(NextUser, Arc<A>)>>,
 }
 
 impl<A> CopyPool<A> {
@@ -43,29 +43,36 @@ impl<A> CopyPool<A> {
     /// An idle copy in the memory with this serial: if it can, the one that this thread's cache has.
     pub fn take(&self, serial: u64) -> Option<Arc<A>> {
         const MOST_SEARCHED: usize = 256;
-        let (mut copies, own) = (self.copies.lock(), Taker::One(serial, this_thread()));
-        let at = (copies.iter().enumerate().rev().take(MOST_SEARCHED).find(|(_, (taker, _))| *taker == own))
-            .map(|(at, _)| at)
-            .or_else(|| {
-                copies.iter().rposition(|(taker, _)| matches!(*taker, Taker::One(it, _) if it == serial))
-            })?;
+        let (mut copies, own) = (self.copies.lock(), NextUser::One(serial, this_thread()));
+        let at = (copies
+            .iter()
+            .enumerate()
+            .rev()
+            .take(MOST_SEARCHED)
+            .find(|(_, (next_user, _))| *next_user == own))
+        .map(|(at, _)| at)
+        .or_else(|| {
+            copies
+                .iter()
+                .rposition(|(next_user, _)| matches!(*next_user, NextUser::One(it, _) if it == serial))
+        })?;
         let (_, copy) = copies.swap_remove(at);
         Key::of(&*copy).acquire();
         Some(copy)
     }
 
-    pub fn put(&self, taker: Taker, copy: Arc<A>) {
+    pub fn put(&self, next_user: NextUser, copy: Arc<A>) {
         Key::of(&*copy).release();
-        self.copies.lock().push((taker, copy));
+        self.copies.lock().push((next_user, copy));
     }
 
     /// The copy that the tasks in one memory share.
     pub fn shared<E>(&self, serial: u64, make: impl FnOnce() -> Result<Arc<A>, E>) -> Result<Arc<A>, E> {
         let mut copies = self.copies.lock();
-        if let Some((_, copy)) = copies.iter().find(|(taker, _)| *taker == Taker::All(serial)) {
+        if let Some((_, copy)) = copies.iter().find(|(next_user, _)| *next_user == NextUser::All(serial)) {
             return Ok(copy.clone());
         }
-        make().inspect(|copy| copies.push((Taker::All(serial), copy.clone())))
+        make().inspect(|copy| copies.push((NextUser::All(serial), copy.clone())))
     }
 
     pub fn take_all(&self) -> impl Iterator<Item = Arc<A>> + use<A> {

@@ -32,7 +32,7 @@ pub struct Residents {
 #[derive(Default)]
 struct State {
     list: BTreeMap<Position, Resident>,
-    listeners: Vec<(Waker, Interest)>,
+    listeners: Vec<(Waker, WakeOn)>,
     counts: Counts,
     /// For each executor that has buffers here.
     streams: Vec<Weak<Pool>>,
@@ -50,7 +50,7 @@ pub struct Counts {
 
 /// What wakes a listener.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Interest {
+pub enum WakeOn {
     /// A buffer is let go of, or freed.
     Releases,
     /// Also an allocation that is refused. Two that both retried on that would keep waking each other.
@@ -104,7 +104,7 @@ impl Residents {
         let (mut state, mut woken) = (self.state.lock(), Vec::new());
         state.counts.in_transit -= 1;
         state.counts.frees += u64::from(has_freed);
-        let event = if has_freed { Interest::Releases } else { Interest::Refusals };
+        let event = if has_freed { WakeOn::Releases } else { WakeOn::Refusals };
         self.take_listeners(&mut state, event, &mut woken);
         drop(state);
         woken.into_iter().for_each(Waker::wake);
@@ -124,7 +124,7 @@ impl Residents {
     }
 
     /// `waker` is woken once, when there may be more room.
-    pub fn listen(&self, waker: &Waker, interest: Interest) {
+    pub fn listen(&self, waker: &Waker, interest: WakeOn) {
         let listeners = &mut self.state.lock().listeners;
         match listeners.iter_mut().find(|(known, _)| known.will_wake(waker)) {
             Some((_, known)) => *known = interest,
@@ -137,13 +137,13 @@ impl Residents {
     #[inline(always)]
     pub fn notify(&self, woken: &mut Vec<Waker>) {
         if self.has_listeners.load(Relaxed) {
-            self.take_listeners(&mut self.state.lock(), Interest::Releases, woken);
+            self.take_listeners(&mut self.state.lock(), WakeOn::Releases, woken);
         }
     }
 
     #[inline(never)]
-    fn take_listeners(&self, state: &mut State, event: Interest, woken: &mut Vec<Waker>) {
-        state.counts.releases += u64::from(event == Interest::Releases);
+    fn take_listeners(&self, state: &mut State, event: WakeOn, woken: &mut Vec<Waker>) {
+        state.counts.releases += u64::from(event == WakeOn::Releases);
         woken.extend(
             state.listeners.extract_if(.., |(_, interest)| *interest >= event).map(|(waker, _)| waker),
         );

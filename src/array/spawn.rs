@@ -9,7 +9,7 @@ use super::copies::memory_serial;
 use super::extras::{Extras, SpareExtras};
 use super::locks::Locks;
 use super::need::{Input, NO_NEED, Part, Use};
-use super::order::View;
+use super::order::Hinted;
 use super::unusual::{self, Inference};
 use super::uses::Uses;
 use super::view::{AccessRef, AsAccess, Duty};

@@ -12,8 +12,8 @@ use super::eviction::{self, Eviction, evict};
 use super::layout::Span;
 use super::managed::Managed;
 use super::mode::Mode;
-use super::residents::{Interest, Residents};
-use super::transfer::{PendingCopy, Receipt};
+use super::residents::{Residents, WakeOn};
+use super::transfer::{PendingCopies, PendingCopy};
 use super::upload::Upload;
 use super::uses::{Released, Uses};
 use crate::device::Device;
@@ -31,7 +31,7 @@ pub struct Staging {
     devices: Devices,
     ticket: Ticket,
     /// Of the copies that it sent last.
-    receipt: Option<Arc<Receipt>>,
+    receipt: Option<Arc<PendingCopies>>,
     /// Some if the task's streams can wait for uploads in its place: those that they must, each with its slot.
     uploads: Option<Vec<(u8, Upload)>>,
 }
@@ -51,7 +51,7 @@ impl Attempt<'_> {
     fn wait_for_room(&mut self, device: &Device) -> Poll<()> {
         match self.waker {
             Some(waker) if std::mem::replace(&mut self.listens_to, device.serial()) != device.serial() => {
-                Residents::of(device).listen(waker, Interest::Refusals);
+                Residents::of(device).listen(waker, WakeOn::Refusals);
                 Poll::Ready(())
             }
             _ => Poll::Pending,
@@ -160,7 +160,7 @@ impl Staging {
             }
             Err(why) => {
                 let why = why.context(format_args!("there is no room for {array}"));
-                self.relieve(&device, frees, why, attempt).map_ok(|()| 0)
+                self.free_memory(&device, frees, why, attempt).map_ok(|()| 0)
             }
         }
     }
@@ -180,7 +180,7 @@ impl Staging {
 
     /// The device has refused an allocation for which there was room on paper, when it had seen this many `frees`.
     /// So something that nobody reserved has taken its memory. Ready if the allocation is worth another try.
-    fn relieve(
+    fn free_memory(
         &mut self,
         device: &Device,
         frees: u64,
@@ -191,7 +191,7 @@ impl Staging {
         if why.status() != Status::OutOfResources {
             return Poll::Ready(Err(why));
         }
-        residents.listen(Waker::noop(), Interest::Releases);
+        residents.listen(Waker::noop(), WakeOn::Releases);
         let releases = residents.counts().releases;
         if let Some(eviction) = evict(device) {
             self.start(eviction);
@@ -204,14 +204,14 @@ impl Staging {
             attempt.waker.iter().for_each(|waker| residents.listen(waker, interest));
             residents.counts()
         };
-        let before = listen(Interest::Releases);
+        let before = listen(WakeOn::Releases);
         // A refusal proves nothing if room has been made since.
         if has_changed || before.frees != frees {
             return Poll::Ready(Ok(()));
         } else if eviction::may_make_room(device) {
             return Poll::Pending;
         }
-        match listen(Interest::Refusals) {
+        match listen(WakeOn::Refusals) {
             now if now.in_transit > 0 => Poll::Pending,
             now => Poll::Ready(if now == before { Err(why) } else { Ok(()) }),
         }

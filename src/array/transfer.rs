@@ -26,7 +26,7 @@ struct Transfer {
 
 /// Where the sender of copies learns of their end.
 #[derive(Default)]
-pub struct Receipt(Lock<Delivery>);
+pub struct PendingCopies(Lock<Delivery>);
 
 #[derive(Default)]
 struct Delivery {
@@ -35,7 +35,7 @@ struct Delivery {
     waker: Option<Waker>,
 }
 
-impl Receipt {
+impl PendingCopies {
     pub fn poll(&self, waker: Option<&Waker>) -> Poll<Result<()>> {
         let mut delivery = self.0.lock();
         delivery.waker = waker.filter(|_| delivery.outcome.is_none()).cloned();
@@ -48,7 +48,7 @@ impl Receipt {
 pub struct PendingCopy {
     transfers: Vec<Transfer>,
     failure: Lock<Option<Error>>,
-    receipt: Arc<Receipt>,
+    receipt: Arc<PendingCopies>,
 }
 
 impl PendingCopy {
@@ -112,7 +112,7 @@ impl PendingCopy {
     }
 
     /// Starts the copies. Also says whether they are all uploads that a stream can wait for. Hold no lock.
-    pub fn send(self) -> (Arc<Receipt>, bool) {
+    pub fn send(self) -> (Arc<PendingCopies>, bool) {
         let (pending, mut all_are_uploads) = (Arc::new(self), true);
         for (at, transfer) in pending.transfers.iter().enumerate() {
             let started = transfer.start().unwrap_or_else(|why| {

@@ -10,7 +10,7 @@ use super::managed::{Managed, State};
 use super::mode::Mode;
 use super::need::Use;
 use super::operator::Operator;
-use super::order::View;
+use super::order::Hinted;
 use super::reduction::CopyPool;
 use super::users::Dependencies;
 use super::view::AccessRef;

@@ -34,7 +34,7 @@ pub struct Uses {
 
 /// How much of what a task reads, and of what it writes, a device has or will have: each from 0 to 1.
 #[derive(Default)]
-pub struct Nearness {
+pub struct Locality {
     pub read: f64,
     pub written: f64,
 }
@@ -145,6 +145,18 @@ impl Uses {
         self.all.iter().filter(is_of_array).any(|one| array.layout.overlap(one.span, span))
     }
 
+    /// An array of which both use some elements, and at least one writes them.
+    pub fn conflict_with(&self, other: &Self) -> Option<String> {
+        let conflicts = |one: &Use, array: &Arc<Managed>| {
+            let is_of_array = |theirs: &&Use| theirs.array.as_ref().is_some_and(|it| Arc::ptr_eq(it, array));
+            other.all.iter().filter(is_of_array).any(|theirs| {
+                (one.mode.writes() || theirs.mode.writes()) && array.layout.overlap(one.span, theirs.span)
+            })
+        };
+        let array = self.all.iter().find_map(|one| one.array.as_ref().filter(|array| conflicts(one, array)));
+        array.map(|array| array.to_string())
+    }
+
     /// Works out the needs of uses that have none yet and are all in one slot.
     pub(super) fn plan_without_hints(&mut self) {
         for (one, index) in self.all.iter().zip(0..) {
@@ -227,7 +239,7 @@ impl Uses {
         needs.fold(0, |bytes, need| bytes.saturating_add(need.bytes))
     }
 
-    pub fn nearness(&self, slot: usize, device: &Device) -> Nearness {
+    pub fn locality(&self, slot: usize, device: &Device) -> Locality {
         let (mut read, mut written, mut all, mut all_written) = (0.0, 0.0, 0.0, 0.0);
         for part in &self.parts {
             let one = &self.all[part.index as usize];
@@ -244,7 +256,7 @@ impl Uses {
                 (written, all_written) = (written + left as f64, all_written + part.bytes as f64);
             }
         }
-        Nearness { read: read / f64::max(all, 1.0), written: written / f64::max(all_written, 1.0) }
+        Locality { read: read / f64::max(all, 1.0), written: written / f64::max(all_written, 1.0) }
     }
 
     /// The task has been mapped to the device that `device` gives for each slot.

@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::copies::{Hints, Traffic, memory_serial};
-use super::layout::{Layout, Packing, Shape, Span};
+use super::layout::{Layout, Packing, Shape, Span, as_signed};
 use super::managed::{Managed, Options, Origin};
 use super::mode::Mode;
 use super::operator::Operator;
-use super::order::View;
+use super::order::Hinted;
 use super::ranges::Hint;
 use super::residents::Residents;
 use super::tracker::{Presence, Tracker};
@@ -226,6 +226,7 @@ impl Array {
     pub fn tile(&self, starts: &[u64], extents: &[u64]) -> Result<Arc<Self>> {
         let span = self.require_data("take a tile of")?.layout.tile(self.span(), starts, extents).map_err(
             |why| {
+                let (starts, extents) = (as_signed(starts), as_signed(extents));
                 error!(
                     InvalidArgument,
                     "the tile of {self} at {starts:?} with extents {extents:?} is {}",
@@ -421,7 +422,7 @@ fn host_memory(layout: &Layout) -> Result<Arc<Memory>> {
     }
 }
 
-impl View for Array {
+impl Hinted for Array {
     fn num_slices(&self) -> usize {
         Arc::strong_count(&self.whole)
     }

@@ -17,4 +17,6 @@ pub struct Cause {
     pub message: Arc<str>,
     /// Emptied when the host clears its failures, which may be before the last reference goes.
     pub payload: Lock<Option<Arc<Payload>>>,
+    /// While a scheduler lists that task, the skipped tasks of no scheduler. They are cleared with it.
+    pub heirs: Lock<Option<Vec<u64>>>,
 }

@@ -232,7 +232,7 @@ impl<'a> Batch<'a> {
         if let Some(cause) = &cause {
             let executor = queue.as_ref().map(|queue| &queue.executor);
             let is_listed = executor.is_some_and(|it| it.failures.count_one()) && !kind.has(Kind::GROUPED);
-            task.remember_failure(cause.clone(), is_listed);
+            task.remember_failure(cause, is_listed);
             let reporter = executor.filter(|_| !kind.has(Kind::GROUPED));
             reporter.inspect(|it| it.failures.add(task, cause, is_listed, &it.activity));
         }

@@ -14,8 +14,8 @@ use super::object::borrow;
 use super::scheduler::tutti_scheduler;
 use super::shared;
 use super::status::{guard, tutti_status};
-use crate::array::{Array, Layout, Location, MAX_RANK, Number, Shape};
-use crate::error::{Result, ensure, error};
+use crate::array::{Array, Layout, Location, MAX_RANK, Number, Options, Shape};
+use crate::error::{Error, Result, ensure, error};
 use crate::place;
 use crate::task::Task;
 
@@ -103,6 +103,15 @@ unsafe fn layout(shape: *const tutti_shape) -> Result<Layout> {
     Layout::new(shape)
 }
 
+unsafe fn layout_and_options(
+    shape: *const tutti_shape,
+    options: *const tutti_array_options,
+) -> Result<(Layout, Options)> {
+    let options = unsafe { array_options(options) }?;
+    let name = |why: Error| if options.label.is_empty() { why } else { why.context(&options.label) };
+    Ok((unsafe { layout(shape) }.map_err(name)?, options))
+}
+
 /// Checks a shape, and gives the bytes from its first element to the end of its last.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_shape_get_size(shape: *const tutti_shape, out: *mut u64) -> tutti_status {
@@ -121,7 +130,7 @@ pub unsafe extern "C" fn tutti_array_register_shaped(
     out: *mut *mut tutti_array,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (layout, options, out) = (layout(shape)?, array_options(options)?, output(out, "out")?);
+        let ((layout, options), out) = (layout_and_options(shape, options)?, output(out, "out")?);
         out.write(shared::give(Array::register(address.expose_provenance(), layout, options)?));
         Ok(())
     })
@@ -135,7 +144,7 @@ pub unsafe extern "C" fn tutti_array_allocate_shaped(
     out: *mut *mut tutti_array,
 ) -> tutti_status {
     guard(|| unsafe {
-        let (layout, options, out) = (layout(shape)?, array_options(options)?, output(out, "out")?);
+        let ((layout, options), out) = (layout_and_options(shape, options)?, output(out, "out")?);
         out.write(shared::give(Array::allocate(layout, options)?));
         Ok(())
     })

@@ -27,7 +27,7 @@ pub struct Mapper<'a, Room> {
 
 /// What one choice goes by.
 #[derive(Clone, Copy)]
-struct Scales {
+struct Weighting {
     /// Over all candidates, and at least 1.
     total_load: f64,
     /// Where the scan of a slot's candidates starts, so that ties go round.
@@ -72,12 +72,12 @@ impl<Room: Fn(&Candidate) -> u64> Mapper<'_, Room> {
     pub fn choose(&self) -> Option<Choice> {
         thread_local!(static ROTATION: Cell<u32> = const { Cell::new(0) });
         let total_load = self.choices.budgets.iter().map(|budget| budget.load()).sum::<u64>().max(1) as f64;
-        let scales = Scales { total_load, rotation: ROTATION.replace(ROTATION.get().wrapping_add(1)) };
+        let weighting = Weighting { total_load, rotation: ROTATION.replace(ROTATION.get().wrapping_add(1)) };
         let mut best = None;
         for slots in self.usable() {
             let scored = match slots {
-                [only] => self.best(only, scales).map(|(score, at)| (score, Choice::from_slice(&[at]))),
-                _ => self.fill(slots, scales),
+                [only] => self.best(only, weighting).map(|(score, at)| (score, Choice::from_slice(&[at]))),
+                _ => self.fill(slots, weighting),
             };
             if scored
                 .as_ref()
@@ -90,7 +90,7 @@ impl<Room: Fn(&Candidate) -> u64> Mapper<'_, Room> {
     }
 
     #[inline]
-    fn score(&self, slot: usize, at: u32, Scales { total_load, .. }: Scales) -> f64 {
+    fn score(&self, slot: usize, at: u32, Weighting { total_load, .. }: Weighting) -> f64 {
         let Candidate { device, budget, .. } = &self.choices.candidates[at as usize];
         let mut score = -LOAD_WEIGHT * (budget.load() as f64 / total_load).min(1.0);
         for Access { array, .. } in self.declared.iter().filter(|access| access.slot as usize == slot) {
@@ -98,21 +98,21 @@ impl<Room: Fn(&Candidate) -> u64> Mapper<'_, Room> {
             score += LOCALITY_WEIGHT * array.size() as f64 * sign;
         }
         if self.uses.has_needs() {
-            let (nearness, pull) =
-                (self.uses.nearness(slot, device), (READ_PULL.0 / total_load).min(1.0) + READ_PULL.1);
-            score += LOCALITY_WEIGHT * nearness.written + LOAD_WEIGHT * pull * nearness.read;
+            let (locality, pull) =
+                (self.uses.locality(slot, device), (READ_PULL.0 / total_load).min(1.0) + READ_PULL.1);
+            score += LOCALITY_WEIGHT * locality.written + LOAD_WEIGHT * pull * locality.read;
         }
         score
     }
 
     /// The first of [`Self::ranked`] for a task with one slot, without making the list.
     #[inline]
-    fn best(&self, slot: &Slot, scales: Scales) -> Option<(f64, u32)> {
-        let start = slot.candidates.start + scales.rotation.checked_rem(slot.candidates.len() as u32)?;
+    fn best(&self, slot: &Slot, weighting: Weighting) -> Option<(f64, u32)> {
+        let start = slot.candidates.start + weighting.rotation.checked_rem(slot.candidates.len() as u32)?;
         let mut best = None;
         for at in self.fitting(0, slot) {
             // The scan comes to those before its start last.
-            let merit = (self.score(0, at, scales), at < start);
+            let merit = (self.score(0, at, weighting), at < start);
             if best.is_none_or(|(highest, _)| merit >= highest) {
                 best = Some((merit, at));
             }
@@ -121,10 +121,10 @@ impl<Room: Fn(&Candidate) -> u64> Mapper<'_, Room> {
     }
 
     /// The candidates that are large enough with their scores, best first.
-    fn ranked(&self, index: usize, slot: &Slot, scales: Scales) -> Vec<(f64, u32)> {
+    fn ranked(&self, index: usize, slot: &Slot, weighting: Weighting) -> Vec<(f64, u32)> {
         let mut scored: Vec<_> =
-            self.fitting(index, slot).map(|at| (self.score(index, at, scales), at)).collect();
-        let start = (scales.rotation as usize).checked_rem(scored.len()).unwrap_or(0);
+            self.fitting(index, slot).map(|at| (self.score(index, at, weighting), at)).collect();
+        let start = (weighting.rotation as usize).checked_rem(scored.len()).unwrap_or(0);
         scored.rotate_left(start);
         scored.reverse();
         scored.sort_by(|left, right| right.0.total_cmp(&left.0));
@@ -133,9 +133,9 @@ impl<Room: Fn(&Candidate) -> u64> Mapper<'_, Room> {
 
     /// A different device for each slot, and their mean score.
     #[inline(never)]
-    fn fill(&self, slots: &[Slot], scales: Scales) -> Option<(f64, Choice)> {
+    fn fill(&self, slots: &[Slot], weighting: Weighting) -> Option<(f64, Choice)> {
         let scored: Vec<_> =
-            slots.iter().enumerate().map(|(index, slot)| self.ranked(index, slot, scales)).collect();
+            slots.iter().enumerate().map(|(index, slot)| self.ranked(index, slot, weighting)).collect();
         // The slot that has most to lose chooses first.
         let stake = |slot: usize| match scored[slot][..] {
             [(best, _), .., (worst, _)] => best - worst,

@@ -44,8 +44,8 @@ pub use self::query::{Readiness, State, counters, devices, num_users, readiness,
 pub use self::replayed::{Replayed, device_in_body, with_uses};
 pub use self::requirement::{Amounts, Requirement, Synchronization};
 pub use self::spawn::{add_array, set_placement, spawn, spawn_created, spawn_rarely};
-pub use self::staging::find_users;
-pub use self::starvation::{Parked, Starved, make_way, parked_for, relieve, starved};
+pub use self::staging::{conflict_between, find_users};
+pub use self::starvation::{Parked, Starved, make_way, parked_for, starved, unstarve};
 pub use self::transfers::{spawn_discard, spawn_prefetch};
 use crate::array::Released;
 use crate::error::Cause;

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::node::{Node, NodeGuard, Site, Stage, Timing, Transfer};
+use super::node::{MappedSlot, Node, NodeGuard, Stage, Timing, Transfer};
 use super::requirement::Synchronization;
 use crate::array::Access;
 use crate::error::{Cause, HostPointer, Result, Status};
@@ -114,7 +114,7 @@ impl Node {
         // The data task takes over the load that its array added.
         let site = &mut self.sites[access.slot as usize];
         site.load -= 1;
-        let site = Site { load: 1, memory_bytes: 0, ..*site };
+        let site = MappedSlot { load: 1, memory_bytes: 0, ..*site };
         self.candidate(&site).budget.count(1, 0);
         let device = self.candidate(&site).device.clone();
         node.serve(task, Stage::Reserved);

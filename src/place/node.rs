@@ -84,7 +84,7 @@ pub enum Data {
 
 /// One of a mapped task's devices.
 #[derive(Clone, Copy)]
-pub struct Site {
+pub struct MappedSlot {
     /// Among its choices.
     pub candidate: u32,
     /// What the task adds to the device's load.
@@ -142,7 +142,7 @@ pub struct Node {
     pub choices: Option<Arc<Choices>>,
     /// Those of its extension.
     waits: &'static Waits,
-    pub sites: Vec<Site>,
+    pub sites: Vec<MappedSlot>,
     pub memory: Reservation,
     /// Compute units, copy engines and a place for work in flight.
     pub runtime: Reservation,
@@ -346,7 +346,7 @@ impl Node {
     }
 
     #[inline(always)]
-    pub fn candidate(&self, site: &Site) -> &Candidate {
+    pub fn candidate(&self, site: &MappedSlot) -> &Candidate {
         &self.choices().candidates[site.candidate as usize]
     }
 

@@ -5,7 +5,7 @@ use std::task::Waker;
 use super::budget::{self, BudgetId, Claim, Class, Ledger, Rank, Share};
 use super::choices::{Candidate, Choices};
 use super::mapper::Mapper;
-use super::node::{Node, Reservation, Site, Stage, Timing, Urgency};
+use super::node::{MappedSlot, Node, Reservation, Stage, Timing, Urgency};
 use super::requirement::Synchronization;
 use crate::device::Device;
 use crate::executor::{Orders, suspect};
@@ -23,7 +23,7 @@ pub enum Part {
 #[derive(Clone, Copy)]
 pub struct Demand<'a> {
     choices: &'a Choices,
-    sites: &'a [Site],
+    sites: &'a [MappedSlot],
     is_data_task: bool,
     /// Whether it needs a place for work in flight on the real CPU, and on other devices.
     flies: [bool; 2],
@@ -31,13 +31,13 @@ pub struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     #[inline(always)]
-    fn candidates(self) -> impl ExactSizeIterator<Item = (&'a Site, &'a Candidate)> + Clone {
+    fn candidates(self) -> impl ExactSizeIterator<Item = (&'a MappedSlot, &'a Candidate)> + Clone {
         self.sites.iter().map(move |site| (site, &self.choices.candidates[site.candidate as usize]))
     }
 
     /// That of a task with one device.
     #[inline(always)]
-    fn only(self) -> Option<(&'a Site, &'a Candidate)> {
+    fn only(self) -> Option<(&'a MappedSlot, &'a Candidate)> {
         if let [site] = self.sites {
             Some((site, &self.choices.candidates[site.candidate as usize]))
         } else {
@@ -46,7 +46,7 @@ impl<'a> Demand<'a> {
     }
 
     #[inline(always)]
-    fn share(self, (site, candidate): (&Site, &Candidate), part: Part) -> Share {
+    fn share(self, (site, candidate): (&MappedSlot, &Candidate), part: Part) -> Share {
         let memory = if part == Part::Runtime { 0 } else { site.memory_bytes };
         let vcus = if self.is_data_task { 0 } else { candidate.amounts.vcus };
         let flies = if candidate.is_host { self.flies[0] } else { self.flies[1] };
@@ -196,7 +196,7 @@ impl Node {
         let (candidate, load) = (&self.choices().candidates[at as usize], 1 + arrays as u32);
         let memory_bytes = candidate.amounts.memory_bytes + candidate.array_bytes(array_bytes);
         candidate.budget.count(1, load.into());
-        self.sites.push(Site { candidate: at, load, memory_bytes });
+        self.sites.push(MappedSlot { candidate: at, load, memory_bytes });
     }
 
     #[inline(always)]

@@ -194,7 +194,7 @@ fn enter<A: AsAccess>(
             if is_late { Timing::AtStart } else { Timing::Early },
         );
         if !node.can_ever_fit() {
-            return Err(misfit(node, &label()));
+            return Err(too_large(node, &label()));
         }
     }
     let new = admit(flags, &mut found.dependencies.0)?;
@@ -227,7 +227,7 @@ fn plan_arrays<A: AsAccess>(
 }
 
 #[cold]
-fn misfit(node: &Node, label: &str) -> Error {
+fn too_large(node: &Node, label: &str) -> Error {
     let why = node.choices().explain_misfit(node.uses.slots_named(), &|slot| node.uses.bytes(slot));
     error!(InvalidArgument, "{label} can never run: {why}")
 }

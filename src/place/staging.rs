@@ -211,6 +211,12 @@ impl Wake for Stager {
     }
 }
 
+/// What messages call an array that orders these two unfinished tasks.
+pub fn conflict_between(one: Task, other: Task) -> Option<String> {
+    let uses = Node::of(one)?.uses.clone();
+    Node::of(other).and_then(|node| uses.conflict_with(&node.uses))
+}
+
 /// The unfinished tasks whose uses pass a test. This reads the whole slab.
 pub fn find_users(test: &dyn Fn(&Uses) -> bool) -> Vec<Task> {
     let extended = crate::task::unfinished().filter(|task| task.slot().kind().has(Kind::EXTENDED));

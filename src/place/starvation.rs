@@ -155,7 +155,7 @@ pub fn make_way(is_idle: &dyn Fn(Task) -> bool, urgent: &[Task], orders: &mut Or
 
 /// Exempts a starved task from the bound on work in flight, if that is what it waits for. Or maps it anew, if it
 /// fits anywhere beside the tasks that are stuck. False if neither helps.
-pub fn relieve(task: Task, is_stuck: &dyn Fn(Task) -> bool, orders: &mut Orders) -> bool {
+pub fn unstarve(task: Task, is_stuck: &dyn Fn(Task) -> bool, orders: &mut Orders) -> bool {
     let may_move = |node: &Node| !node.choices().is_fixed && node.unmet(node.memory).is_some();
     let stuck = Node::of(task).is_some_and(|node| may_move(&node)).then(|| stuck(is_stuck));
     let Some(mut node) = Node::of(task).filter(|node| node.stage < Stage::Running) else { return false };

@@ -6,6 +6,7 @@ use std::task::Wake;
 use super::starvation;
 use crate::error::Status;
 use crate::executor::{self, Interruption, Orders, Search, Sleeper, suspect};
+use crate::place;
 use crate::sync::Arc;
 use crate::sys::thread::time_worked;
 use crate::task::{Phase, Task};
@@ -62,5 +63,16 @@ pub fn search() -> Orders {
 fn describe(cycle: &[Task], starved: &HashMap<Task, String>) -> Arc<str> {
     let chain = list(cycle.iter(), Task::to_string, ", which waits for ");
     let need = cycle.iter().find_map(|task| Some(format!("; {task} {}", starved.get(task)?)));
-    format!("there is a deadlock: {chain}, which waits for {}{}", cycle[0], need.unwrap_or_default()).into()
+    let remark = need.or_else(|| remedy_for_array(cycle)).unwrap_or_default();
+    format!("there is a deadlock: {chain}, which waits for {}{remark}", cycle[0]).into()
+}
+
+/// For a cycle in which a task comes after a running one that has its array.
+fn remedy_for_array(cycle: &[Task]) -> Option<String> {
+    let pairs = cycle.iter().zip(cycle.iter().cycle().skip(1));
+    let is_running = |task: &Task| task.phase() == Some(Phase::Running);
+    pairs.filter(|(later, holder)| is_running(holder) && !is_running(later)).find_map(|(&later, &holder)| {
+        let array = place::conflict_between(holder, later)?;
+        Some(format!("; {holder} has {array}, and can lend it to children with tutti_context_delegate_array"))
+    })
 }

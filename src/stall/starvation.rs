@@ -36,7 +36,7 @@ pub fn graph_behind(
         }
         let mut moved = false;
         for one in &starved {
-            moved |= place::relieve(one.task, &|task| stuck.contains(&task), orders);
+            moved |= place::unstarve(one.task, &|task| stuck.contains(&task), orders);
         }
         if moved {
             starved.drain(..).for_each(|one| suspect(one.task));

@@ -22,7 +22,8 @@ impl Task {
     /// A cause that begins at this task.
     pub fn cause(self, status: Status, code: i32, message: impl Into<Arc<str>>) -> Cause {
         let inherited = if status == Status::Cancelled { status } else { Status::DependencyFailed };
-        Cause { task: self.raw(), status, inherited, code, message: message.into(), payload: Lock::new(None) }
+        let (payload, heirs) = Default::default();
+        Cause { task: self.raw(), status, inherited, code, message: message.into(), payload, heirs }
     }
 
     /// The cause for a task whose own work ended with a nonzero `code`.
@@ -50,12 +51,20 @@ impl Task {
     }
 
     /// Writes down that this task, whose slot the caller pins, did not succeed.
-    pub fn remember_failure(self, cause: Arc<Cause>, listed: bool) {
+    pub fn remember_failure(self, cause: &Arc<Cause>, mut listed: bool) {
+        let mut heirs = cause.heirs.lock();
+        if listed && cause.task == self.raw() {
+            *heirs = Some(Vec::new());
+        } else if let Some(heirs) = heirs.as_mut().filter(|_| self.slot().kind().executor() == 0) {
+            // It may stand for others in the order of an array, and be asked long after its slot's next failure.
+            heirs.push(self.raw());
+            listed = true;
+        }
         let mut record = self.slot().record();
-        let statuses = [self.status_after(&cause), cause.inherited];
-        let details = Details { name: record.name().into(), cause, listed };
+        let statuses = [self.status_after(cause), cause.inherited];
+        let details = Details { name: record.name().into(), cause: cause.clone(), listed };
         let outdated = record.rare().history.add(self.generation(), statuses, details);
-        drop(record);
+        drop((record, heirs));
         drop(outdated);
     }
 
@@ -72,7 +81,9 @@ impl Task {
         drop(forgotten);
         if cause.task == self.raw() {
             let payload = cause.payload.lock().take();
+            let heirs = cause.heirs.lock().take();
             drop(payload);
+            heirs.into_iter().flatten().for_each(|raw| Self::from_raw(raw).forget_failure(keep_message));
         }
     }
 

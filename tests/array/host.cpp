@@ -128,6 +128,7 @@ TEST(a_child_comes_after_a_parent_with_the_same_bytes_so_waiting_for_it_is_a_dea
     CHECK_EQ(read(tiled[0]), Words(TILE, 7));
     const auto wait = [&](Context) { host.spawn({in(tiled[1])}, [](Context) {}, "child").wait(); };
     CHECK_ERROR(outcome(host.spawn({out(tiled[1])}, wait, "parent").raw()), TUTTI_DEADLOCK, "'child'");
+    CHECK_CONTAINS(tutti_last_error(), "task 'parent' has array 'tiled', and can lend it");
 }
 
 TEST(host_workers_find_their_arrays) {

@@ -145,6 +145,7 @@ TEST(tilings_have_ragged_edges_and_halos) {
     CHECK_THROWN(blocks.tile(0, 3, 0), TUTTI_INVALID_ARGUMENT,
                  "tile 3 is out of range in dimension 1, which has 3");
     CHECK_THROWN(blocks.tile(-1, 0, 0), TUTTI_INVALID_ARGUMENT, "tile -1");
+    CHECK_THROWN(grid.tile({-1, 0, 0}, {1, 1, 1}), TUTTI_INVALID_ARGUMENT, "at [-1, 0, 0]");
     CHECK_THROWN(grid.tiles({1, 0, 1}), TUTTI_INVALID_ARGUMENT, "extent of 0");
     CHECK_EQ(grid.interior(4).tiles({1, 1, 1}).counts()[0], 0);
 }
@@ -153,7 +154,7 @@ TEST(bad_shapes_tiles_and_views_are_named) {
     Words words(64);
     const auto shaped = [&](Shape<2> shape) { return TypedArray<uint32_t, 2>("bad", words, shape); };
     CHECK_THROWN(shaped(Shape<2>::column_major({4, 4}, 3)), TUTTI_INVALID_ARGUMENT,
-                 "dimension 1 overlaps itself: its stride is 3");
+                 "array 'bad': dimension 1 overlaps itself: its stride is 3");
     CHECK_THROWN(shaped(Shape<2>::strided({4, 4}, {0, 1})), TUTTI_INVALID_ARGUMENT,
                  "dimension 0 overlaps itself");
     CHECK_THROWN(shaped({UINT64_MAX, 2}), TUTTI_INVALID_ARGUMENT, "do not fit in memory");

@@ -297,5 +297,24 @@ TEST(a_failure_among_tasks_that_commute_spoils_the_array_and_a_wait_for_ones_own
     scheduler.spawn(commute(tiled[0]), nullptr).wait();
 }
 
+TEST(the_failure_of_one_of_several_tasks_that_commute_is_still_named_after_other_failures) {
+    const tutti::Scheduler scheduler(1);
+    const Tiled tiled(1);
+    for (int i = 0; i < 2; ++i) {
+        scheduler.spawn(commute(tiled[0]), [] { throw tutti::TaskError(1, "on purpose"); });
+    }
+    CHECK_STATUS(drain(scheduler.raw()), TUTTI_TASK_FAILED);
+    const auto acquire = [&] {
+        void *address = nullptr;
+        return tutti_array_acquire(tiled[0].raw(), TUTTI_ACCESS_IN, TUTTI_FOREVER, &address);
+    };
+    for (int i = 0; i < 3; ++i) {
+        CHECK_ERROR(acquire(), TUTTI_DEPENDENCY_FAILED, "on purpose");
+        CHECK(tutti::OwnedTask().cancel());
+    }
+    scheduler.clear_failures();
+    CHECK_ERROR(acquire(), TUTTI_DEPENDENCY_FAILED, "have been cleared");
+}
+
 } // namespace
 } // namespace arrays

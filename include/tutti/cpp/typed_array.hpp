@@ -200,7 +200,9 @@ private:
 
     static T *checked(Given &values, const Shape<Rank> &shape) {
         const tutti_shape given = shape.template raw<T>();
-        const uint64_t needed = detail::output<uint64_t>(tutti_shape_get_size, &given) / sizeof(T);
+        // Registering refuses a bad shape, with the array's name.
+        uint64_t bytes = 0;
+        const uint64_t needed = tutti_shape_get_size(&given, &bytes) == TUTTI_OK ? bytes / sizeof(T) : 0;
         if (needed > values.size()) {
             detail::refuse(TUTTI_INVALID_ARGUMENT, "the shape spans " + std::to_string(needed) +
                                                        " elements, but the vector has " +

@@ -66,7 +66,7 @@ pub struct ClaimId {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum ClaimState {
     /// Kept waiting by this pool.
     Queued(PoolId),
     Revocable,
@@ -77,16 +77,16 @@ pub(super) enum Standing {
 pub struct Claim {
     pub rank: Rank,
     pub needs: SmallVec<[Need; 1]>,
-    pub(super) standing: Standing,
+    pub(super) state: ClaimState,
 }
 
 impl Claim {
     /// The need that keeps it waiting, if it is.
     pub fn unmet(&self) -> Option<&Need> {
-        self.needs.iter().find(|need| self.standing == Standing::Queued(need.pool))
+        self.needs.iter().find(|need| self.state == ClaimState::Queued(need.pool))
     }
 
     pub fn is_held(&self) -> bool {
-        !matches!(self.standing, Standing::Queued(_))
+        !matches!(self.state, ClaimState::Queued(_))
     }
 }

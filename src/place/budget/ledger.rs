@@ -15,7 +15,7 @@
 use smallvec::SmallVec;
 
 use super::account::Account;
-use super::claim::{BudgetId, Claim, ClaimId, Class, Need, PoolId, Rank, Resource, Share, Standing};
+use super::claim::{BudgetId, Claim, ClaimId, ClaimState, Class, Need, PoolId, Rank, Resource, Share};
 use super::holders::Holder;
 use super::pool::Pool;
 use crate::executor::Orders;
@@ -112,7 +112,7 @@ impl<'a, 'b> Ledger<'a, 'b> {
         shares: impl Iterator<Item = (BudgetId, Share)>,
         firm: bool,
     ) -> ClaimId {
-        let mut claim = Claim { rank, needs: SmallVec::new(), standing: Standing::Firm };
+        let mut claim = Claim { rank, needs: SmallVec::new(), state: ClaimState::Firm };
         for (budget, share) in shares {
             for (resource, amount) in Resource::ALL.into_iter().zip(share).filter(|&(_, amount)| amount > 0) {
                 claim.needs.push(Need { pool: PoolId { budget, resource }, amount, ticket: 0, place: 0 });
@@ -166,8 +166,8 @@ impl<'a, 'b> Ledger<'a, 'b> {
     pub fn reclass(&mut self, id: ClaimId, class: Class) -> bool {
         let claim = self.claim(id);
         let old = claim.rank.class;
-        let is_rivalled = |need: &Need| self.has_rivals(need.pool, Class::Ready);
-        if class >= old || claim.standing != Standing::Revocable || claim.needs.iter().any(is_rivalled) {
+        let is_rivalled = |need: &Need| self.is_contested(need.pool, Class::Ready);
+        if class >= old || claim.state != ClaimState::Revocable || claim.needs.iter().any(is_rivalled) {
             return class == old;
         }
         for at in 0..claim.needs.len() {
@@ -185,8 +185,8 @@ impl<'a, 'b> Ledger<'a, 'b> {
     #[inline]
     pub fn make_firm(&mut self, id: ClaimId) -> Option<ClaimId> {
         let claim = self.claim_mut(id);
-        let (class, was_revocable) = (claim.rank.class, claim.standing == Standing::Revocable);
-        claim.standing = Standing::Firm;
+        let (class, was_revocable) = (claim.rank.class, claim.state == ClaimState::Revocable);
+        claim.state = ClaimState::Firm;
         let mut has_overtaken = false;
         for at in 0..claim.needs.len() {
             let Need { pool, place, ticket, .. } = self.claim(id).needs[at];
@@ -264,14 +264,14 @@ impl<'a, 'b> Ledger<'a, 'b> {
 
     /// Whether a claim of this class has a waiter to be weighed against.
     #[inline(always)]
-    fn has_rivals(&self, id: PoolId, class: Class) -> bool {
+    fn is_contested(&self, id: PoolId, class: Class) -> bool {
         self.account(id.budget).waiting > 0 && !self.pool(id).is_clear_for(class)
     }
 
     /// The first in line at a pool, if that ranks before `rank`.
     #[inline(always)]
     fn head_before(&self, id: PoolId, rank: Rank) -> Option<&Claim> {
-        let head = self.has_rivals(id, rank.class).then(|| self.pool(id).head())??;
+        let head = self.is_contested(id, rank.class).then(|| self.pool(id).head())??;
         Some(self.claim(head)).filter(|head| head.rank < rank)
     }
 
@@ -319,7 +319,7 @@ impl<'a, 'b> Ledger<'a, 'b> {
     #[inline]
     fn grant(&mut self, id: ClaimId, firm: bool) {
         let claim = self.claim_mut(id);
-        claim.standing = if firm { Standing::Firm } else { Standing::Revocable };
+        claim.state = if firm { ClaimState::Firm } else { ClaimState::Revocable };
         let rank = claim.rank;
         for at in 0..claim.needs.len() {
             let Need { pool: pool_id, amount, .. } = self.claim(id).needs[at];
@@ -348,8 +348,8 @@ impl<'a, 'b> Ledger<'a, 'b> {
 
     #[inline]
     fn withdraw(&mut self, id: ClaimId) {
-        let Claim { rank, standing, ref needs } = *self.claim(id);
-        if matches!(standing, Standing::Queued(_)) {
+        let Claim { rank, state, ref needs } = *self.claim(id);
+        if matches!(state, ClaimState::Queued(_)) {
             return self.dequeue(id);
         }
         for at in 0..needs.len() {
@@ -357,7 +357,7 @@ impl<'a, 'b> Ledger<'a, 'b> {
             self.account_mut(pool.budget).free[pool.resource as usize] += amount;
             let pool = self.pool_mut(pool);
             pool.forget_overtaking(ticket, amount);
-            if standing == Standing::Revocable {
+            if state == ClaimState::Revocable {
                 pool.remove_holder(rank.class, place);
             }
         }
@@ -366,7 +366,7 @@ impl<'a, 'b> Ledger<'a, 'b> {
     #[inline(never)]
     fn enqueue(&mut self, id: ClaimId, refused_by: PoolId) {
         let claim = self.claim_mut(id);
-        claim.standing = Standing::Queued(refused_by);
+        claim.state = ClaimState::Queued(refused_by);
         let rank = claim.rank;
         for at in 0..claim.needs.len() {
             let Need { pool, amount, .. } = self.claim(id).needs[at];
