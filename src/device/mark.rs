@@ -29,6 +29,11 @@ pub(super) trait Timeline: Any + Send + Sync {
     /// the host. Otherwise only a GPU has work left. It asks no driver.
     fn held_by(&self, position: u64) -> Option<&Runner>;
 
+    /// Whether a callback is among the steps that no worker has begun.
+    fn has_queued_callback(&self) -> bool {
+        false
+    }
+
     /// What ThreadSanitizer knows the work up to `position` by. Only the driver knows the order of a GPU's.
     fn key(&self, _position: u64) -> Key {
         Key::EVERYTHING
@@ -115,6 +120,10 @@ impl Mark {
 
     fn held_by(&self) -> Option<&Runner> {
         self.timeline.held_by(self.position)
+    }
+
+    pub fn awaits_callback(&self) -> bool {
+        self.held_by().is_some() && self.timeline.has_queued_callback()
     }
 
     /// The job that is running the host's code before the mark: in its stream, or in one that this waits for.

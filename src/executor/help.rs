@@ -1,7 +1,8 @@
 //! What a waiting body may run on its own stack: only tasks without which its wait cannot end.
 //!
 //! Any other might wait for the body buried under it, or keep it long after its own wait was over. So might an ancestor of
-//! the awaited task, once that is cancelled, which is why ancestors run there only to save threads that are scarce.
+//! the awaited task, once that is cancelled. Ancestors therefore run there only where sleeping is no way out: with no
+//! thread left to stand in, and in a recursion through join points, which would change threads at every call.
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -10,7 +11,7 @@ use super::batch::Batch;
 use super::local::{Local, Role};
 use super::thread_queue::ThreadQueue;
 use crate::sync::Ordering::Relaxed;
-use crate::task::{Kind, State, Task, dependencies};
+use crate::task::{Kind, State, Task, dependencies, dependents};
 use crate::tuning::{BURIED_ENTRIES, FRUITLESS_LOOKS, HELPED_ENTRIES};
 
 /// The right of a waiting body to run tasks of its own executor.
@@ -73,25 +74,36 @@ impl<'a> Helper<'a> {
         self.queue.is_none()
     }
 
-    /// Whether to run the ancestors of `task` and not to sleep. Join points get one stand-in only: a recursion through
-    /// them would otherwise change threads at every call.
-    fn lacks_stand_in(&self, task: Task) -> bool {
-        self.queue.is_none_or(|queue| {
-            let pool = &queue.executor.pool;
-            let blocked = pool.blocked_hint.load(Relaxed);
-            blocked >= pool.max_spares || blocked > 0 && task.slot().body().is_none()
-        })
+    /// Whether the wait would be refused if it went to sleep.
+    fn is_at_thread_cap(&self) -> bool {
+        let pool = self.queue.map(|queue| &queue.executor.pool);
+        pool.is_some_and(|pool| pool.blocked_hint.load(Relaxed) >= pool.max_spares)
     }
 
-    /// Runs `task`. With no stand-in to be had, it first runs the ready ones among its ancestors. True if it ran any.
+    /// Whether the waiting body is itself a dependency of a join point that another body waits for.
+    fn is_behind_awaited_join(&self) -> bool {
+        let mut roles = self.local.frames().map(|frame| frame.role);
+        match (roles.next(), roles.next()) {
+            (Some(Role::Body(_)), Some(Role::Wait(task))) if is_join(task) => true,
+            (Some(Role::Body(own)), _) => dependents(own).into_iter().any(Task::is_awaited_join),
+            _ => false,
+        }
+    }
+
+    /// Runs `task`, and first those of its ready ancestors that the rules above allow. True if it ran any. A wait
+    /// `has_no_stand_in` if nothing but this thread may ever run them.
     ///
     /// Each task that it finds it cannot run costs one of `looks`, and each that it runs gives them back.
     #[inline(never)]
-    pub fn run_with_ancestors(&self, task: Task, looks: &mut usize) -> bool {
+    pub fn run_with_ancestors(&self, task: Task, has_no_stand_in: bool, looks: &mut usize) -> bool {
         let (mut stack, mut has_run) = (SmallVec::<[_; 16]>::from_slice(&[(task, false)]), false);
         let (mut passed, wait) = (FxHashSet::default(), self.local.frame(Role::Wait(task), self.executor));
+        let behind_any = has_no_stand_in || self.is_at_thread_cap();
+        let behind_joins = self.queue.is_some() && is_join(task) && self.is_behind_awaited_join();
         // On top of a stream's job, a task would be taken for the stream's own code.
-        let may_look_behind = self.local.running_stream_job().is_none() && self.lacks_stand_in(task);
+        let may_look_behind = |task| {
+            (behind_any || behind_joins && is_join(task)) && self.local.running_stream_job().is_none()
+        };
         while let Some((next, has_looked_behind)) = stack.pop() {
             if !task.is_unfinished() || *looks == 0 {
                 break;
@@ -103,12 +115,14 @@ impl<'a> Helper<'a> {
                 passed.extend((next.is_unfinished() && next != task).then_some(next));
             } else if next.is_unfinished() && !passed.contains(&next) {
                 *looks -= 1;
-                if !may_look_behind {
-                    break;
+                if may_look_behind(next) {
+                    stack.push((next, true));
+                    dependencies(next, |dependency| stack.push((dependency, false)));
                 }
-                stack.push((next, true));
-                dependencies(next, |dependency| stack.push((dependency, false)));
             }
+        }
+        if is_join(task) {
+            task.note_awaited_join();
         }
         has_run
     }
@@ -190,4 +204,8 @@ impl<'a> Helper<'a> {
 #[cold]
 fn is_only_a_body(task: Task) -> bool {
     task.record().is_some_and(|record| record.host.is_null())
+}
+
+fn is_join(task: Task) -> bool {
+    task.slot().kind().has(Kind::JOIN)
 }

@@ -88,6 +88,8 @@ pub trait Planner: Sync {
     fn prefetch(&self, task: Task, is_planned: bool);
     /// Whether the task waits for compute units or a copy engine.
     fn is_in_line(&self, task: Task) -> bool;
+    /// Whether the task cannot end before a callback in one of its streams, which no worker has begun.
+    fn awaits_callback(&self, task: Task) -> bool;
     /// The body of a task that has run ahead or has started device `work` has returned. It is `done` unless it has
     /// failed, is to continue, or awaits its completion from outside.
     fn returned(&self, task: Task, done: bool, orders: &mut Orders);

@@ -10,12 +10,12 @@ use super::offer::run_if_offered;
 use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleep::{paused, sleep, sleep_holding};
 use super::sleepers::sleepers;
-use crate::STALLS;
 use crate::error::{Error, Result, Status, ensure};
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Phase, Task, sanitizer};
 use crate::tsan::Key;
 use crate::tuning::{FRUITLESS_LOOKS, PATROL_DELAY};
+use crate::{PLANNER, STALLS};
 
 /// The error of a wait that ran out of time. Its message takes a pass over all tasks, and most polls
 /// never read it, so it is worked out on demand.
@@ -73,7 +73,7 @@ fn wait_paused(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadl
             run_if_offered(local, task);
         }
         if let Some(helper) = Helper::new(local).filter(|_| *deadline == Deadline::Never) {
-            helper.run_with_ancestors(task, &mut { FRUITLESS_LOOKS });
+            helper.run_with_ancestors(task, false, &mut { FRUITLESS_LOOKS });
         }
         if task.is_unfinished() { block_on(local, task, awaited, deadline) } else { Ok(()) }
     })
@@ -130,6 +130,8 @@ impl Signal for Ended {
         match self.task.phase() {
             _ if self.is_unavoidable => AtLimit::Exceed,
             Some(Phase::Created | Phase::Parked | Phase::Waiting) => AtLimit::Refuse,
+            // Like a body, it is the host's code and needs a worker.
+            _ if PLANNER.awaits_callback(self.task) => AtLimit::Refuse,
             _ => match sleeper() {
                 Some(sleeper) if !matches!(sleeper.awaited, Awaited::Work(_)) => AtLimit::Refuse,
                 None if !self.task.slot().kind().has(Kind::PLANNED | Kind::RECORDED | Kind::HOSTED) => {

@@ -289,7 +289,7 @@ impl Fewer {
             let Some(&task) = notes.listed.get(next) else { break };
             drop(notes);
             next += 1;
-            has_run |= helper.run_with_ancestors(task, &mut looks);
+            has_run |= helper.run_with_ancestors(task, helper.is_host_worker(), &mut looks);
         }
         has_run
     }

@@ -167,6 +167,11 @@ pub fn wait_in_stream(stream: &Stream, task: Task) -> Result<()> {
     failure_of(task).map_or(Ok(()), |cause| Err(task.error(cause)))
 }
 
+pub(super) fn awaits_callback(task: Task) -> bool {
+    let marks = Node::of(task).filter(|node| node.stage == Stage::Lingering).and_then(|node| node.marks());
+    marks.iter().flatten().any(Mark::awaits_callback)
+}
+
 /// The tasks that linger, each with the stream jobs in its way.
 pub fn in_flight() -> Vec<(Task, Vec<Task>)> {
     let lingering = Node::all().filter(|node| node.stage == Stage::Lingering);

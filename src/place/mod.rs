@@ -87,6 +87,10 @@ impl Planner for Hooks {
         Node::of(task).is_some_and(|node| matches!(node.runtime, Reservation::Claimed(_)))
     }
 
+    fn awaits_callback(&self, task: Task) -> bool {
+        flight::awaits_callback(task)
+    }
+
     fn returned(&self, task: Task, done: bool, orders: &mut Orders) {
         flight::returned(task, done, orders);
     }

@@ -63,6 +63,21 @@ impl Task {
         is_in_time
     }
 
+    /// A body is about to sleep until this join point has ended.
+    pub fn note_awaited_join(self) {
+        if self.is_unfinished()
+            && let Some(mut record) = self.record()
+            && self.slot().gate.note(self.generation()).is_some()
+        {
+            record.notes().is_awaited_join = true;
+        }
+    }
+
+    pub fn is_awaited_join(self) -> bool {
+        let has_note = || Some(self.record()?.existing_notes()?.is_awaited_join);
+        self.slot().gate.state().is_noted() && has_note() == Some(true)
+    }
+
     /// The caller is about to link these dependencies through relays.
     pub(super) fn note_relayed(self, dependencies: &[u64]) {
         let mut record = self.slot().record();

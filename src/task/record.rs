@@ -36,6 +36,8 @@ pub struct Notes {
     /// The priority that it has been raised to, and how often it has been.
     pub raised: Option<i32>,
     pub num_raises: u8,
+    /// It is a join point, and a body waits for it.
+    pub is_awaited_join: bool,
     pub observers: Vec<Weak<Observer>>,
     /// The dependencies whose edges are in relays. Some may have ended.
     pub relayed: Vec<u64>,

@@ -425,9 +425,7 @@ TEST(a_task_gets_its_vcus_back_when_all_spare_threads_are_in_use) {
             CHECK_OK(tutti_context_get_stream(context, 0, &stream));
             return tutti_stream_add_callback(stream, [](void *, tutti_status) { return 0; }, nullptr);
         };
-        const tutti_task child = spawn(scheduler, enqueue, {}, on(whole));
-        CHECK_STATUS(outcome(spawn_plain(scheduler, nullptr, nullptr, {child, gate})),
-                     TUTTI_OUT_OF_RESOURCES);
+        CHECK_STATUS(outcome(spawn(scheduler, enqueue, {}, on(whole))), TUTTI_OUT_OF_RESOURCES);
     };
     CHECK_OK(outcome(spawn(scheduler, parent, {}, on(whole))));
     start(scheduler, gate);

@@ -184,6 +184,41 @@ TEST(a_wait_for_a_cancelled_task_ends_while_its_ancestor_still_runs) {
     }
 }
 
+TEST(a_wait_for_a_join_point_runs_nothing_on_its_stack_however_many_tasks_are_asleep) {
+    static thread_local bool is_waiting = false;
+    const Scheduler scheduler(1);
+    const tutti_task gate = create();
+    Tasks requests;
+    for (int i = 0; i < 20; ++i) {
+        requests.push_back(spawn(scheduler, [&] {
+            is_waiting = true;
+            const tutti_task child = spawn(scheduler, [] { CHECK(!is_waiting); });
+            CHECK_OK(outcome(spawn_plain(scheduler, nullptr, nullptr, {child, gate})));
+            is_waiting = false;
+        }));
+    }
+    const tutti_task all = spawn_plain(scheduler, nullptr, nullptr, requests);
+    const Thread waiter([&] { CHECK_OK(outcome(all)); });
+    until_state(requests.back(), TUTTI_TASK_STATE_RUNNING);
+    start(scheduler, gate);
+    CHECK_OK(drain(scheduler));
+}
+
+TEST(a_wait_on_a_host_worker_runs_no_ancestor) {
+    static thread_local bool is_waiting = false;
+    const Runtime runtime(Way::Pull, 2);
+    Plug plug(runtime);
+    const tutti_task waiter = spawn(runtime, [&] {
+        is_waiting = true;
+        const tutti_task ancestor = spawn(runtime, [] { CHECK(!is_waiting); });
+        CHECK_OK(outcome(spawn(runtime, [] {}, {ancestor})));
+    });
+    until_state(waiter, TUTTI_TASK_STATE_RUNNING);
+    nap(5000);
+    plug.pull();
+    CHECK_OK(outcome(waiter));
+}
+
 TEST(at_the_thread_cap_a_wait_runs_the_ancestors_of_a_random_graph_and_nothing_else) {
     const Scheduler scheduler(1, 0, 1);
     const tutti_task gate = create();

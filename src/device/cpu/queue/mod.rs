@@ -238,6 +238,10 @@ impl Timeline for Queue {
         (self.progress.done() < position).then_some(&self.runner)
     }
 
+    fn has_queued_callback(&self) -> bool {
+        self.intake.lock().batch.steps.iter().any(|step| matches!(step, Step::Callback(_)))
+    }
+
     fn key(&self, position: u64) -> Key {
         self.reached(position)
     }
