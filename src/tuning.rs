@@ -73,6 +73,15 @@ pub const TRACED_BACK_EDGES: usize = 1024;
 /// How often one task's priority is raised. Otherwise a chain of rising priorities would take quadratic time.
 pub const MAX_RAISES: u8 = 8;
 
+/// How many lazy tasks a worker holds. Further ones are spawned in full.
+pub const LAZY_TASKS: usize = 128;
+
+/// How long a thief waits for such a worker to share them, before it interrupts all threads to take one.
+pub const LAZY_PATIENCE: Duration = Duration::from_micros(2);
+
+/// How many tasks a worker spawns in full after it has found another idle, and after a thief has had to interrupt it.
+pub const EAGER_SPAWNS: [u32; 2] = [8, 256];
+
 /// A thread keeps this many closed groups for its next ones: enough for deep recursion.
 pub const SPARE_GROUPS: usize = 256;
 
@@ -83,6 +92,9 @@ pub const CENSUS_AFTER: [usize; 2] = [64, 16];
 /// A loop's pieces aim at the second of these times, and are not cut below the first for the sake of balance. They are in
 /// ticks of `clock::stamp`: cycles, or else nanoseconds.
 pub const PIECE_TICKS: [u64; 2] = [1_500, 40_000];
+
+/// A loop that takes fewer ticks than this wakes no worker, unless it comes that soon after another.
+pub const WAKING_TICKS: u64 = 60_000;
 
 /// How long a loop's helper waits for the caller's next loop, and how often it looks for other tasks meanwhile.
 pub const HELPER_LINGER: Duration = Duration::from_micros(30);

@@ -378,6 +378,8 @@ typedef struct tutti_task_group_options {
 } tutti_task_group_options;
 
 // Creates an empty group, whose members run on `scheduler`. That costs less than a task does.
+//
+// If the calling task has a priority above 0, the members that are given none get that.
 tutti_status tutti_task_group_create(tutti_scheduler *scheduler, const tutti_task_group_options *options,
                                      tutti_task_group **out);
 
@@ -394,6 +396,11 @@ tutti_status tutti_task_group_destroy(tutti_task_group *group);
 tutti_status tutti_task_group_spawn(tutti_task_group *group, tutti_task_fn body, void *arg,
                                     const tutti_task *dependencies, size_t num_dependencies,
                                     const tutti_task_options *options, tutti_task *out);
+
+// The cheapest way to add a member: one with no dependencies, no handle, and no options but `arg_size` and `drop`, which
+// may be 0 and NULL. A body that creates a group, runs members and waits for them pays a few times what calls cost.
+tutti_status tutti_task_group_run(tutti_task_group *group, tutti_task_fn body, void *arg, uint32_t arg_size,
+                                  tutti_drop_fn drop);
 
 // Waits until every member has ended. Gives the first failure since the last wait, or `TUTTI_CANCELLED` if the group
 // was cancelled before one. After that it is no longer cancelled, unless an outer group is.

@@ -157,6 +157,15 @@ impl Context {
         self.task
     }
 
+    /// The task, for the host, which may wait for it or depend on it. A lazy task must then end like any other.
+    pub fn disclose_task(&self) -> Task {
+        let slot = self.task.slot();
+        if slot.kind().has(Kind::GROUPED) {
+            slot.gate.note_running();
+        }
+        self.task
+    }
+
     #[inline(always)]
     pub fn replayed(&self) -> *const () {
         self.replayed

@@ -32,7 +32,7 @@ impl<'a> Helper<'a> {
         let runs_tasks = match frame.role {
             Role::Body(_) => true,
             // Any thread may call a loop.
-            Role::Loop(_) => queue.is_some() || local.running().next().is_some_and(is_own),
+            Role::Loop(..) => queue.is_some() || local.running().next().is_some_and(is_own),
             _ => false,
         };
         (runs_tasks && local.has_stack_to_spare()).then_some(Self { local, executor: frame.executor, queue })
@@ -101,9 +101,8 @@ impl<'a> Helper<'a> {
         let behind_any = has_no_stand_in || self.is_at_thread_cap();
         let behind_joins = self.queue.is_some() && is_join(task) && self.is_behind_awaited_join();
         // On top of a stream's job, a task would be taken for the stream's own code.
-        let may_look_behind = |task| {
-            (behind_any || behind_joins && is_join(task)) && self.local.running_stream_job().is_none()
-        };
+        let may_look_behind =
+            |task| (behind_any || behind_joins && is_join(task)) && self.local.running_stream_job().is_none();
         while let Some((next, has_looked_behind)) = stack.pop() {
             if !task.is_unfinished() || *looks == 0 {
                 break;
@@ -130,9 +129,8 @@ impl<'a> Helper<'a> {
     /// Runs the newest task in the worker's queue, if that is a member of this group. False if it is not.
     #[inline(always)]
     pub fn run_newest(&self, group: u32) -> bool {
-        let Some((queue, task)) = self.queue.and_then(|queue| Some((queue, queue.newest()?))) else {
-            return false;
-        };
+        let Some(queue) = self.queue else { return false };
+        let Some(task) = queue.newest() else { return false };
         // If the slot has moved on to another task, the claim fails.
         if task.slot().group() != Some(group) {
             return false;
@@ -162,10 +160,16 @@ impl<'a> Helper<'a> {
     /// Runs one from among the oldest tasks in another thread's queue. False if there is none.
     pub fn run_stolen(&self, is_wanted: impl Fn(u32) -> bool) -> bool {
         let Some(queue) = self.queue else { return false };
-        let is_wanted = |task: &Task| task.is_ready() && task.slot().group().is_some_and(&is_wanted);
+        let is_member = |task: Task| task.slot().group().is_some_and(&is_wanted);
+        let is_wanted = |task: &Task| task.is_ready() && is_member(*task);
         for lane in queue.executor.lanes.iter().filter(|lane| !queue.owns(lane)) {
             let mut entries = [0; HELPED_ENTRIES];
             queue.searches().count_attempts(1);
+            if let Some(task) = queue.ask_for_lazy(lane, is_member) {
+                queue.push(task);
+                self.run_ready(task);
+                return true;
+            }
             let count = lane.peek_oldest(&mut entries);
             let oldest = entries[..count].iter().map(|&entry| Task::from_raw(entry));
             // Those that are done with go, or they would soon be all that is to be seen.

@@ -141,6 +141,12 @@ impl Idle {
         self.look_again(has_work);
     }
 
+    /// Whether no worker would come for a task. Call after queueing it and a light fence, in the place of an announcement.
+    #[inline(always)]
+    pub fn are_all_busy(&self) -> bool {
+        self.counts().0 == u64::from(self.target) * AWAKE
+    }
+
     /// Whether more workers are awake than should be.
     #[inline(always)]
     pub fn has_surplus(&self) -> bool {

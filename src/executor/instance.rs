@@ -223,9 +223,14 @@ impl Executor {
         self.failures.add(task, cause, true, &self.activity);
     }
 
-    /// This reads the whole slab.
+    /// This reads all unfinished tasks of the process.
     pub fn unfinished_tasks(&self) -> impl Iterator<Item = Task> {
         crate::task::unfinished().filter(|task| task.slot().kind().executor() == self.id)
+    }
+
+    /// How many of its tasks are lazy, and so in no open slot.
+    pub fn num_lazy(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.lazy.len() as u64).sum()
     }
 
     /// How many tasks have been spawned and how many have ended.

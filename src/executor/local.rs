@@ -11,7 +11,7 @@ use crate::error::{Result, error};
 use crate::sync::Arc;
 use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, per_thread, stack_position, upper_stack_half};
-use crate::task::{Phase, SlotCache, Task};
+use crate::task::{Kind, Phase, SlotCache, Task};
 
 /// What kind of the host's code a frame stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,8 +19,8 @@ pub enum Role {
     Body(Task),
     Drop(Task),
     Callback,
-    /// A piece of the loop that has the group with this index.
-    Loop(u32),
+    /// A piece of the loop that has the group with this index, and this priority.
+    Loop(u32, i32),
     /// Not the host's code, but its wait for this task, which runs that task's ancestors.
     Wait(Task),
 }
@@ -56,7 +56,7 @@ pub struct Local {
     pub spare_requests: Cell<Option<Box<dyn Any>>>,
 }
 
-per_thread!(Local);
+per_thread!(Local, "thread_local_executor");
 
 impl Default for Local {
     fn default() -> Self {
@@ -167,7 +167,7 @@ impl Local {
     pub fn held_up(&self) -> impl Iterator<Item = Task> {
         let on_stack = self.frames().filter_map(|frame| match frame.role {
             Role::Body(task) | Role::Drop(task) => Some(task),
-            Role::Callback | Role::Loop(_) | Role::Wait(_) => None,
+            Role::Callback | Role::Loop(..) | Role::Wait(_) => None,
         });
         on_stack.chain(self.pulled_task())
     }
@@ -199,7 +199,7 @@ impl Local {
     pub fn running(&self) -> impl Iterator<Item = Task> {
         let bodies = self.frames().filter_map(|frame| match frame.role {
             Role::Body(task) => Some(task),
-            Role::Drop(_) | Role::Callback | Role::Loop(_) | Role::Wait(_) => None,
+            Role::Drop(_) | Role::Callback | Role::Loop(..) | Role::Wait(_) => None,
         });
         bodies.chain(self.pulled_task())
     }
@@ -209,7 +209,7 @@ impl Local {
         match self
             .frames()
             .map(|frame| frame.role)
-            .find(|role| !matches!(role, Role::Loop(_) | Role::Wait(_)))
+            .find(|role| !matches!(role, Role::Loop(..) | Role::Wait(_)))
         {
             Some(Role::Body(task) | Role::Drop(task)) => Some(task),
             _ => self.pulled_task(),
@@ -219,7 +219,25 @@ impl Local {
     /// The priority at which the calling code runs.
     #[inline]
     pub fn priority(&self) -> i32 {
-        self.running().next().map_or(0, Task::priority)
+        let own = self.frames().find_map(|frame| match frame.role {
+            Role::Body(task) => Some(task.priority()),
+            Role::Loop(_, priority) => Some(priority),
+            Role::Drop(_) | Role::Callback | Role::Wait(_) => None,
+        });
+        own.unwrap_or_else(|| self.pulled_task().map_or(0, Task::priority))
+    }
+
+    /// The [group](Self::group), if a glance shows that the calling code has no priority.
+    #[inline(always)]
+    pub fn group_if_unranked(&self) -> Option<Option<u32>> {
+        match self.frames().next()?.role {
+            Role::Body(task) => {
+                let slot = task.slot();
+                (!slot.kind().has(Kind::RANKED) && !slot.gate.state().is_noted()).then(|| slot.group())
+            }
+            Role::Loop(group, 0) => Some(Some(group)),
+            _ => None,
+        }
     }
 
     /// The index of the group that the calling code runs in.
@@ -227,7 +245,7 @@ impl Local {
     pub fn group(&self) -> Option<u32> {
         match self.frames().next()?.role {
             Role::Body(task) => task.slot().group(),
-            Role::Loop(group) => Some(group),
+            Role::Loop(group, _) => Some(group),
             Role::Drop(_) | Role::Callback | Role::Wait(_) => None,
         }
     }
@@ -240,7 +258,7 @@ impl Local {
     }
 
     /// Whether a task run on top of the caller would still have half of the stack.
-    #[inline]
+    #[inline(always)]
     pub fn has_stack_to_spare(&self) -> bool {
         self.stack.get_or_init(upper_stack_half).contains(&stack_position())
     }

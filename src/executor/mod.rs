@@ -13,6 +13,7 @@ mod idle;
 mod idle_poll;
 mod instance;
 mod job;
+mod lazy;
 mod local;
 mod manual;
 pub mod observe;
@@ -38,6 +39,7 @@ pub use self::hooks::{Groups, Hosts, Orders, Planner, Sequel, Stalls};
 pub use self::idle_poll::{Polled, poll_when_idle};
 pub use self::instance::{Executor, Options, ThreadHooks};
 pub use self::job::Promise;
+pub use self::lazy::Call;
 pub use self::local::{Local, Role, StreamJob, set_pulled};
 pub use self::manual::{
     cancel, cancel_with_its_group, complete, create, create_named, defer, edit, end_unspawned,

@@ -100,6 +100,7 @@ impl<'a> Searcher<'a> {
     /// One task that has waited long, from whichever source has its turn.
     #[cold]
     pub fn steal_oldest(&mut self) -> Option<Task> {
+        self.queue.share_lazy();
         let task = self.executor.orphans.pop().or_else(|| self.steal(1, true, None));
         // A steal can make a queue look empty for a moment, and this worker is not counted as searching.
         self.executor.idle.announce_work_if(|| self.executor.has_work());
@@ -125,7 +126,9 @@ impl<'a> Searcher<'a> {
                 None => true,
             };
             searches.count_attempts(is_due.into());
-            if !is_due || lane.is_worker && now.is_some_and(|now| !lane.is_worth_stealing_from(now)) {
+            if is_due && let Some(task) = self.queue.ask_for_lazy(lane, |_| true) {
+                return Some(task);
+            } else if !is_due || lane.is_worker && now.is_some_and(|now| !lane.is_worth_stealing_from(now)) {
                 continue;
             }
             let count = lane.steal(&mut self.stolen[..most]);

@@ -8,18 +8,24 @@ use super::queue::{Lane, Owner, Searches};
 use crate::error::{Result, ensure};
 use crate::sync::Arc;
 use crate::sys::memory::prefetch_for_write;
-use crate::task::{State, Task};
-use crate::tuning::STALE_ENTRIES;
+use crate::task::{Phase, State, Task};
+use crate::tuning::{EAGER_SPAWNS, STALE_ENTRIES};
 
 /// One thread's end of its lane in one executor.
 pub struct ThreadQueue {
     pub executor: Arc<Executor>,
     /// The executor's id, kept where it needs no second load.
     pub id: u16,
-    lane: Lane,
+    pub(super) lane: Lane,
     queue: ManuallyDrop<Owner>,
     /// At least as many as the entries whose tasks this thread has run out of turn.
     stale: Cell<usize>,
+    /// How many more tasks it [copies](Self::push_copy) before it prunes the queue by priority.
+    copies_until_pruning: Cell<usize>,
+    /// The executor's key while this thread may spawn lazy tasks there, and otherwise none.
+    pub(super) lazy_key: Cell<u64>,
+    /// How many spawns it makes in full before that.
+    eager_spawns: Cell<u32>,
     /// Of a thread that is not the executor's own, once it has asked.
     pub worker_index: Cell<Option<u32>>,
 }
@@ -28,7 +34,8 @@ impl ThreadQueue {
     pub fn new(executor: Arc<Executor>, is_worker: bool) -> Self {
         let (lane, queue, index) = executor.lanes.occupy(is_worker);
         let (queue, worker_index) = (ManuallyDrop::new(queue), Cell::new(index));
-        Self { id: executor.id, executor, lane, queue, stale: Cell::new(0), worker_index }
+        let (id, (stale, copies_until_pruning, lazy_key, eager_spawns)) = (executor.id, Default::default());
+        Self { id, executor, lane, queue, stale, copies_until_pruning, lazy_key, eager_spawns, worker_index }
     }
 
     pub(super) fn owns(&self, lane: &Lane) -> bool {
@@ -85,6 +92,46 @@ impl ThreadQueue {
         self.executor.idle.announce_work();
     }
 
+    /// Gives a task in the queue by priority a second entry here, where a wait on this thread finds it.
+    pub fn push_copy(&self, task: Task) {
+        self.trim();
+        self.push_quietly(task);
+        let left = self.copies_until_pruning.get().checked_sub(1);
+        self.copies_until_pruning
+            .set(left.unwrap_or_else(|| self.executor.ranked.prune().max(STALE_ENTRIES)));
+    }
+
+    /// Moves this thread's lazy tasks to its queue, as tasks like any other. False if it had none.
+    #[inline]
+    pub fn share_lazy(&self) -> bool {
+        let is_in_use = self.lane.lazy.is_in_use();
+        if is_in_use {
+            self.share_and_spawn_eagerly(0);
+        }
+        is_in_use
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn share_and_spawn_eagerly(&self, spawns: u32) {
+        let was_robbed = self.lane.lazy.drain(|entry| self.push_quietly(make_ready(entry)));
+        self.executor.idle.announce_work_if(|| !self.lane.is_empty());
+        let spawns = if was_robbed { EAGER_SPAWNS[1] } else { spawns };
+        if spawns > self.eager_spawns.get() {
+            self.eager_spawns.set(spawns);
+            self.lazy_key.set(0);
+        }
+    }
+
+    /// A task that could have been lazy is spawned in full.
+    pub fn count_eager_spawn(&self) {
+        match self.eager_spawns.get().checked_sub(1) {
+            Some(left) => self.eager_spawns.set(left),
+            None if self.is_worker() && !self.executor.hosted => self.lazy_key.set(self.executor.key()),
+            None => {}
+        }
+    }
+
     #[inline(always)]
     pub fn push_quietly(&self, task: Task) {
         if !self.queue.push(task.raw()) {
@@ -136,6 +183,7 @@ impl ThreadQueue {
 
     /// Empties the queue, and returns the tasks in it that are still ready, oldest first.
     pub fn drain(&self) -> Vec<Task> {
+        self.share_lazy();
         let mut tasks: Vec<_> = std::iter::from_fn(|| self.queue.pop().map(Task::from_raw))
             .filter(|task| task.is_ready())
             .collect();
@@ -166,6 +214,14 @@ impl ThreadQueue {
             self.drain().into_iter().for_each(|task| self.push(task));
         }
     }
+}
+
+/// Opens the slot of a lazy task that the caller has taken from its stack.
+pub(super) fn make_ready(entry: u64) -> Task {
+    let task = Task::from_raw(entry);
+    task.slot().gate.start(task.generation(), Phase::Waiting, 0);
+    task.slot().links.open();
+    task
 }
 
 impl Drop for ThreadQueue {

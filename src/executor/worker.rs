@@ -82,7 +82,7 @@ impl Worker<'_> {
             let claimed = offered.and_then(|task| Some((task, task.slot().gate.claim(task.generation())?)));
             let Some((task, state)) = claimed.or_else(|| queue.claim_newest()) else {
                 offered = executor.orphans.pop();
-                if offered.is_some() { continue } else { break }
+                if offered.is_some() || queue.share_lazy() { continue } else { break }
             };
             batch.run(task, state);
             batch.finish();

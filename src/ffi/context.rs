@@ -27,7 +27,7 @@ pub unsafe extern "C" fn tutti_context_get_task(
     out: *mut tutti_task,
 ) -> tutti_status {
     guard(|| unsafe {
-        output(out, "out")?.write(shared(context)?.task().raw());
+        output(out, "out")?.write(shared(context)?.disclose_task().raw());
         Ok(())
     })
 }

@@ -60,6 +60,20 @@ pub(super) unsafe fn borrow<'a, T: Opaque>(pointer: *const T) -> Result<&'a T::V
     }
 }
 
+/// The same with no word on what is wrong.
+///
+/// # Safety
+/// As for [`borrow`].
+#[inline(always)]
+pub(super) unsafe fn try_borrow<'a, T: Opaque>(pointer: *const T) -> Option<&'a T::Value> {
+    let object = pointer.cast::<Object<T::Value>>();
+    // SAFETY: as in `borrow`.
+    unsafe {
+        let is_object = !object.is_null() && object.is_aligned() && (*object).mark == const { mark(T::NAME) };
+        (is_object && (*object).epoch.is_current()).then(|| &(*object).value)
+    }
+}
+
 /// The value behind a pointer that [`borrow`] has just passed.
 ///
 /// # Safety

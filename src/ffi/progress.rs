@@ -108,7 +108,7 @@ unsafe impl Growable for tutti_scheduler_counters {
 }
 
 /// Counts the scheduler's tasks by state. Tasks move on meanwhile, so the sum is exact only while none does.
-/// The cost grows with the most tasks that the process has had alive at once.
+/// The cost grows with the number of unfinished tasks in the process.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_get_counters(
     scheduler: *const tutti_scheduler,

@@ -63,7 +63,7 @@ unsafe impl Growable for tutti_task_options {
     const NAME: &'static str = "tutti_task_options";
 }
 
-const DEFAULTS: tutti_task_options =
+pub(super) const DEFAULTS: tutti_task_options =
     // SAFETY: `Growable` promises that zero is valid.
     tutti_task_options {
         struct_size: size_of::<tutti_task_options>() as u32,

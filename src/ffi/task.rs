@@ -124,9 +124,10 @@ pub extern "C" fn tutti_task_release(task: tutti_task) -> tutti_status {
 /// Waits for a task and gives its outcome: `TUTTI_OK`, `TUTTI_TASK_FAILED`, `TUTTI_DEPENDENCY_FAILED`,
 /// `TUTTI_CANCELLED` or `TUTTI_DEADLOCK`. After that the library no longer touches the task's `arg`.
 ///
-/// Inside a body, a wait without a timeout may run the awaited task and those that it depends on, and no other, on the
-/// caller's stack. Otherwise a spare thread takes the worker's place. If too many have, a wait for a task that has not
-/// started, or is itself asleep, gives `TUTTI_OUT_OF_RESOURCES`. A wait that is part of a cycle gives `TUTTI_DEADLOCK`.
+/// Inside a body, a wait without a timeout may run the awaited task on the caller's stack. Otherwise a spare thread takes
+/// the worker's place. Only if too many have, or in a recursion through join points, may it also run tasks that the awaited
+/// one depends on. With too many, a wait for a task that has not started, is itself asleep or awaits a stream's callback
+/// gives `TUTTI_OUT_OF_RESOURCES`. A wait that is part of a cycle gives `TUTTI_DEADLOCK`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tutti_task_wait(task: tutti_task, timeout_ns: u64) -> tutti_status {
     bare_guard(|| {

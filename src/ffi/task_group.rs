@@ -1,17 +1,20 @@
 //! `tutti_task_group`.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::body::{tutti_context, tutti_task, tutti_task_fn};
+use super::body::{to_body, tutti_context, tutti_drop_fn, tutti_task, tutti_task_fn};
 use super::context::shared;
 use super::convert::{self, Growable, output};
-use super::object::{self, Opaque, borrow};
+use super::object::{self, Opaque, borrow, try_borrow};
 use super::scheduler::tutti_scheduler;
-use super::spawn::{LockedPlacement, Target, spawn_into, tutti_task_options};
-use super::status::{bare_guard, guard, guard_unrecorded, tutti_status};
+use super::spawn::{
+    DEFAULTS, LockedPlacement, TUTTI_MAX_ARG_SIZE, Target, spawn_into, tutti_task_options,
+};
+use super::status::{TUTTI_OK, bare_guard, guard, guard_unrecorded, tutti_status};
 use crate::array::AsAccess;
-use crate::error::{HostPointer, Result, ensure};
-use crate::executor::{Deadline, Local, Spawn};
+use crate::error::{HostPointer, Result, ensure, error};
+use crate::executor::{Call, Deadline, Local, Spawn};
 use crate::graph;
 use crate::group::{GroupOptions, TaskGroup};
 use crate::place;
@@ -49,23 +52,43 @@ unsafe impl Growable for tutti_task_group_options {
 }
 
 /// Creates an empty group, whose members run on `scheduler`. That costs less than a task does.
+///
+/// If the calling task has a priority above 0, the members that are given none get that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_group_create(
     scheduler: *mut tutti_scheduler,
     options: *const tutti_task_group_options,
     out: *mut *mut tutti_task_group,
 ) -> tutti_status {
+    unsafe {
+        if options.is_null()
+            && !out.is_null()
+            && out.is_aligned()
+            && let Some(handle) = try_borrow(scheduler).and_then(|executor| TaskGroup::open_at_once(executor))
+        {
+            object::revive(handle.get().cast::<tutti_task_group>());
+            out.write(handle.get().cast());
+            return TUTTI_OK;
+        }
+        create(scheduler, options, out)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn create(
+    scheduler: *mut tutti_scheduler,
+    options: *const tutti_task_group_options,
+    out: *mut *mut tutti_task_group,
+) -> tutti_status {
     guard(|| unsafe {
         let (executor, out) = (borrow(scheduler)?, output(out, "out")?);
-        let options = if options.is_null() { GroupOptions::default() } else { group_options(options)? };
-        let group = TaskGroup::open(Local::get(), executor, options)?;
+        let group = TaskGroup::open(Local::get(), executor, group_options(options)?)?;
         let publish = || HostPointer::new(object::publish::<tutti_task_group>(group).cast());
         object::revive(*out.write(group.handle.get_or_init(publish).get().cast()));
         Ok(())
     })
 }
 
-#[inline(never)]
 unsafe fn group_options(options: *const tutti_task_group_options) -> Result<GroupOptions> {
     let known = TUTTI_TASK_GROUP_KEEP_GOING | TUTTI_TASK_GROUP_DETACHED;
     let flags =
@@ -82,7 +105,18 @@ unsafe fn group_options(options: *const tutti_task_group_options) -> Result<Grou
 /// `TUTTI_INVALID_STATE` from one of its own members.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_group_destroy(group: *mut tutti_task_group) -> tutti_status {
-    bare_guard(|| unsafe {
+    unsafe {
+        if try_borrow(group).is_some_and(|state| state.close_at_once()) {
+            object::suspend(group);
+            return TUTTI_OK;
+        }
+        destroy(group)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn destroy(group: *mut tutti_task_group) -> tutti_status {
+    guard(|| unsafe {
         let (state, local) = (*borrow(group)?, Local::get());
         state.join(local)?;
         object::suspend(group);
@@ -104,10 +138,16 @@ impl Target for tutti_task_group {
         accepted: impl FnOnce(Task),
     ) -> Result<()> {
         let (local, mut member) = (Local::get(), None);
-        place::spawn(&group.queue(local)?.executor, spawn, placement, accesses, |task| {
-            group.admit(local, *member.insert(task));
-            accepted(task);
-        })?;
+        place::spawn(
+            &group.queue(local)?.executor,
+            &group.with_priority(spawn),
+            placement,
+            accesses,
+            |task| {
+                group.admit(local, *member.insert(task));
+                accepted(task);
+            },
+        )?;
         member.into_iter().for_each(|task| group.linked(task));
         Ok(())
     }
@@ -131,6 +171,72 @@ pub unsafe extern "C" fn tutti_task_group_spawn(
         return guard(|| graph::refuse("tutti_task_group_spawn"));
     }
     unsafe { spawn_into(group, body, arg, dependencies, num_dependencies, options, out) }
+}
+
+const WORD: usize = size_of::<usize>();
+
+/// The cheapest way to add a member: one with no dependencies, no handle, and no options but `arg_size` and `drop`, which
+/// may be 0 and NULL. A body that creates a group, runs members and waits for them pays a few times what calls cost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_task_group_run(
+    group: *mut tutti_task_group,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    arg_size: u32,
+    drop: tutti_drop_fn,
+) -> tutti_status {
+    unsafe {
+        if let (Some(state), Some(function)) = (try_borrow(group), to_body(body))
+            && (arg_size == 0 || is_in_words(arg, arg_size) && can_copy(arg, arg_size))
+            && !graph::is_any_recording()
+        {
+            let arg_words = if arg_size == 0 {
+                &[][..]
+            } else {
+                std::slice::from_raw_parts(arg.cast(), arg_size as usize / WORD)
+            };
+            if state.spawn_lazy(Call { body: function, arg, arg_words, drop }) {
+                return TUTTI_OK;
+            }
+        }
+        run_in_full(group, body, arg, arg_size, drop)
+    }
+}
+
+fn is_in_words(arg: *mut c_void, size: u32) -> bool {
+    (arg.addr() | size as usize).is_multiple_of(WORD)
+}
+
+fn can_copy(arg: *mut c_void, size: u32) -> bool {
+    !arg.is_null() && (1..=TUTTI_MAX_ARG_SIZE).contains(&size)
+}
+
+#[inline(never)]
+unsafe extern "C" fn run_in_full(
+    group: *mut tutti_task_group,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    arg_size: u32,
+    drop: tutti_drop_fn,
+) -> tutti_status {
+    if body.is_none() || graph::is_recording() {
+        return guard_unrecorded("tutti_task_group_run", || Err(error!(InvalidArgument, "`body` is NULL")));
+    } else if can_copy(arg, arg_size) && !is_in_words(arg, arg_size) {
+        let mut words = [MaybeUninit::<usize>::uninit(); TUTTI_MAX_ARG_SIZE as usize / WORD];
+        return unsafe {
+            std::ptr::copy_nonoverlapping(arg.cast::<u8>(), words.as_mut_ptr().cast(), arg_size as usize);
+            tutti_task_group_run(
+                group,
+                body,
+                words.as_mut_ptr().cast(),
+                arg_size.next_multiple_of(WORD as u32),
+                drop,
+            )
+        };
+    }
+    Local::existing().and_then(Local::worker).inspect(|queue| queue.count_eager_spawn());
+    let options = tutti_task_options { arg_size, drop, ..DEFAULTS };
+    unsafe { tutti_task_group_spawn(group, body, arg, std::ptr::null(), 0, &options, std::ptr::null_mut()) }
 }
 
 /// Waits until every member has ended. Gives the first failure since the last wait, or `TUTTI_CANCELLED` if the group

@@ -57,7 +57,13 @@ impl TaskGroup {
 
     #[inline(always)]
     pub fn is_cancelled(&self) -> bool {
-        self.checked.load(Relaxed) != CANCELLATIONS.load(Acquire) && self.look_outwards()
+        !self.is_surely_going_on() && self.look_outwards()
+    }
+
+    /// Whether nothing has been cancelled since it was last found not to be.
+    #[inline(always)]
+    pub(super) fn is_surely_going_on(&self) -> bool {
+        self.checked.load(Relaxed) == CANCELLATIONS.load(Acquire)
     }
 
     #[cold]

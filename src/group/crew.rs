@@ -23,7 +23,7 @@ use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 use crate::tsan::Key;
-use crate::tuning::{HELPER_LINGER, HELPER_LOOKS, LOOP_JOIN_SPIN, PIECE_TICKS, TIME_SLICE};
+use crate::tuning::{HELPER_LINGER, HELPER_LOOKS, LOOP_JOIN_SPIN, PIECE_TICKS, TIME_SLICE, WAKING_TICKS};
 
 /// Does some units of a loop, as the participant with this number. The caller is number 0.
 pub(super) type Body<'a> = dyn Fn(usize, Range<u32>) -> Result<()> + Sync + 'a;
@@ -35,6 +35,7 @@ struct Loop<'a> {
     executor: &'a Arc<Executor>,
     /// What the bodies make is nested in this, and a failure cancels it.
     group: &'static TaskGroup,
+    units: u32,
     participants: usize,
     priority: i32,
     failure: OnceLock<Error>,
@@ -64,6 +65,8 @@ struct Crew {
     /// The places that no helper has been called to, the lowest last, and how many of them there are.
     vacant: Lock<Vec<usize>>,
     num_vacant: AtomicUsize,
+    /// The `clock::stamp` at which a loop last went without a helper that it could have had.
+    went_alone: AtomicU64,
     waiters: Lock<Wakers>,
 }
 
@@ -94,13 +97,14 @@ pub(super) fn share_out(executor: &Arc<Executor>, units: u32, body: &Body) -> Re
         body,
         executor,
         group,
+        units,
         participants: crew.places.len().min(units as usize),
         priority: local.priority(),
         failure: OnceLock::new(),
         is_cut_short: AtomicBool::new(false),
     };
     if units > 0 {
-        crew.lead(local, &current, units);
+        crew.lead(local, &current);
     }
     idle.borrow_mut().push(crew);
     group.close(local);
@@ -160,14 +164,21 @@ impl Crew {
             places: (0..workers).map(|_| CachePadded::default()).collect(),
             vacant: Lock::new((1..workers).rev().collect()),
             num_vacant: AtomicUsize::new(workers - 1),
+            went_alone: AtomicU64::new(0),
             waiters: Lock::default(),
         })
     }
 
-    fn lead(self: &Arc<Self>, local: &Local, current: &Loop, units: u32) {
+    fn lead(self: &Arc<Self>, local: &Local, current: &Loop) {
+        let units = current.units;
         let bound = |number: usize| (u64::from(units) * number as u64 / current.participants as u64) as u32;
         for (number, place) in self.places[..current.participants].iter().enumerate() {
             place.share.fill(bound(number)..bound(number + 1));
+        }
+        if current.priority > 0 {
+            // Those that an earlier loop has called may still be behind a backlog.
+            let jobs = self.places.iter().map(|place| place.job.load(Relaxed)).filter(|&job| job != 0);
+            jobs.for_each(|job| current.executor.raise_job(Task::from_raw(job), current.priority));
         }
         let _opened = (current.participants > 1).then(|| {
             self.entrance.current.store(std::ptr::from_ref(current).cast_mut().cast(), Relaxed);
@@ -176,16 +187,21 @@ impl Crew {
             Opened(self)
         });
         self.work(local, current, 0);
+        if self.lacks_helpers(current) {
+            self.went_alone.store(clock::stamp(), Relaxed);
+        }
     }
 
     /// Takes pieces until there are none. False if a helper has left early, for a task of higher priority.
     fn work(self: &Arc<Self>, local: &Local, current: &Loop, number: usize) -> bool {
         let (own, others) = (&self.places[number].share, &self.places[..current.participants]);
         let (mut pace, mut victim) = (Pace::default(), number);
-        let frame = local.frame(Role::Loop(current.group.index()), current.executor.id());
+        let frame = local.frame(Role::Loop(current.group.index(), current.priority), current.executor.id());
         loop {
             while let Some(piece) = own.take_front(|left| pace.next(left)) {
-                self.call_helpers(current);
+                if self.lacks_helpers(current) && (number > 0 || self.repays_help(current, &pace, &piece)) {
+                    self.call_helpers(current);
+                }
                 if current.group.is_cancelled() {
                     current.is_cut_short.store(true, Relaxed);
                     own.take_front(|left| left);
@@ -202,7 +218,9 @@ impl Crew {
             }
             let stolen = (0..others.len()).find_map(|_| {
                 victim = if victim + 1 >= others.len() { 0 } else { victim + 1 };
-                others[victim].share.take_back_half()
+                // A helper that comes after all takes its part back.
+                let is_absent = victim > 0 && !others[victim].is_inside.load(Relaxed);
+                others[victim].share.take_back(if is_absent { u32::MAX } else { 1 })
             });
             let Some(stolen) = stolen else { return true };
             own.fill(stolen);
@@ -210,23 +228,45 @@ impl Crew {
         }
     }
 
-    /// Each participant calls two more, so a short loop wakes few and a long one soon has all.
     #[inline]
-    fn call_helpers(self: &Arc<Self>, current: &Loop) {
-        let is_wanted = || self.num_vacant.load(Relaxed) > self.places.len() - current.participants;
-        for _ in 0..2 {
-            if is_wanted() {
-                self.call_helper(current);
+    fn lacks_helpers(&self, current: &Loop) -> bool {
+        self.num_vacant.load(Relaxed) > self.places.len() - current.participants
+    }
+
+    /// Waking a worker costs the caller more than a short loop takes, unless more loops follow.
+    fn repays_help(&self, current: &Loop, pace: &Pace, next: &Range<u32>) -> bool {
+        let is_short = match pace.units {
+            // Finding out costs little if the first piece is a small part of the caller's share.
+            0 => (next.end - next.start) as usize * current.participants * 64 <= current.units as usize,
+            // Much of a very short piece's time is that of the call.
+            units => {
+                pace.ticks.saturating_sub(PIECE_TICKS[0] / 4).saturating_mul(current.units.into())
+                    < WAKING_TICKS * u64::from(units)
             }
+        };
+        !is_short
+            || current.executor.idle.num_searching() > 0
+            || clock::stamp() < self.went_alone.load(Relaxed) + WAKING_TICKS
+    }
+
+    /// Each participant calls two more, so a short loop wakes few and a long one soon has all.
+    fn call_helpers(self: &Arc<Self>, current: &Loop) {
+        self.call_helper(current);
+        if self.lacks_helpers(current) {
+            self.call_helper(current);
         }
     }
 
     #[inline(never)]
     fn call_helper(self: &Arc<Self>, current: &Loop) {
         let Some(number) = self.change_vacant(Vec::pop) else { return };
-        let helper = Helper { crew: self.clone(), number };
+        let (helper, place) = (Helper { crew: self.clone(), number }, &self.places[number]);
+        let earlier = place.job.load(Relaxed);
         // Without the helper the loop only takes longer.
-        let _ = current.executor.spawn_job(&[], move || helper.serve());
+        if let Ok(job) = current.executor.spawn_job_at(current.priority, &[], move || helper.serve()) {
+            // Unless the helper, or even a later one, has said so first.
+            let _ = place.job.compare_exchange(earlier, job.raw(), Relaxed, Relaxed);
+        }
     }
 
     fn change_vacant<T>(&self, change: impl FnOnce(&mut Vec<usize>) -> T) -> T {

@@ -43,10 +43,11 @@ impl Share {
         })
     }
 
+    /// Takes the back half, or all if no more than `whole` are left.
     #[inline]
-    pub fn take_back_half(&self) -> Option<Range<u32>> {
+    pub fn take_back(&self, whole: u32) -> Option<Range<u32>> {
         self.take(|Range { start, end }| {
-            let middle = start + (end - start) / 2;
+            let middle = if end - start <= whole { start } else { start + (end - start) / 2 };
             [middle..end, start..middle]
         })
     }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::tally::Tally;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
-use crate::sync::{Arc, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sync::{Arc, AtomicBool, AtomicI32, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::{Task, expect_bytes};
@@ -28,6 +28,8 @@ pub struct TaskGroup {
     pub(super) maker: AtomicUsize,
     /// How many cancellations there had been in the process when it was last found not to be cancelled.
     pub(super) checked: AtomicU64,
+    /// That of the code that made it, if it is above 0. Members with none get it.
+    pub(super) priority: AtomicI32,
     pub(super) cancelled: AtomicBool,
     pub(super) keeps_going: AtomicBool,
     /// Its notes may not be empty.
@@ -98,14 +100,21 @@ impl TaskGroup {
         (self.key() % MAX_TASK_GROUPS as u64) as u32
     }
 
+    /// One that has served a group of this thread's, if `is_fit`.
     #[inline(always)]
-    pub(super) fn take_spare() -> Result<&'static Self> {
-        let spares = Spares::get();
-        let Some(group) = spares.first.get() else { return Self::take_shared() };
+    pub(super) fn take_own_spare<T>(is_fit: impl FnOnce(&Self) -> Option<T>) -> Option<(&'static Self, T)> {
+        let spares = Spares::existing()?;
+        let group = spares.first.get()?;
+        let fit = is_fit(group)?;
         // SAFETY: the pointer is null or that of a state.
         spares.first.set(unsafe { group.next_spare.load(Relaxed).as_ref() });
         spares.len.set(spares.len.get() - 1);
-        Ok(group)
+        Some((group, fit))
+    }
+
+    #[inline]
+    pub(super) fn take_spare() -> Result<&'static Self> {
+        Self::take_own_spare(|_| Some(())).map_or_else(Self::take_shared, |(group, ())| Ok(group))
     }
 
     #[cold]
@@ -129,19 +138,28 @@ impl TaskGroup {
     }
 
     /// Makes the key stale, and the state a spare.
-    #[inline(always)]
     pub(super) fn retire(&'static self) {
-        self.key.store(self.key.load(Relaxed).wrapping_add(MAX_TASK_GROUPS as u64), Release);
+        self.end_key();
         if self.tally.is_watched() {
             self.tally.wake_all();
         }
         let spares = Spares::get();
-        if spares.len.get() == SPARE_GROUPS {
-            return self.share();
-        }
-        let next = spares.first.replace(Some(self)).map_or(std::ptr::null(), std::ptr::from_ref);
-        self.next_spare.store(next.cast_mut(), Relaxed);
-        spares.len.set(spares.len.get() + 1);
+        if spares.len.get() == SPARE_GROUPS { self.share() } else { spares.push(self) }
+    }
+
+    /// The same if that takes no lock.
+    #[inline(always)]
+    pub(super) fn retire_at_once(&'static self) -> bool {
+        let spares = Spares::existing().filter(|it| it.len.get() < SPARE_GROUPS && !self.tally.is_watched());
+        let Some(spares) = spares else { return false };
+        self.end_key();
+        spares.push(self);
+        true
+    }
+
+    #[inline(always)]
+    fn end_key(&self) {
+        self.key.store(self.key.load(Relaxed).wrapping_add(MAX_TASK_GROUPS as u64), Release);
     }
 
     #[cold]
@@ -156,7 +174,16 @@ struct Spares {
     len: Cell<usize>,
 }
 
-per_thread!(Spares);
+per_thread!(Spares, "thread_local_groups");
+
+impl Spares {
+    #[inline(always)]
+    fn push(&self, group: &'static TaskGroup) {
+        let next = self.first.replace(Some(group)).map_or(std::ptr::null(), std::ptr::from_ref);
+        group.next_spare.store(next.cast_mut(), Relaxed);
+        self.len.set(self.len.get() + 1);
+    }
+}
 
 impl Default for Spares {
     fn default() -> Self {
@@ -172,7 +199,7 @@ impl Default for Spares {
 impl Drop for Spares {
     fn drop(&mut self) {
         while let Some(group) = self.first.get() {
-            // SAFETY: as in `take_spare`.
+            // SAFETY: as in `take_own_spare`.
             self.first.set(unsafe { group.next_spare.load(Relaxed).as_ref() });
             group.share();
         }

@@ -8,9 +8,9 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::state::TaskGroup;
-use crate::error::{Result, Status, ensure, error};
+use crate::error::{HostPointer, Result, Status, ensure, error};
 use crate::executor::{
-    self, AtLimit, Awaited, Deadline, Executor, Group, Helper, Local, Signal, Spawn, ThreadQueue,
+    self, AtLimit, Awaited, Call, Deadline, Executor, Group, Helper, Local, Signal, Spawn, ThreadQueue,
 };
 use crate::sync::{Arc, Ordering::*};
 use crate::sys::thread::PerThread;
@@ -33,14 +33,37 @@ fn address(local: &Local) -> usize {
 
 impl TaskGroup {
     /// It must be [closed](Self::close).
-    #[inline(always)]
+    #[inline]
     pub fn open(local: &Local, executor: &Executor, options: GroupOptions) -> Result<&'static Self> {
-        let group = Self::take_spare()?;
-        group.executor.store(executor.key(), Relaxed);
-        group.maker.store(address(local), Relaxed);
-        group.keeps_going.store(options.keeps_going, Relaxed);
-        group.nest_in(local.group().filter(|_| !options.is_detached).map(Self::at));
+        let (group, outer) = (Self::take_spare()?, local.group().filter(|_| !options.is_detached));
+        group.begin(local, executor, outer, local.priority().max(0), options.keeps_going);
         Ok(group)
+    }
+
+    /// The same with no options, in the usual case. Gives the [handle](Self::handle) of a state that has one.
+    #[inline(always)]
+    pub fn open_at_once(executor: &Executor) -> Option<HostPointer> {
+        let local = Local::existing()?;
+        let outer = local.group_if_unranked()?;
+        let (group, handle) = Self::take_own_spare(|group| group.handle.get().copied())?;
+        group.begin(local, executor, outer, 0, false);
+        Some(handle)
+    }
+
+    #[inline(always)]
+    fn begin(
+        &self,
+        local: &Local,
+        executor: &Executor,
+        outer: Option<u32>,
+        priority: i32,
+        keeps_going: bool,
+    ) {
+        self.executor.store(executor.key(), Relaxed);
+        self.maker.store(address(local), Relaxed);
+        self.priority.store(priority, Relaxed);
+        self.keeps_going.store(keeps_going, Relaxed);
+        self.nest_in(outer.map(Self::at));
     }
 
     #[inline(always)]
@@ -56,40 +79,73 @@ impl TaskGroup {
         queue.ok_or_else(|| error!(InvalidState, "the group's scheduler has been destroyed"))
     }
 
+    /// Spawns a member as a lazy task. False if it must be [spawned](Self::spawn) in full.
+    #[inline(always)]
+    pub fn spawn_lazy(&self, call: Call) -> bool {
+        let local =
+            Local::existing().filter(|local| self.is_made_by(local) && self.priority.load(Relaxed) == 0);
+        let Some((local, queue)) = local.and_then(|local| Some((local, local.worker()?))) else {
+            return false;
+        };
+        queue.spawn_lazy(local, self.executor.load(Relaxed), call, || {
+            self.tally.count_spawned(true);
+            self.index()
+        })
+    }
+
+    /// What the member is spawned with.
+    #[inline]
+    pub fn with_priority<'a>(&self, spawn: &Spawn<'a>) -> Spawn<'a> {
+        Spawn {
+            priority: if spawn.priority == 0 { self.priority.load(Relaxed) } else { spawn.priority },
+            ..*spawn
+        }
+    }
+
     /// Spawns a member with neither arrays nor a placement. `accepted` gets its handle before it can run.
     #[inline(always)]
     pub fn spawn(&self, local: &Local, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
         let queue = self.queue(local)?;
-        if spawn.dependencies.is_empty() && queue.executor.is_plain(spawn) {
+        if spawn.dependencies.is_empty() && queue.executor.is_plain(spawn) && self.priority.load(Relaxed) == 0
+        {
             queue.spawn_plain(local, spawn, |task| {
                 self.count_in(local, task);
                 accepted(task);
             })
         } else {
-            self.spawn_listed(local, &queue.executor, *spawn, accepted)
+            self.spawn_special(local, &queue, self.with_priority(spawn), accepted)
         }
     }
 
     #[inline(never)]
-    fn spawn_listed(
+    fn spawn_special(
         &self,
         local: &Local,
-        executor: &Executor,
+        queue: &ThreadQueue,
         spawn: Spawn,
         accepted: impl FnOnce(Task),
     ) -> Result<()> {
-        let mut member = None;
+        let (executor, mut member) = (&queue.executor, None);
         executor.spawn(&spawn, |task| {
             self.admit(local, *member.insert(task));
             accepted(task);
         })?;
-        member.into_iter().for_each(|task| self.linked(task));
+        let is_only_urgent = spawn.priority > 0
+            && spawn.dependencies.is_empty()
+            && executor.is_plain(&Spawn { priority: 0, ..spawn });
+        match member {
+            Some(task) if is_only_urgent && queue.is_worker() && self.is_made_by(local) => {
+                queue.push_copy(task)
+            }
+            Some(task) => self.linked(task),
+            None => {}
+        }
         Ok(())
     }
 
     #[inline(always)]
     fn count_in(&self, local: &Local, task: Task) {
-        task.slot().set_group(self.index());
+        task.slot().set_group(self.index(), task.slot().kind());
         self.tally.count_spawned(self.is_made_by(local));
     }
 
@@ -128,14 +184,52 @@ impl TaskGroup {
     pub fn wait(&'static self, local: &Local, deadline: Deadline) -> Result<()> {
         let key = self.key();
         if matches!(deadline, Deadline::Never)
+            && let Some(queue) = local.worker()
+            && local.working.get().is_none()
+            && local.has_stack_to_spare()
+        {
+            // Only the maker has lazy members.
+            while self.is_surely_going_on()
+                && queue.run_lazy(local, self.index(), || self.tally.count_ended(true))
+            {
+                if self.has_succeeded() {
+                    return Ok(());
+                }
+            }
+        }
+        self.wait_for_tasks(local, key, deadline)
+    }
+
+    /// Whether a glance shows that.
+    #[inline(always)]
+    fn has_succeeded(&self) -> bool {
+        self.tally.unfinished() == 0 && !self.has_notes.load(Relaxed) && self.is_surely_going_on()
+    }
+
+    #[inline(never)]
+    fn wait_for_tasks(&'static self, local: &Local, key: u64, deadline: Deadline) -> Result<()> {
+        if matches!(deadline, Deadline::Never)
             && local.working.get().is_none()
             && let Some(helper) = Helper::new(local)
         {
-            let index = self.index();
-            while self.tally.unfinished() != 0 && helper.run_newest(index) && self.key() == key {}
+            while self.key() == key && self.tally.unfinished() != 0 && self.run_newest(local, &helper) {}
         }
-        let is_simple = self.tally.unfinished() == 0 && !self.has_notes.load(Relaxed) && !self.is_cancelled();
-        if is_simple && !crate::tsan::is_on() { Ok(()) } else { self.wait_slowly(local, key, deadline) }
+        if self.has_succeeded() && !crate::tsan::is_on() {
+            Ok(())
+        } else {
+            self.wait_slowly(local, key, deadline)
+        }
+    }
+
+    /// Runs the member that the worker has spawned last, unless another task has come since.
+    #[inline(always)]
+    fn run_newest(&self, local: &Local, helper: &Helper) -> bool {
+        let run_lazy =
+            |queue: &ThreadQueue| queue.run_lazy(local, self.index(), || self.tally.count_ended(true));
+        helper.run_newest(self.index())
+            || local
+                .worker()
+                .is_some_and(|queue| !self.is_cancelled() && run_lazy(queue) || queue.share_lazy())
     }
 
     #[inline(never)]
@@ -154,16 +248,10 @@ impl TaskGroup {
     }
 
     /// Waits for all members, whatever interrupts that. It must then be [closed](Self::close).
-    #[inline(always)]
     pub fn join(&'static self, local: &Local) -> Result<()> {
-        if self.tally.unfinished() == 0 && !crate::tsan::is_on() { Ok(()) } else { self.join_slowly(local) }
-    }
-
-    #[inline(never)]
-    fn join_slowly(&'static self, local: &Local) -> Result<()> {
         let _library = crate::tsan::enter();
         ensure!(
-            self.held_up(local) == 0,
+            self.tally.unfinished() == 0 || self.held_up(local) == 0,
             InvalidState,
             "cannot destroy a group from one of its own members, which it would wait for"
         );
@@ -177,8 +265,17 @@ impl TaskGroup {
         }
     }
 
-    /// Ends a group that has no member. A failure that no wait has reported goes to the scheduler.
+    /// [`Self::join`] and [`Self::close`] in the usual case, with nothing to wait for or to report. False in any other.
     #[inline(always)]
+    pub fn close_at_once(&'static self) -> bool {
+        self.tally.unfinished() == 0
+            && !self.has_notes.load(Relaxed)
+            && !crate::tsan::is_on()
+            && self.retire_at_once()
+    }
+
+    /// Ends a group that has no member. A failure that no wait has reported goes to the scheduler.
+    #[inline]
     pub fn close(&'static self, local: &Local) {
         if self.has_notes.load(Relaxed) {
             self.hand_on_failure(local);
@@ -230,12 +327,13 @@ impl Fewer {
     fn help_or_sleep(&self, local: &Local, mut deadline: Deadline) -> Result<()> {
         let group = self.group;
         if !self.is_set() {
+            local.worker().map(ThreadQueue::share_lazy);
             let awaited = || Awaited::Group(Arc::new(*self));
             let polls = deadline.only_polls();
             let mut wait = || {
                 // With a higher limit no one member is needed, and the one that it ran might wait for the caller.
                 let helper = Helper::new(local).filter(|helper| self.limit == 1 || helper.is_host_worker());
-                helper.filter(|_| deadline == Deadline::Never).inspect(|helper| self.help(helper));
+                helper.filter(|_| deadline == Deadline::Never).inspect(|helper| self.help(local, helper));
                 Ok(self.is_set() || executor::sleep_holding(self, awaited(), &mut deadline)?)
             };
             let is_over: Result<bool> = if polls { wait() } else { executor::paused(local, None, wait) };
@@ -248,13 +346,13 @@ impl Fewer {
     }
 
     /// Runs what the wait is for, until it is over or nothing has turned up for a while.
-    fn help(&self, helper: &Helper) {
+    fn help(&self, local: &Local, helper: &Helper) {
         let (group, [shortest, longest]) = (self.group, HELP_PAUSES);
         let (mut idle_since, mut pause) = (None, shortest);
         while !self.is_set() {
             let is_wanted = |index| group.encloses(index);
             let is_first_look = idle_since.is_none();
-            if helper.run_newest(group.index())
+            if group.run_newest(local, helper)
                 || is_first_look
                     && (helper.run_buried(is_wanted, || self.is_set()) || self.run_listed(helper))
                 || helper.run_stolen(is_wanted)
@@ -331,7 +429,7 @@ impl Group for Fewer {
         "the group".into()
     }
 
-    /// This reads the whole slab.
+    /// This reads all unfinished tasks of the process.
     fn members(&self) -> Vec<Task> {
         let is_member = |task: &Task| task.slot().group() == Some(self.group.index()) && task.is_unfinished();
         task::unfinished().filter(is_member).filter(|_| self.group.key() == self.key).collect()

@@ -179,12 +179,13 @@ pub fn usage(device: &Device) -> Usage {
     }
 }
 
-/// How many of an executor's tasks are in each [`State`]. This reads the whole slab.
+/// How many of an executor's tasks are in each [`State`].
 pub fn counters(executor: &Executor) -> [u64; 8] {
     let mut counts = [0; 8];
     for task in executor.unfinished_tasks() {
         counts[state(task) as usize] += 1;
     }
+    counts[State::Ready as usize] += executor.num_lazy();
     counts[State::Completed as usize] = executor.num_ended();
     counts
 }

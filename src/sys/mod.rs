@@ -13,4 +13,5 @@ pub mod numa;
 pub mod process;
 pub mod sysfs;
 pub mod thread;
+pub mod thread_word;
 pub mod valgrind;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::unix::thread::JoinHandleExt;
-use std::thread::{JoinHandle, LocalKey};
+use std::thread::JoinHandle;
 
 use crate::error::{Result, error};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering};
@@ -117,7 +117,8 @@ pub fn stack_position() -> usize {
 /// destructors run. This one is dropped by a pthread key, which comes later and not at all on the main
 /// thread, and it comes back if it is needed after that. Declare one with [`per_thread!`].
 pub trait PerThread: Default + 'static {
-    const POINTER: LocalKey<Cell<*const Self>>;
+    /// Where the calling thread keeps the pointer to its value.
+    fn pointer<'a>() -> &'a Cell<*const Self>;
 
     /// The pthread key plus 1, or 0 before it is made.
     fn key() -> &'static AtomicU64;
@@ -125,13 +126,19 @@ pub trait PerThread: Default + 'static {
     /// The calling thread's value. Types that use this are not `Sync`, so it cannot leave the thread.
     #[inline(always)]
     fn get<'a>() -> &'a Self {
+        Self::existing().unwrap_or_else(create)
+    }
+
+    /// The same if it has been made.
+    #[inline(always)]
+    fn existing<'a>() -> Option<&'a Self> {
         // SAFETY: the value lives until the key's destructor, which never runs inside a library call.
-        unsafe { Self::POINTER.get().as_ref() }.unwrap_or_else(create)
+        unsafe { Self::pointer().get().as_ref() }
     }
 
     /// Leaks the calling thread's value, so that the next use makes a new one.
     fn forget() {
-        Self::POINTER.set(std::ptr::null());
+        Self::pointer().set(std::ptr::null());
     }
 }
 
@@ -139,7 +146,7 @@ pub trait PerThread: Default + 'static {
 fn create<'a, T: PerThread>() -> &'a T {
     unsafe extern "C" fn destroy<T: PerThread>(_: *mut c_void) {
         let _library = tsan::enter();
-        let value = T::POINTER.replace(std::ptr::null());
+        let value = T::pointer().replace(std::ptr::null());
         if !value.is_null() {
             // SAFETY: it came from `Box::into_raw` below, and the thread's pointer no longer names it.
             drop(unsafe { Box::from_raw(value.cast_mut()) });
@@ -158,7 +165,7 @@ fn create<'a, T: PerThread>() -> &'a T {
     }
     crate::sync::prepare_to_sleep_on_locks();
     let value = Box::into_raw(Box::<T>::default());
-    T::POINTER.set(value);
+    T::pointer().set(value);
     if let Some(key) = T::key().load(Ordering::Acquire).checked_sub(1) {
         // SAFETY: the key was created above and is never deleted.
         unsafe { libc::pthread_setspecific(key as libc::pthread_key_t, value.cast()) };
@@ -167,21 +174,32 @@ fn create<'a, T: PerThread>() -> &'a T {
     unsafe { &*value }
 }
 
-/// Implements [`PerThread`] for a type.
+/// Implements [`PerThread`] for a type. One that every task uses gives a symbol for a [`thread_word!`].
 macro_rules! per_thread {
     ($type:ty) => {
-        const _: () = {
-            thread_local!(static VALUE: std::cell::Cell<*const $type> = const { std::cell::Cell::new(std::ptr::null()) });
-
-            impl $crate::sys::thread::PerThread for $type {
-                const POINTER: std::thread::LocalKey<std::cell::Cell<*const Self>> = VALUE;
-
-                fn key() -> &'static $crate::sync::AtomicU64 {
-                    static KEY: $crate::sync::AtomicU64 = $crate::sync::AtomicU64::new(0);
-                    &KEY
-                }
+        $crate::sys::thread::per_thread!($type, at {
+            thread_local!(static WORD: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+            WORD.with(std::cell::Cell::as_ptr)
+        });
+    };
+    ($type:ty, $symbol:literal) => {
+        $crate::sys::thread_word::thread_word!(thread_word, $symbol);
+        $crate::sys::thread::per_thread!($type, at { thread_word() });
+    };
+    ($type:ty, at $word:block) => {
+        impl $crate::sys::thread::PerThread for $type {
+            #[inline(always)]
+            fn pointer<'a>() -> &'a std::cell::Cell<*const Self> {
+                let word: *mut usize = $word;
+                // SAFETY: the word is the calling thread's own, and lasts as long as that does.
+                unsafe { &*word.cast() }
             }
-        };
+
+            fn key() -> &'static $crate::sync::AtomicU64 {
+                static KEY: $crate::sync::AtomicU64 = $crate::sync::AtomicU64::new(0);
+                &KEY
+            }
+        }
     };
 }
 

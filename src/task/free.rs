@@ -40,6 +40,17 @@ fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
     }
 }
 
+/// Every task of the process that stays unfinished during the call, and some that do not. Of a slot on one of the lists
+/// it reads only a bit.
+pub fn unfinished() -> impl Iterator<Item = Task> {
+    let indices = slab::indices();
+    let mut vacant = vec![0; indices.end.div_ceil(u64::BITS) as usize];
+    (0..SLOT_SHARDS).for_each(|number| shard(number).lock().add_bits_to(&mut vacant));
+    let words = (0..).step_by(u64::BITS as usize).zip(vacant).filter(|&(_, word)| word != u64::MAX);
+    let in_use = words.flat_map(|(first, word)| (0..u64::BITS).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit));
+    in_use.filter(move |index| indices.contains(index)).map(Task::in_slot).filter(|task| task.is_unfinished())
+}
+
 /// One thread's free slots. The slot freed last is used first, while it is still in the core's cache.
 pub struct SlotCache {
     len: Cell<usize>,
@@ -79,6 +90,15 @@ impl SlotCache {
     #[inline(always)]
     pub fn upcoming(&self, others: usize) -> &'static Slot {
         slot(self.indices[self.len.get().saturating_sub(others + 1) % (2 * SLOT_BATCH)].get())
+    }
+
+    /// The same for a slot that is likely to come back at once. Nothing if that would take a lock.
+    #[inline(always)]
+    pub fn take_at_hand(&self) -> Option<Task> {
+        let len = self.len.get().wrapping_sub(1);
+        let index = self.indices.get(len)?.get();
+        self.len.set(len);
+        Some(Task::in_slot(index))
     }
 
     /// Takes back the slot of `task`, which is unopened or recycled.

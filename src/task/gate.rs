@@ -226,6 +226,11 @@ impl Gate {
         self.update(|state| state.is_idle(generation).then_some(State(state.0 | NOTED))).ok()
     }
 
+    /// The same for a running task, which then ends the long way.
+    pub fn note_running(&self) {
+        self.0.fetch_or(NOTED, Ordering::AcqRel);
+    }
+
     /// The caller has finished ending the task. True if it must now free the slot.
     #[must_use]
     pub fn settle(&self) -> bool {

@@ -149,11 +149,6 @@ impl Task {
     }
 }
 
-/// Every unfinished task of the process. This reads the whole slab.
-pub fn unfinished() -> impl Iterator<Item = Task> {
-    slab::indices().map(Task::in_slot).filter(|task| task.is_unfinished())
-}
-
 /// Locks the record: with the lock held, use [`Task::label`].
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

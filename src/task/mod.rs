@@ -27,9 +27,9 @@ mod sources;
 mod vacancies;
 
 pub use edges::{Edges, Successors, check_dependencies, dependents};
-pub use free::SlotCache;
+pub use free::{SlotCache, unfinished};
 pub use gate::{Arrival, Phase, State};
-pub use handle::{Task, unfinished};
+pub use handle::Task;
 pub use kind::Kind;
 pub use links::{Listeners, Milestone, Seen};
 pub use notes::rank;

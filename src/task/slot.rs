@@ -152,9 +152,15 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn set_group(&self, index: u32) {
+    pub fn set_group(&self, index: u32, kind: Kind) {
         self.group.store(index, Relaxed);
-        self.kind.store(self.kind().with(Kind::GROUPED).0, Release);
+        self.kind.store(kind.with(Kind::GROUPED).0, Release);
+    }
+
+    /// For a task that is known to be of some group.
+    #[inline(always)]
+    pub fn is_in_group(&self, index: u32) -> bool {
+        self.group.load(Relaxed) == index
     }
 
     #[inline]
@@ -197,6 +203,18 @@ impl Slot {
             copy_part(bytes.len() - 16, 16);
         } else {
             copy_part(0, bytes.len());
+        }
+        self.set_arg(copy.cast());
+    }
+
+    /// The same for whole words that have only just been written. A wider load would have to wait for those stores.
+    #[inline(always)]
+    pub fn copy_arg_words(&self, words: &[MaybeUninit<usize>]) {
+        let copy = self.annex().arg.get().cast::<MaybeUninit<usize>>();
+        for at in 0..INLINE_ARG_BYTES / size_of::<usize>() {
+            let Some(word) = words.get(at) else { break };
+            // SAFETY: it fits, and rule 3 makes this thread the only user of the annex.
+            unsafe { copy.add(at).write(std::ptr::read_volatile(word)) };
         }
         self.set_arg(copy.cast());
     }

@@ -33,6 +33,13 @@ impl Vacancies {
         self.len
     }
 
+    /// Sets the bits of its slots.
+    pub fn add_bits_to(&self, words: &mut [u64]) {
+        if self.len > 0 {
+            words.iter_mut().zip(self.rows.as_flattened()).for_each(|(word, own)| *word |= own);
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, slots: impl ExactSizeIterator<Item = u32>) {
         self.len += slots.len();

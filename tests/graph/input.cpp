@@ -27,6 +27,7 @@ TEST(a_recording_refuses_by_name_what_it_cannot_replay) {
         CHECK_THROWS(TUTTI_INVALID_STATE, "tutti_spawn_poll",
                      scheduler.spawn_poll([](bool) { return true; }));
         CHECK_THROWS(TUTTI_INVALID_STATE, "tutti_task_group_spawn", group.spawn([] {}));
+        CHECK_THROWS(TUTTI_INVALID_STATE, "tutti_task_group_run", group.run([] {}));
         CHECK_THROWS(TUTTI_INVALID_STATE, "tutti_task_group_wait", group.wait());
         CHECK_THROWS(TUTTI_INVALID_STATE, "tutti_parallel_for",
                      parallel_for(scheduler, 0, 100, [](size_t) {}));

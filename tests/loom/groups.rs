@@ -83,7 +83,7 @@ impl Loop {
         };
         loop {
             std::iter::from_fn(|| self.shares[number].take_front(|_| 1)).for_each(run);
-            let Some(stolen) = self.shares[1 - number].take_back_half() else { return };
+            let Some(stolen) = self.shares[1 - number].take_back(1) else { return };
             self.shares[number].fill(stolen);
         }
     }

@@ -6,6 +6,7 @@ mod counts;
 mod fences;
 mod groups;
 mod lane;
+mod lazy;
 mod queues;
 mod retire;
 mod room;
@@ -31,6 +32,8 @@ mod real {
     pub mod idle;
     #[path = "command/cpu/lane.rs"]
     pub mod lane;
+    #[path = "executor/queue/lazy.rs"]
+    pub mod lazy;
     #[path = "task/links.rs"]
     pub mod links;
     #[path = "device/cpu/pieces.rs"]

@@ -43,6 +43,8 @@ struct Closure {
     template <class F> Closure(F lambda) : call(invoke<F>), drop(dispose<F>), arg(new F(std::move(lambda))) {}
 
 private:
+    friend class Group;
+
     template <class F> static void dispose(void *lambda) { delete static_cast<F *>(lambda); }
 
     template <class F, class... Arguments> static int32_t code_of(F &lambda, Arguments... arguments) {
@@ -111,6 +113,11 @@ public:
     Group(const Group &) = delete;
     ~Group() { destroy(); }
     void destroy();
+    /// The library copies the lambda, which is as for a `Closure`.
+    template <class F> void run(F lambda) const {
+        static_assert(std::is_trivially_copyable_v<F>);
+        CHECK_OK(tutti_task_group_run(raw_, Closure::invoke<F>, &lambda, sizeof lambda, nullptr));
+    }
     tutti_status wait() const { return tutti_task_group_wait(raw_, TUTTI_FOREVER); }
     bool is_cancelled() const;
     uint64_t num_unfinished() const;

@@ -19,7 +19,8 @@ int fibonacci(tutti_scheduler *scheduler, int n) {
     }
     int left = 0;
     const Group group(scheduler);
-    spawn(group, [&] { left = fibonacci(scheduler, n - 1); });
+    const auto branch = [&] { left = fibonacci(scheduler, n - 1); };
+    n % 4 == 0 ? void(spawn(group, branch)) : group.run(branch);
     const int right = fibonacci(scheduler, n - 2);
     CHECK_OK(group.wait());
     return left + right;
@@ -30,7 +31,7 @@ int fibonacci(tutti_scheduler *scheduler, int n) {
 uint64_t sum_of_tree(tutti_scheduler *scheduler, uint64_t seed, int depth) {
     Random random{seed};
     std::vector<uint64_t> sums(depth == 0 ? 0 : random.below(6));
-    const size_t style = random.below(5);
+    const size_t style = random.below(8);
     const auto child = [&](size_t i) { sums[i] = sum_of_tree(scheduler, seed * 7 + i + 1, depth - 1); };
     const auto children = [&](size_t begin, size_t end) {
         while (begin < end) {
@@ -48,6 +49,11 @@ uint64_t sum_of_tree(tutti_scheduler *scheduler, uint64_t seed, int depth) {
         Tasks after;
         for (size_t i = 0; i < sums.size(); ++i) {
             const Options options(nullptr, static_cast<int32_t>(random.below(8) / 7));
+            if (style > 4) {
+                const auto add_child = [&, i] { group.run([&, i] { child(i); }); };
+                style == 5 ? add_child() : (style == 6 && i % 2 == 0 ? other : group).run(add_child);
+                continue;
+            }
             const auto body = [&, i] { style == 1 ? void(spawn(group, [&, i] { child(i); })) : child(i); };
             after.assign(style == 2 ? 1 : 0,
                          spawn(style == 3 && i % 2 == 0 ? other : group, body, after, options));
@@ -398,5 +404,60 @@ TEST(an_urgent_wait_for_a_group_raises_its_plain_members) {
     spawn(group, [&] { CHECK_EQ(passed, 0); });
     spawn(scheduler, [&] { return tutti_task_group_wait(group, AN_HOUR); }, {}, {nullptr, 10});
     plug.pull();
+    CHECK_OK(drain(scheduler));
+}
+
+TEST(the_members_of_an_urgent_tasks_groups_go_before_the_backlog_on_other_workers) {
+    const Scheduler scheduler(2);
+    Counter passed{0};
+    Plug plug(scheduler);
+    const auto fork = [&] {
+        Latch has_run;
+        const Group inner(scheduler);
+        for (int i = 0; i < 100; ++i) {
+            spawn(scheduler, [&] { ++passed; }, {}, {nullptr, 4});
+        }
+        inner.run([&] { CHECK_EQ(passed, 0), has_run.open(); });
+        plug.pull();
+        has_run.pass();
+    };
+    const auto urgent = [&] {
+        const Group outer(scheduler);
+        outer.run([&] { fork(); });
+    };
+    spawn(scheduler, urgent, {}, {nullptr, 5});
+    CHECK_OK(drain(scheduler));
+}
+
+TEST(recursion_in_an_urgent_task_needs_no_spare_thread_and_flat_memory) {
+    const Scheduler scheduler(1);
+    const size_t before = threads().size();
+    const auto memory_after = [&](int n, int expected) {
+        CHECK_OK(outcome(spawn(scheduler, [&] { CHECK_EQ(fibonacci(scheduler, n), expected); }, {}, {nullptr, 1})));
+        return mallinfo2().uordblks + mallinfo2().hblkhd;
+    };
+    const size_t early = memory_after(20, 6765);
+    CHECK(memory_after(25, 75'025) < early + 500'000);
+    CHECK_EQ(threads().size(), before);
+}
+
+TEST(an_urgent_loop_gets_the_helper_that_an_earlier_one_has_left_behind_a_backlog) {
+    const Scheduler scheduler(2);
+    Counter passed{0};
+    Plug plug(scheduler);
+    const auto urgent = [&] {
+        for (int i = 0; i < 100; ++i) {
+            spawn(scheduler, [&] { ++passed; }, {}, {nullptr, 4});
+        }
+        Latch has_run;
+        return parallel_for(scheduler, 0, 2, [&](size_t begin, size_t) {
+            begin == 0 ? (plug.pull(), has_run.pass()) : (CHECK_EQ(passed, 0), has_run.open());
+            return 0;
+        }, 1);
+    };
+    spawn(scheduler, [&] {
+        CHECK_OK(parallel_for(scheduler, 0, 2, [](size_t, size_t) { return nap(), 0; }, 1));
+        return outcome(spawn(scheduler, urgent, {}, {nullptr, 5}));
+    });
     CHECK_OK(drain(scheduler));
 }

@@ -62,7 +62,7 @@ public:
         Next next = call(std::move(item));
         if constexpr (IsSerial) {
             if (end_turn()) {
-                pipeline.group().spawn(
+                pipeline.group().run(
                     [this, &pipeline, number] { take(pipeline, number + 1, first_early()); });
             }
         }
@@ -111,7 +111,7 @@ public:
 
     /// The caller has room for one item.
     void call_source() {
-        group_.spawn([this] {
+        group_.run([this] {
             if (auto item = source_()) {
                 const size_t number = count_++;
                 if (take_room()) {

@@ -15,6 +15,11 @@ class TaskGroupRef
 public:
     using Spawner::Spawner;
 
+    /// Adds a member that needs no handle, dependencies or options. That is several times cheaper than `spawn`.
+    template <class Body> void run(Body &&body) const {
+        detail::hand_over(std::forward<Body>(body), [this](auto... call) { return tutti_task_group_run(raw(), call...); });
+    }
+
     /// As `wait`, but a cancellation gives false.
     bool join() const {
         const tutti_status status = tutti_task_group_wait(raw(), TUTTI_FOREVER);
@@ -63,9 +68,9 @@ template <class First, class... Others>
 void parallel_invoke(SchedulerRef scheduler, First &&first, Others &&...others) {
     if (scheduler.worker_index() < scheduler.num_workers()) {
         const TaskGroup group(scheduler);
-        (group.spawn([&others] { static_cast<void>(others()); }), ...);
+        (group.run([&others] { static_cast<void>(others()); }), ...);
         // The wait begins with the newest.
-        group.spawn([&first] { static_cast<void>(first()); });
+        group.run([&first] { static_cast<void>(first()); });
         group.wait();
         return;
     }

@@ -23,6 +23,12 @@ impl Counts {
         self.spawned.store(self.spawned.load(Relaxed) + 1, Release);
     }
 
+    /// Takes that back, on a worker, which sums the counts again before it sleeps.
+    #[inline(always)]
+    pub fn uncount_spawned(&self) {
+        self.spawned.store(self.spawned.load(Relaxed) - 1, Release);
+    }
+
     /// `close` makes the outcome readable, with a release, and must not block.
     #[inline(always)]
     pub fn count_ended<T>(&self, close: impl FnOnce() -> T) -> T {

@@ -7,13 +7,15 @@ use crossbeam_utils::CachePadded;
 
 use super::counts::{self, Counts};
 use super::deque::{Deque, Owner};
+use super::lazy::LazyStack;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Lock, Ordering::*};
-use crate::tuning::{BRISK_PATIENCE, BRISK_QUEUE, BRISK_TASK, STEAL_BATCH};
+use crate::tuning::{BRISK_PATIENCE, BRISK_QUEUE, BRISK_TASK, LAZY_TASKS, STEAL_BATCH};
 
 /// What other threads see of one thread's queue.
 #[derive(Clone)]
 pub struct Lane {
     deque: Arc<Deque>,
+    pub lazy: Arc<CachePadded<LazyStack<LAZY_TASKS>>>,
     pub counts: Arc<CachePadded<Counts>>,
     pub searches: Arc<CachePadded<Searches>>,
     /// Its owner runs tasks too, rather than only submitting them.
@@ -144,7 +146,7 @@ impl Lanes {
     }
 
     pub fn any_queued(&self) -> bool {
-        self.iter().any(|lane| !lane.is_empty())
+        self.iter().any(|lane| !lane.is_empty() || lane.lazy.len() > 0)
     }
 
     /// How many tasks have been spawned and how many have ended.
@@ -162,8 +164,8 @@ impl Lanes {
         if !is_worker && let Some(tenancy) = vacant.pop() {
             return tenancy;
         }
-        let (queue, (counts, searches)) = (Owner::new(4 * STEAL_BATCH), Default::default());
-        let lane = Lane { deque: queue.deque().clone(), counts, searches, is_worker, sample: None };
+        let (queue, (lazy, counts, searches)) = (Owner::new(4 * STEAL_BATCH), Default::default());
+        let lane = Lane { deque: queue.deque().clone(), lazy, counts, searches, is_worker, sample: None };
         let number = self.len.load(Relaxed);
         self.place(number).get_or_init(|| lane.clone());
         self.len.store(number + 1, Release);

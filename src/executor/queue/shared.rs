@@ -100,6 +100,14 @@ impl Ranked {
         task
     }
 
+    /// Drops the entries of tasks that have been run out of turn, and returns how many are left.
+    pub fn prune(&self) -> usize {
+        let mut tasks = self.tasks.lock();
+        tasks.retain(Task::is_ready);
+        self.best.store(tasks.best().unwrap_or(NONE), Relaxed);
+        tasks.len()
+    }
+
     #[inline(always)]
     pub fn reaches(&self, floor: i64) -> bool {
         self.best.load(Relaxed) >= floor

@@ -13,7 +13,7 @@ namespace {
 using Range = tbb::blocked_range<size_t>;
 
 struct Group {
-    template <class Body> void spawn(Body body) { group.run(body); }
+    template <class Body> void run(Body body) { group.run(body); }
     void wait() { group.wait(); }
 
     tbb::task_group group;

@@ -11,7 +11,7 @@ int omp_get_num_threads();
 namespace {
 
 struct Group {
-    template <class Body> static void spawn(Body /*body*/) {}
+    template <class Body> static void run(Body /*body*/) {}
     static void wait() {}
 };
 

@@ -1,7 +1,7 @@
 // The programs, written once for every runtime. A driver's class provides:
 //
 //   inside(action)               calls it where groups and loops work best
-//   group()                      an object with spawn(body) and wait()
+//   group()                      an object with run(body) and wait()
 //   for_each(count, piece)       calls piece(begin, end)
 //   for_each_uneven(count, piece)   the same, with what the runtime advises for uneven work
 //   reduce(count, piece)         the sum that piece(begin, end, sum) builds
@@ -178,7 +178,7 @@ private:
         // Sixteen bytes of captures fit in a std::function without an allocation.
         uint64_t left = n - 1;
         auto group = runtime_.group();
-        group.spawn([this, &left] { left = fibonacci_of(static_cast<uint32_t>(left)); });
+        group.run([this, &left] { left = fibonacci_of(static_cast<uint32_t>(left)); });
         const uint64_t right = fibonacci_of(n - 2);
         group.wait();
         return left + right;
@@ -198,7 +198,7 @@ private:
         auto group = runtime_.group();
         for (uint32_t safe = board.safe_columns(); safe != 0; safe &= safe - 1) {
             Branch &branch = branches.at(used++) = {board.with(safe & -safe), levels - 1, 0};
-            group.spawn([this, &branch] { branch.count = solutions(branch.board, branch.levels); });
+            group.run([this, &branch] { branch.count = solutions(branch.board, branch.levels); });
         }
         group.wait();
         return std::accumulate(branches.begin(), branches.end(), uint64_t{0},
@@ -212,7 +212,7 @@ private:
         }
         const std::pair upper(partition(first, last), last);
         auto group = runtime_.group();
-        group.spawn([this, &upper] { quicksort_of(upper.first, upper.second); });
+        group.run([this, &upper] { quicksort_of(upper.first, upper.second); });
         quicksort_of(first, upper.first);
         group.wait();
     }

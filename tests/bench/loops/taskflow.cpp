@@ -13,7 +13,7 @@ namespace {
 using Range = tf::IndexRange<size_t>;
 
 struct Group {
-    template <class Body> void spawn(Body body) { group.silent_async(body); }
+    template <class Body> void run(Body body) { group.silent_async(body); }
     void wait() { group.corun(); }
 
     tf::TaskGroup group;
