@@ -42,7 +42,7 @@ size_t find_gap(tutti::SchedulerRef scheduler, const std::vector<size_t> &primes
     std::atomic<size_t> found{0};
     const tutti::TaskGroup group(scheduler);
     for (size_t start = 1; start < primes.size(); start += part) {
-        group.spawn([&, start] {
+        group.run([&, start] {
             for (size_t i = start; i < std::min(start + part, primes.size()); ++i) {
                 if (primes[i] - primes[i - 1] == width) {
                     found = primes[i - 1];

@@ -87,7 +87,7 @@ pub const SPARE_GROUPS: usize = 256;
 
 /// A barrier with more members than the first of these has them report their ends once its count has gone over them as
 /// often as the second. A report costs about as much as that many looks.
-pub const CENSUS_AFTER: [usize; 2] = [64, 16];
+pub const REPORT_ENDS_AFTER: [usize; 2] = [64, 16];
 
 /// A loop's pieces aim at the second of these times, and are not cut below the first for the sake of balance. They are in
 /// ticks of `clock::stamp`: cycles, or else nanoseconds.

@@ -235,7 +235,7 @@ impl Staging {
             let (array, own) = (need.array(all, parts), need.pinned.expect("all needs are pinned"));
             let mut state = array.lock();
             // A task that was cancelled has ended without waiting for this. Later writers may have been here since.
-            if matches!(Task::glance(self.ticket), Seen::Succeeded | Seen::Ended) {
+            if matches!(Task::look_up(self.ticket), Seen::Succeeded | Seen::Ended) {
                 return (false, pending);
             }
             let copies = state.copies();

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::hooks::{Launch, Orders, Sequel};
+use super::hooks::{Launch, NextStep, Orders};
 use super::local::{Local, Role};
 use super::observe;
 use super::thread_queue::ThreadQueue;
@@ -198,7 +198,7 @@ impl<'a> Batch<'a> {
         if rare.continuation.is_some() || !rare.probes.is_empty() {
             let continuation = rare.continuation.take();
             drop(record);
-            return self.proceed(task, Sequel { failure, continuation });
+            return self.proceed(task, NextStep { failure, continuation });
         }
         let cause = match (rare.poison.clone().or(failure), &rare.outside) {
             // Its own trouble is a cycle.

@@ -109,7 +109,7 @@ pub trait Planner: Sync {
 
 /// How a claimed task goes on after its body.
 #[derive(Default)]
-pub struct Sequel {
+pub struct NextStep {
     pub failure: Option<Arc<Cause>>,
     pub continuation: Option<Continuation>,
 }
@@ -129,8 +129,8 @@ pub trait Hosts: Sync {
     fn must_launch(&self, deadline: Deadline) -> bool;
     /// No task is left and none can come.
     fn stopped(&self, executor: &Executor);
-    /// Polls for a task that has probes. Gives `sequel` back if all answer at once, and otherwise sees to it later.
-    fn poll(&self, task: Task, sequel: Sequel) -> Option<Sequel>;
+    /// Polls for a task that has probes. Gives `next_step` back if all answer at once, and otherwise sees to it later.
+    fn poll(&self, task: Task, next_step: NextStep) -> Option<NextStep>;
     /// For a busy worker, which has kept back `next` to run it. Returns that, unless it has been queued.
     fn poll_between_tasks(&self, queue: &ThreadQueue, next: Option<Task>) -> Option<Task>;
 }

@@ -10,7 +10,7 @@ use slab::Slab;
 use super::activity::Activity;
 use super::failures::Failures;
 use super::idle::Idle;
-use super::queue::{ANY_RANK, Intake, Lanes, Orphans, Ranked, Searches};
+use super::queue::{ANY_RANK, HandedOver, Intake, Lanes, Ranked, Searches};
 use crate::HOSTS;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Attachment, Lock, Ordering::Relaxed};
@@ -68,7 +68,7 @@ pub struct Executor {
     pub(super) lanes: CachePadded<Lanes>,
     pub(super) intake: CachePadded<Lock<Intake>>,
     pub(super) ranked: CachePadded<Ranked>,
-    pub(super) orphans: CachePadded<Orphans>,
+    pub(super) handed_over: CachePadded<HandedOver>,
     pub idle: Idle,
     pub(super) activity: CachePadded<Activity>,
     pub(super) pool: Pool,
@@ -134,7 +134,7 @@ impl Executor {
             handle: OnceLock::new(),
             lanes: CachePadded::default(),
             ranked: CachePadded::default(),
-            orphans: CachePadded::default(),
+            handed_over: CachePadded::default(),
             idle: Idle::new(workers),
             activity: CachePadded::default(),
             pool,
@@ -210,7 +210,7 @@ impl Executor {
     }
 
     fn has_unranked_work(&self) -> bool {
-        !self.orphans.is_empty() || self.lanes.any_queued()
+        !self.handed_over.is_empty() || self.lanes.any_queued()
     }
 
     /// The best task with a priority, however low that is, if no task without one is queued.

@@ -70,9 +70,7 @@ impl ThreadQueue {
         true
     }
 
-    /// Runs the newest lazy task, if that is a member of `group`. `count_ended` is [`Groups::count_ended`] for it.
-    ///
-    /// [`Groups::count_ended`]: super::Groups::count_ended
+    /// Runs the newest lazy task, if that is a member of `group`. `count_ended` does the work of the hook of that name.
     #[inline(always)]
     pub fn run_lazy(&self, local: &Local, group: u32, count_ended: impl FnOnce() -> bool) -> bool {
         let choose = |entry| {

@@ -35,7 +35,7 @@ mod worker;
 pub use self::batch::{Batch, carry_out};
 pub use self::context::{Context, Failed, Lent, call_body, call_replayed, checked_continuation};
 pub use self::help::Helper;
-pub use self::hooks::{Groups, Hosts, Orders, Planner, Sequel, Stalls};
+pub use self::hooks::{Groups, Hosts, NextStep, Orders, Planner, Stalls};
 pub use self::idle_poll::{Polled, poll_when_idle};
 pub use self::instance::{Executor, Options, ThreadHooks};
 pub use self::job::Promise;

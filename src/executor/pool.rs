@@ -87,7 +87,7 @@ impl Executor {
 pub struct StandIn<'a>(&'a ThreadQueue);
 
 impl<'a> StandIn<'a> {
-    pub fn engage(queue: &'a ThreadQueue, past_limit: bool) -> Result<Self> {
+    pub fn reserve(queue: &'a ThreadQueue, past_limit: bool) -> Result<Self> {
         let executor = &queue.executor;
         let Pool { workers, max_spares, .. } = executor.pool;
         let mut threads = executor.pool.threads.lock();
@@ -108,7 +108,7 @@ impl<'a> StandIn<'a> {
     /// Hands the worker's queue over, with `awaited` on top, and counts the worker as blocked.
     pub fn replace_worker(&self, awaited: Vec<Task>) {
         let executor = &self.0.executor;
-        executor.orphans.adopt(self.0.drain().into_iter().chain(awaited));
+        executor.handed_over.add(self.0.drain().into_iter().chain(awaited));
         executor.idle.block(|| executor.has_work());
         executor.check_activity();
     }
@@ -149,7 +149,7 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
     thread_local!(static IS_REPLACED: Cell<bool> = const { Cell::new(false) });
     let queue = Local::get().worker().filter(|_| !IS_REPLACED.get());
     // With no thread to be had, the call is still made.
-    let Some((queue, stand_in)) = queue.and_then(|queue| Some((queue, StandIn::engage(queue, true).ok()?)))
+    let Some((queue, stand_in)) = queue.and_then(|queue| Some((queue, StandIn::reserve(queue, true).ok()?)))
     else {
         return call();
     };

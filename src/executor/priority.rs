@@ -40,7 +40,7 @@ pub(super) fn raise(local: &Local, tasks: impl IntoIterator<Item = Task>, priori
 
 /// The calling thread is about to sleep until `awaited` have ended. Gives those of them and of their near ancestors
 /// that are ready and have no priority, which should run next.
-pub(super) fn hurry(local: &Local, awaited: impl FnOnce() -> Vec<Task>) -> Vec<Task> {
+pub(super) fn put_first(local: &Local, awaited: impl FnOnce() -> Vec<Task>) -> Vec<Task> {
     if local.running().next().is_none() {
         return Vec::new();
     }

@@ -2,7 +2,7 @@
 
 use super::batch::{Batch, carry_out};
 use super::context::{Requests, Returned, call_body};
-use super::hooks::Sequel;
+use super::hooks::NextStep;
 use super::local::Local;
 use super::manual::skip_with_its_group;
 use super::observe;
@@ -65,11 +65,11 @@ impl Batch<'_> {
         let failure = (code != 0).then(|| task.failure(code, reason.as_deref(), payload.take()));
         drop(payload);
         task.slot().set_body(next_body.or(task.slot().body()));
-        self.proceed(task, Sequel { failure, continuation });
+        self.proceed(task, NextStep { failure, continuation });
     }
 
     /// Leaves it to the planner to say when a task that has been run may conclude.
-    fn linger(&mut self, task: Task, Sequel { failure, continuation }: Sequel) {
+    fn linger(&mut self, task: Task, NextStep { failure, continuation }: NextStep) {
         let slot = task.slot();
         slot.set_kind(slot.kind().without(Kind::LINGERS));
         failure.iter().for_each(|cause| slot.poison(cause));
@@ -83,21 +83,21 @@ impl Batch<'_> {
     }
 
     /// A claimed task has been run. Continues or concludes it, now or when it has stopped lingering.
-    pub fn proceed(&mut self, task: Task, mut sequel: Sequel) {
+    pub fn proceed(&mut self, task: Task, mut next_step: NextStep) {
         let slot = task.slot();
         if slot.kind().has(Kind::LINGERS) {
-            return self.linger(task, sequel);
+            return self.linger(task, next_step);
         }
         let has_probes = || slot.record().existing_rare().is_some_and(|rare| !rare.probes.is_empty());
         if slot.kind().has(Kind::RECORDED) && has_probes() {
-            let Some(answered) = HOSTS.poll(task, sequel) else { return };
-            sequel = answered;
+            let Some(answered) = HOSTS.poll(task, next_step) else { return };
+            next_step = answered;
         }
-        match sequel {
-            Sequel { failure: None, continuation: Some(after) } if !slot.gate.state().is_poisoned() => {
+        match next_step {
+            NextStep { failure: None, continuation: Some(after) } if !slot.gate.state().is_poisoned() => {
                 self.continue_after(task, &after)
             }
-            Sequel { failure, .. } => self.conclude(task, failure),
+            NextStep { failure, .. } => self.conclude(task, failure),
         }
     }
 

@@ -83,7 +83,7 @@ impl<'a> Searcher<'a> {
         // Before a task of low priority is taken, every other source must have been looked at.
         let poll =
             !executor.ranked.is_empty() || executor.activity.is_watched() || self.has_turn_to_poll(now);
-        let found = executor.ranked.pop(URGENT).or_else(|| executor.orphans.pop());
+        let found = executor.ranked.pop(URGENT).or_else(|| executor.handed_over.pop());
         let found = found.or_else(|| self.steal(STEAL_BATCH, poll, Some(now)));
         found.or_else(|| poll.then(|| executor.ranked.pop(ANY_RANK)).flatten())
     }
@@ -101,7 +101,7 @@ impl<'a> Searcher<'a> {
     #[cold]
     pub fn steal_oldest(&mut self) -> Option<Task> {
         self.queue.share_lazy();
-        let task = self.executor.orphans.pop().or_else(|| self.steal(1, true, None));
+        let task = self.executor.handed_over.pop().or_else(|| self.steal(1, true, None));
         // A steal can make a queue look empty for a moment, and this worker is not counted as searching.
         self.executor.idle.announce_work_if(|| self.executor.has_work());
         task

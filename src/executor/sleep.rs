@@ -11,7 +11,7 @@ use super::hooks::Orders;
 use super::local::Local;
 use super::observe;
 use super::pool::{StandIn, Unreplaced};
-use super::priority::hurry;
+use super::priority::put_first;
 use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleepers::{Listed, Sleeper, check_for_panic};
 use super::thread_queue::ThreadQueue;
@@ -75,18 +75,18 @@ fn cover<'a>(
     signal: &dyn Signal,
     has_slept: bool,
 ) -> Result<(Option<StandIn<'a>>, Option<Unreplaced<'a>>)> {
-    let refusal = match StandIn::engage(queue, false) {
+    let refusal = match StandIn::reserve(queue, false) {
         Ok(stand_in) => return Ok((Some(stand_in), None)),
         Err(refusal) => refusal,
     };
     let at_limit = signal.at_limit();
     let unreplaced = match at_limit {
         AtLimit::Refuse => return Err(refusal),
-        AtLimit::Exceed => return Ok((Some(StandIn::engage(queue, true)?), None)),
+        AtLimit::Exceed => return Ok((Some(StandIn::reserve(queue, true)?), None)),
         AtLimit::Sleep | AtLimit::SleepUnlessLast => Unreplaced::new(&queue.executor),
     };
     let exceeds = at_limit == AtLimit::SleepUnlessLast && has_slept && unreplaced.holds_up_work();
-    Ok(if exceeds { (Some(StandIn::engage(queue, true)?), None) } else { (None, Some(unreplaced)) })
+    Ok(if exceeds { (Some(StandIn::reserve(queue, true)?), None) } else { (None, Some(unreplaced)) })
 }
 
 /// Sleeps until woken, interrupted or out of time, or until the thread `must_launch` a task.
@@ -101,7 +101,7 @@ fn block(
     let worker = local.worker();
     let (stand_in, unreplaced) =
         worker.map(|queue| cover(queue, signal, has_slept)).transpose()?.unwrap_or_default();
-    let mut urgent = hurry(local, || signal.urgent_tasks());
+    let mut urgent = put_first(local, || signal.urgent_tasks());
     let _blocked = observe::blocked(local);
     let sleeper = Arc::new(Sleeper {
         awaited: awaited.clone(),

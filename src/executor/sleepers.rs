@@ -124,12 +124,12 @@ impl State {
         }
         self.suspects.push(task);
         if self.suspects.len() == 1 {
-            self.rouse_one();
+            self.wake_one();
         }
     }
 
     /// Makes sure that some sleeper knows that there are suspects.
-    fn rouse_one(&self) {
+    fn wake_one(&self) {
         if !self.suspects.is_empty() {
             self.sleepers.values().take(1).for_each(|sleeper| sleeper.parker.unpark());
         }
@@ -194,7 +194,7 @@ impl Drop for Listed<'_> {
         if self.0.blocked_task().is_some() {
             all.blocked_tasks.fetch_sub(1, SeqCst);
         }
-        state.rouse_one();
+        state.wake_one();
     }
 }
 

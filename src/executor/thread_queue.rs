@@ -135,7 +135,7 @@ impl ThreadQueue {
     #[inline(always)]
     pub fn push_quietly(&self, task: Task) {
         if !self.queue.push(task.raw()) {
-            self.executor.orphans.adopt([task]);
+            self.executor.handed_over.add([task]);
         }
     }
 

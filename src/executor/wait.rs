@@ -149,7 +149,7 @@ impl Executor {
     pub fn wait(&self, mut deadline: Deadline) -> Result<()> {
         self.refuse_from_inside("wait for")?;
         let id = self.id;
-        if !sleep(&Quiet { executor: self, stopped: false }, Awaited::Executor(id), &mut deadline)? {
+        if !sleep(&AllEnded { executor: self, stopped: false }, Awaited::Executor(id), &mut deadline)? {
             return Err(timed_out(Awaited::Executor(id)));
         }
         sanitizer::executor_key(id).acquire();
@@ -158,7 +158,7 @@ impl Executor {
 
     /// Whether the executor stopped, and its stop callback returned, before the deadline.
     pub fn wait_until_stopped(&self, mut deadline: Deadline) -> Result<bool> {
-        sleep(&Quiet { executor: self, stopped: true }, Awaited::Executor(self.id), &mut deadline)
+        sleep(&AllEnded { executor: self, stopped: true }, Awaited::Executor(self.id), &mut deadline)
             .inspect(|_| Key::EVERYTHING.acquire())
     }
 
@@ -173,12 +173,12 @@ impl Executor {
 }
 
 /// No task is unfinished; with `stopped`, none ever will be again.
-struct Quiet<'a> {
+struct AllEnded<'a> {
     executor: &'a Executor,
     stopped: bool,
 }
 
-impl Signal for Quiet<'_> {
+impl Signal for AllEnded<'_> {
     fn is_awaited_for_good(&self) -> bool {
         self.stopped
     }

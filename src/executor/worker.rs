@@ -81,7 +81,7 @@ impl Worker<'_> {
         loop {
             let claimed = offered.and_then(|task| Some((task, task.slot().gate.claim(task.generation())?)));
             let Some((task, state)) = claimed.or_else(|| queue.claim_newest()) else {
-                offered = executor.orphans.pop();
+                offered = executor.handed_over.pop();
                 if offered.is_some() || queue.share_lazy() { continue } else { break }
             };
             batch.run(task, state);
@@ -93,7 +93,7 @@ impl Worker<'_> {
             let (is_over, mut other) = (slice.is_over(), None);
             if is_over || executor.ranked.reaches(URGENT) || executor.idle.has_surplus() {
                 if executor.idle.has_surplus() {
-                    executor.orphans.adopt(queue.drain().into_iter().chain(next));
+                    executor.handed_over.add(queue.drain().into_iter().chain(next));
                     break;
                 }
                 other = executor.ranked.pop(URGENT);

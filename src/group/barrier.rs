@@ -7,13 +7,13 @@
 use std::sync::OnceLock;
 use std::task::Waker;
 
-use super::census::Census;
+use super::unfinished::Unfinished;
 use crate::error::{Result, ensure, error};
 use crate::executor::{self, Awaited, Deadline, Group, Signal, Wakers};
 use crate::sync::{Arc, Lock};
 use crate::task::{Task, severity};
 use crate::tsan::Key;
-use crate::tuning::CENSUS_AFTER;
+use crate::tuning::REPORT_ENDS_AFTER;
 
 pub struct Barrier {
     label: String,
@@ -26,13 +26,13 @@ struct State {
     members: Vec<Task>,
     /// How many members the counts have gone over, and what takes their place once that is too many.
     counted: usize,
-    census: Option<Census>,
+    unfinished: Option<Unfinished>,
     /// Notifications that the host owes.
     count: u64,
     /// How often `count` has reached 0, so that a waiter that is slow to wake does not miss it.
     countdowns: u64,
     watchers: Wakers,
-    /// The most severe outcome among the members that have been struck off.
+    /// The most severe outcome among the members that have been removed.
     failure: Option<(u8, Task)>,
     /// A wait has seen this round through, so what is added next begins another.
     round_over: bool,
@@ -44,12 +44,12 @@ struct State {
 
 impl State {
     /// Whether `task` has ended. If it did not succeed, that is noted.
-    fn strike_off(failure: &mut Option<(u8, Task)>, task: Task) -> bool {
+    fn note_if_ended(failure: &mut Option<(u8, Task)>, task: Task) -> bool {
         let Some(outcome) = task.outcome() else { return false };
         task.acquire_key();
         Key::of(failure).release();
         if let Err(error) = outcome {
-            // Members are mostly struck off last first, so a tie goes to the one added earlier.
+            // Members are mostly removed last first, so a tie goes to the one added earlier.
             let rank = severity(error.status());
             if failure.is_none_or(|(worst, _)| rank >= worst) {
                 *failure = Some((rank, task));
@@ -59,29 +59,29 @@ impl State {
     }
 
     fn last_unfinished(&mut self) -> Option<Task> {
-        while self.members.pop_if(|task| Self::strike_off(&mut self.failure, *task)).is_some() {}
+        while self.members.pop_if(|task| Self::note_if_ended(&mut self.failure, *task)).is_some() {}
         self.members.last().copied()
     }
 
     fn prune(&mut self) {
-        self.members.retain(|&task| !Self::strike_off(&mut self.failure, task));
+        self.members.retain(|&task| !Self::note_if_ended(&mut self.failure, task));
     }
 
     fn num_unfinished(&mut self) -> usize {
-        let [members, passes] = CENSUS_AFTER;
+        let [members, passes] = REPORT_ENDS_AFTER;
         if self.members.len() > members && self.counted > passes * self.members.len() {
-            self.census.get_or_insert_with(|| Census::of(&self.members));
+            self.unfinished.get_or_insert_with(|| Unfinished::of(&self.members));
         }
-        if let Some(count @ 1..) = self.census.as_mut().map(Census::count) {
+        if let Some(count @ 1..) = self.unfinished.as_mut().map(Unfinished::count) {
             return count;
         }
         self.prune();
         self.counted = if self.members.is_empty() { 0 } else { self.counted + self.members.len() };
-        self.census = None;
+        self.unfinished = None;
         self.members.len()
     }
 
-    /// Released by each notification, and for each member that is struck off.
+    /// Released by each notification, and for each member that is removed.
     fn key(&self) -> Key {
         Key::of(&self.failure)
     }
@@ -125,8 +125,8 @@ impl Barrier {
         }
         state.members.extend_from_slice(tasks);
         // Nobody has counted for a long time.
-        if state.census.as_mut().map(|census| census.add(tasks)) > Some(2 * state.members.len()) {
-            (state.census, state.counted) = (None, 0);
+        if state.unfinished.as_mut().map(|unfinished| unfinished.add(tasks)) > Some(2 * state.members.len()) {
+            (state.unfinished, state.counted) = (None, 0);
         }
         let awaited = state.waiting > 0;
         drop(state);

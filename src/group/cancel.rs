@@ -4,7 +4,7 @@
 //! cancellations the process had seen when it last looked. A member in a queue is skipped when a worker takes it. One
 //! that waits for something else is *listed*, so that a cancellation can end it at once.
 
-use super::state::{Notes, TaskGroup, Trouble};
+use super::state::{Notes, RoundFailure, TaskGroup};
 use crate::error::{Cause, Result, Status, error};
 use crate::executor::cancel_with_its_group;
 use crate::sync::{Arc, AtomicU64, MutexGuard, Ordering::*};
@@ -22,7 +22,7 @@ impl Notes {
             return Vec::new();
         }
         let is_first =
-            |task: &Task| matches!(&self.trouble, Some(Trouble::Member(_, it)) if it.task == task.raw());
+            |task: &Task| matches!(&self.failure, Some(RoundFailure::Member(_, it)) if it.task == task.raw());
         tasks.extract_if(..GROUP_PAYLOADS, |task| !is_first(task)).collect()
     }
 }
@@ -89,7 +89,7 @@ impl TaskGroup {
     /// Cancels the members, those of nested groups and those that are spawned until a wait has reported it.
     pub fn cancel(&self) {
         let mut notes = self.notes();
-        notes.trouble.get_or_insert(Trouble::Cancelled);
+        notes.failure.get_or_insert(RoundFailure::Cancelled);
         self.cancel_members(notes);
     }
 
@@ -165,14 +165,14 @@ impl TaskGroup {
         let has_payload = cause.task == task.raw() && cause.payload.lock().is_some();
         let mut notes = self.notes();
         notes.with_payloads[0].extend(has_payload.then_some(task));
-        let is_first = match &notes.trouble {
+        let is_first = match &notes.failure {
             None => !was_cancelled,
-            Some(Trouble::Cancelled) => false,
-            Some(Trouble::Member(task, cause)) => has_failed && !is_failure(*task, cause),
+            Some(RoundFailure::Cancelled) => false,
+            Some(RoundFailure::Member(task, cause)) => has_failed && !is_failure(*task, cause),
         };
         // What this replaces is a cancellation, which has no payload to drop.
         if is_first {
-            notes.trouble = Some(Trouble::Member(task, cause.clone()));
+            notes.failure = Some(RoundFailure::Member(task, cause.clone()));
         }
         let outdated = notes.take_old_payloads();
         if has_failed && !self.keeps_going.load(Relaxed) {
@@ -183,29 +183,29 @@ impl TaskGroup {
         outdated.into_iter().for_each(|task| task.forget_failure(true));
     }
 
-    /// How many rounds have ended in trouble.
-    pub(super) fn troubled_rounds(&self) -> u64 {
+    /// How many rounds have ended in failure.
+    pub(super) fn failed_rounds(&self) -> u64 {
         if self.has_notes.load(Relaxed) { self.notes.lock().reported.0 } else { 0 }
     }
 
-    /// No member is left. Gives the outcome of the round, and begins the next. The wait began after `troubled_rounds`.
+    /// No member is left. Gives the outcome of the round, and begins the next. The wait began after `failed_rounds`.
     #[cold]
-    pub(super) fn end_round(&self, troubled_rounds: u64) -> Result<()> {
+    pub(super) fn end_round(&self, failed_rounds: u64) -> Result<()> {
         let mut notes = self.notes.lock();
         notes.listed.retain(|task| task.is_unfinished());
         notes.listed.shrink_to(64);
         self.cancelled.store(false, Release);
-        let outdated = notes.trouble.take().map(|trouble| {
+        let outdated = notes.failure.take().map(|failure| {
             let payloads = std::mem::take(&mut notes.with_payloads[0]);
             notes.reported.0 += 1;
-            (notes.reported.1.replace(trouble), std::mem::replace(&mut notes.with_payloads[1], payloads))
+            (notes.reported.1.replace(failure), std::mem::replace(&mut notes.with_payloads[1], payloads))
         });
-        let trouble = notes.reported.1.clone().filter(|_| notes.reported.0 != troubled_rounds);
+        let failure = notes.reported.1.clone().filter(|_| notes.reported.0 != failed_rounds);
         drop(notes);
         outdated.iter().flat_map(|(_, tasks)| tasks).for_each(|task| task.forget_failure(true));
-        match trouble {
-            Some(Trouble::Member(task, cause)) => Err(task.error(cause)),
-            Some(Trouble::Cancelled) => Err(error!(Cancelled, "the group was cancelled")),
+        match failure {
+            Some(RoundFailure::Member(task, cause)) => Err(task.error(cause)),
+            Some(RoundFailure::Cancelled) => Err(error!(Cancelled, "the group was cancelled")),
             None if self.is_cancelled() => {
                 Err(error!(Cancelled, "the group was cancelled with one that it is nested in"))
             }
@@ -221,8 +221,8 @@ impl TaskGroup {
         self.has_notes.store(false, Relaxed);
         self.cancelled.store(false, Release);
         drop(current);
-        let unreported = match notes.trouble {
-            Some(Trouble::Member(task, cause)) => Some((task, cause)),
+        let unreported = match notes.failure {
+            Some(RoundFailure::Member(task, cause)) => Some((task, cause)),
             _ => None,
         };
         let is_unreported = |task: &&Task| unreported.as_ref().is_some_and(|(_, it)| it.task == task.raw());

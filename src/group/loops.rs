@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::crew::{each_unit, share_out};
+use super::team::{each_unit, run_loop};
 use crate::error::Result;
 use crate::executor::Executor;
 use crate::sync::Arc;
@@ -41,7 +41,7 @@ pub fn for_each(
     body: impl Fn(Range<usize>) -> Result<()> + Sync,
 ) -> Result<()> {
     let units = Units::new(range, grain, u32::MAX);
-    share_out(executor, units.count(), &move |_, piece| body(units.indices(piece)))
+    run_loop(executor, units.count(), &move |_, piece| body(units.indices(piece)))
 }
 
 /// Calls `body` on each tile of rows by columns. A side of 0 in `tile` is chosen here.

@@ -5,20 +5,20 @@ mod barrier;
 #[forbid(unsafe_code)]
 mod cancel;
 #[forbid(unsafe_code)]
-mod census;
-mod crew;
-#[forbid(unsafe_code)]
 mod loops;
-mod reduce;
 #[forbid(unsafe_code)]
-mod shares;
+mod member_count;
+#[forbid(unsafe_code)]
+mod partition;
+mod reduce;
 #[forbid(unsafe_code)]
 mod space;
 mod state;
 #[forbid(unsafe_code)]
-mod tally;
-#[forbid(unsafe_code)]
 mod task_group;
+mod team;
+#[forbid(unsafe_code)]
+mod unfinished;
 
 pub use self::barrier::Barrier;
 pub use self::loops::{for_each, for_each_tile};
@@ -53,10 +53,10 @@ impl Groups for Hooks {
     #[inline(always)]
     fn count_ended(&self, group: u32, local: &Local) -> bool {
         let group = TaskGroup::at(group);
-        group.tally.count_ended(group.is_made_by(local))
+        group.count.count_ended(group.is_made_by(local))
     }
 
     fn wake(&self, group: u32) {
-        TaskGroup::at(group).tally.wake();
+        TaskGroup::at(group).count.wake();
     }
 }

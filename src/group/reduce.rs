@@ -10,8 +10,8 @@ use std::ptr::NonNull;
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
-use super::crew::{each_unit, share_out};
 use super::loops::Units;
+use super::team::{each_unit, run_loop};
 use crate::error::{Result, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock};
@@ -90,7 +90,7 @@ where
     if is_deterministic {
         let units = Units::new(range, grain, if grain == 0 { FIXED_PIECES } else { MAX_FIXED_PIECES });
         let values = Values::new(units.count() as usize, identity.len())?;
-        share_out(executor, units.count(), &|_, piece| {
+        run_loop(executor, units.count(), &|_, piece| {
             each_unit(piece, |unit| {
                 body(units.indices(unit..unit + 1), values.begin(unit as usize, identity))
             })
@@ -101,7 +101,7 @@ where
     let units = Units::new(range, grain, u32::MAX);
     let by_participant: SmallVec<[CachePadded<Lock<Runs>>; 4]> =
         (0..executor.num_workers()).map(|_| CachePadded::default()).collect();
-    share_out(executor, units.count(), &|participant, piece| {
+    run_loop(executor, units.count(), &|participant, piece| {
         // Nobody else takes this lock until the loop is over.
         let mut runs = by_participant[participant].lock();
         match runs.last_mut() {

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
-use super::tally::Tally;
+use super::member_count::MemberCount;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicI32, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
@@ -41,13 +41,13 @@ pub struct TaskGroup {
     pub(super) listed_as: AtomicU64,
     /// How many members are in a wait for the group itself.
     pub(super) waiting_members: AtomicU64,
-    pub(super) tally: Tally,
+    pub(super) count: MemberCount,
     pub(super) notes: Lock<Notes>,
 }
 
 /// Why a round of a group did not succeed.
 #[derive(Clone)]
-pub(super) enum Trouble {
+pub(super) enum RoundFailure {
     Cancelled,
     Member(Task, Arc<Cause>),
 }
@@ -55,9 +55,9 @@ pub(super) enum Trouble {
 /// What a group of plain tasks that succeed does without.
 #[derive(Default)]
 pub(super) struct Notes {
-    pub trouble: Option<Trouble>,
-    /// How many rounds have ended in trouble, and that of the last, for a waiter that is slow to wake.
-    pub reported: (u64, Option<Trouble>),
+    pub failure: Option<RoundFailure>,
+    /// How many rounds have ended in failure, and that of the last, for a waiter that is slow to wake.
+    pub reported: (u64, Option<RoundFailure>),
     /// The members that are not simply in a worker's queue, oldest first. Some may have ended.
     pub listed: VecDeque<Task>,
     /// The keys of the nested groups that have had such members, or have nested ones that did.
@@ -140,8 +140,8 @@ impl TaskGroup {
     /// Makes the key stale, and the state a spare.
     pub(super) fn retire(&'static self) {
         self.end_key();
-        if self.tally.is_watched() {
-            self.tally.wake_all();
+        if self.count.is_watched() {
+            self.count.wake_all();
         }
         let spares = Spares::get();
         if spares.len.get() == SPARE_GROUPS { self.share() } else { spares.push(self) }
@@ -150,7 +150,7 @@ impl TaskGroup {
     /// The same if that takes no lock.
     #[inline(always)]
     pub(super) fn retire_at_once(&'static self) -> bool {
-        let spares = Spares::existing().filter(|it| it.len.get() < SPARE_GROUPS && !self.tally.is_watched());
+        let spares = Spares::existing().filter(|it| it.len.get() < SPARE_GROUPS && !self.count.is_watched());
         let Some(spares) = spares else { return false };
         self.end_key();
         spares.push(self);

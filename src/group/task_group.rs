@@ -88,7 +88,7 @@ impl TaskGroup {
             return false;
         };
         queue.spawn_lazy(local, self.executor.load(Relaxed), call, || {
-            self.tally.count_spawned(true);
+            self.count.count_spawned(true);
             self.index()
         })
     }
@@ -146,7 +146,7 @@ impl TaskGroup {
     #[inline(always)]
     fn count_in(&self, local: &Local, task: Task) {
         task.slot().set_group(self.index(), task.slot().kind());
-        self.tally.count_spawned(self.is_made_by(local));
+        self.count.count_spawned(self.is_made_by(local));
     }
 
     /// Makes a member of a task that has been accepted and is not yet linked.
@@ -164,7 +164,7 @@ impl TaskGroup {
     pub fn linked(&self, task: Task) {
         self.list(task);
         // A member that waits for the group's waiter closes a cycle.
-        if self.tally.is_watched() {
+        if self.count.is_watched() {
             executor::suspect_if_awaited(task);
         }
     }
@@ -172,7 +172,7 @@ impl TaskGroup {
     pub fn num_unfinished(&self, local: &Local) -> u64 {
         // A member is counted here a moment after its outcome can be read, and the executor's sum waits that out.
         self.queue(local).inspect(|queue| _ = queue.executor.totals()).ok();
-        let unfinished = self.tally.unfinished();
+        let unfinished = self.count.unfinished();
         if unfinished == 0 {
             Key::of(self).acquire();
         }
@@ -190,7 +190,7 @@ impl TaskGroup {
         {
             // Only the maker has lazy members.
             while self.is_surely_going_on()
-                && queue.run_lazy(local, self.index(), || self.tally.count_ended(true))
+                && queue.run_lazy(local, self.index(), || self.count.count_ended(true))
             {
                 if self.has_succeeded() {
                     return Ok(());
@@ -203,7 +203,7 @@ impl TaskGroup {
     /// Whether a glance shows that.
     #[inline(always)]
     fn has_succeeded(&self) -> bool {
-        self.tally.unfinished() == 0 && !self.has_notes.load(Relaxed) && self.is_surely_going_on()
+        self.count.unfinished() == 0 && !self.has_notes.load(Relaxed) && self.is_surely_going_on()
     }
 
     #[inline(never)]
@@ -212,7 +212,7 @@ impl TaskGroup {
             && local.working.get().is_none()
             && let Some(helper) = Helper::new(local)
         {
-            while self.key() == key && self.tally.unfinished() != 0 && self.run_newest(local, &helper) {}
+            while self.key() == key && self.count.unfinished() != 0 && self.run_newest(local, &helper) {}
         }
         if self.has_succeeded() && !crate::tsan::is_on() {
             Ok(())
@@ -225,7 +225,7 @@ impl TaskGroup {
     #[inline(always)]
     fn run_newest(&self, local: &Local, helper: &Helper) -> bool {
         let run_lazy =
-            |queue: &ThreadQueue| queue.run_lazy(local, self.index(), || self.tally.count_ended(true));
+            |queue: &ThreadQueue| queue.run_lazy(local, self.index(), || self.count.count_ended(true));
         helper.run_newest(self.index())
             || local
                 .worker()
@@ -235,8 +235,8 @@ impl TaskGroup {
     #[inline(never)]
     fn wait_slowly(&'static self, local: &Local, key: u64, deadline: Deadline) -> Result<()> {
         let _library = crate::tsan::enter();
-        let rounds = self.troubled_rounds();
-        Fewer { group: self, key, limit: 1 }.wait(local, deadline)?;
+        let rounds = self.failed_rounds();
+        CountBelow { group: self, key, limit: 1 }.wait(local, deadline)?;
         let has_outcome = self.has_notes.load(Relaxed) || self.is_cancelled();
         if has_outcome && self.key() == key { self.end_round(rounds) } else { Ok(()) }
     }
@@ -244,18 +244,18 @@ impl TaskGroup {
     /// Waits until fewer than `limit` members are unfinished.
     #[inline]
     pub fn wait_below(&'static self, local: &Local, limit: u64, deadline: Deadline) -> Result<()> {
-        Fewer { group: self, key: self.key(), limit }.wait(local, deadline)
+        CountBelow { group: self, key: self.key(), limit }.wait(local, deadline)
     }
 
     /// Waits for all members, whatever interrupts that. It must then be [closed](Self::close).
     pub fn join(&'static self, local: &Local) -> Result<()> {
         let _library = crate::tsan::enter();
         ensure!(
-            self.tally.unfinished() == 0 || self.held_up(local) == 0,
+            self.count.unfinished() == 0 || self.held_up(local) == 0,
             InvalidState,
             "cannot destroy a group from one of its own members, which it would wait for"
         );
-        let none = Fewer { group: self, key: self.key(), limit: 1 };
+        let none = CountBelow { group: self, key: self.key(), limit: 1 };
         loop {
             match none.wait(local, Deadline::Never) {
                 // The members that were in the same cycle, or were stuck, are ending now.
@@ -268,7 +268,7 @@ impl TaskGroup {
     /// [`Self::join`] and [`Self::close`] in the usual case, with nothing to wait for or to report. False in any other.
     #[inline(always)]
     pub fn close_at_once(&'static self) -> bool {
-        self.tally.unfinished() == 0
+        self.count.unfinished() == 0
             && !self.has_notes.load(Relaxed)
             && !crate::tsan::is_on()
             && self.retire_at_once()
@@ -299,13 +299,13 @@ impl TaskGroup {
 
 /// Fewer than `limit` members are unfinished.
 #[derive(Clone, Copy)]
-struct Fewer {
+struct CountBelow {
     group: &'static TaskGroup,
     key: u64,
     limit: u64,
 }
 
-impl Fewer {
+impl CountBelow {
     fn wait(&self, local: &Local, deadline: Deadline) -> Result<()> {
         let group = self.group;
         let own = if self.is_set() { 0 } else { group.held_up(local) };
@@ -393,17 +393,17 @@ impl Fewer {
     }
 }
 
-impl Signal for Fewer {
+impl Signal for CountBelow {
     fn is_set(&self) -> bool {
-        self.group.tally.unfinished() < self.limit || self.group.key() != self.key
+        self.group.count.unfinished() < self.limit || self.group.key() != self.key
     }
 
     fn watch(&self, waker: &Waker) {
-        self.group.tally.watch(waker, self.limit, self.group.is_made_by(Local::get()));
+        self.group.count.watch(waker, self.limit, self.group.is_made_by(Local::get()));
     }
 
     fn unwatch(&self, waker: &Waker) {
-        self.group.tally.unwatch(waker);
+        self.group.count.unwatch(waker);
     }
 
     fn needs_all_members(&self) -> bool {
@@ -424,7 +424,7 @@ impl Signal for Fewer {
     }
 }
 
-impl Group for Fewer {
+impl Group for CountBelow {
     fn label(&self) -> String {
         "the group".into()
     }

@@ -8,7 +8,7 @@ pub use self::launch::LaunchFn;
 use self::launch::Launches;
 pub use self::poll::close_polls;
 pub use self::worker::{HostWorker, Workers};
-use crate::executor::{Deadline, Executor, Hosts, Orders, Sequel, ThreadQueue};
+use crate::executor::{Deadline, Executor, Hosts, NextStep, Orders, ThreadQueue};
 use crate::sys::thread::PerThread;
 use crate::task::Task;
 
@@ -39,8 +39,8 @@ impl Hosts for Hooks {
         Workers::of(executor).stop(executor.id());
     }
 
-    fn poll(&self, task: Task, sequel: Sequel) -> Option<Sequel> {
-        poll::poll(task, sequel)
+    fn poll(&self, task: Task, next_step: NextStep) -> Option<NextStep> {
+        poll::poll(task, next_step)
     }
 
     fn poll_between_tasks(&self, queue: &ThreadQueue, next: Option<Task>) -> Option<Task> {

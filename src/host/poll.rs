@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::PLANNER;
 use crate::error::{Cause, Error, Result, Status};
-use crate::executor::{Batch, Executor, Local, Orders, Role, Sequel, ThreadQueue, carry_out, observe};
+use crate::executor::{Batch, Executor, Local, NextStep, Orders, Role, ThreadQueue, carry_out, observe};
 use crate::sync::{Arc, AtomicBool, Lock, Ordering::Relaxed};
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Probe, Task};
@@ -45,7 +45,7 @@ struct Round {
 struct Polled {
     task: Task,
     probes: Vec<Probe>,
-    sequel: Sequel,
+    next_step: NextStep,
 }
 
 type Answered = SmallVec<[Polled; 1]>;
@@ -53,7 +53,7 @@ type Answered = SmallVec<[Polled; 1]>;
 impl Polled {
     /// Calls the probes that have not answered. True if none is left.
     fn advance(&mut self, local: &Local, give_up: bool) -> bool {
-        let Self { task, probes, sequel: Sequel { failure, .. } } = self;
+        let Self { task, probes, next_step: NextStep { failure, .. } } = self;
         local.enter(&local.frame(Role::Callback, task.slot().kind().executor()), || {
             probes.retain_mut(|probe| {
                 let Poll::Ready(outcome) = observe::call(*task, || probe(give_up)) else { return true };
@@ -85,13 +85,13 @@ fn polls(executor: &Executor) -> &Polls {
     executor.polls.get()
 }
 
-/// Calls a claimed task's probes. Gives `sequel` back if all answer, and otherwise keeps the task until they have.
+/// Calls a claimed task's probes. Gives `next_step` back if all answer, and otherwise keeps the task until they have.
 #[cold]
-pub(super) fn poll(task: Task, sequel: Sequel) -> Option<Sequel> {
+pub(super) fn poll(task: Task, next_step: NextStep) -> Option<NextStep> {
     let probes = std::mem::take(&mut task.slot().record().rare().probes);
-    let mut polled = Polled { task, probes, sequel };
+    let mut polled = Polled { task, probes, next_step };
     if polled.advance(Local::get(), false) {
-        return Some(polled.sequel);
+        return Some(polled.next_step);
     }
     let mut orders = Orders::default();
     if task.slot().kind().has(Kind::PLANNED) {
@@ -112,7 +112,7 @@ impl Executor {
         slot.record().rare().probes.push(probe);
         let local = Local::get();
         let mut batch = Batch::new(local, local.worker());
-        batch.proceed(task, Sequel::default());
+        batch.proceed(task, NextStep::default());
         batch.finish();
         Ok(())
     }
@@ -230,8 +230,8 @@ impl Executor {
         drop(pending);
         let local = Local::get();
         let mut batch = Batch::new(local, local.worker());
-        for Polled { task, sequel, .. } in answered {
-            batch.proceed(task, sequel);
+        for Polled { task, next_step, .. } in answered {
+            batch.proceed(task, next_step);
         }
         batch.finish();
     }

@@ -10,7 +10,7 @@ use super::launch::{Launch, LaunchFn, Launches};
 use crate::PLANNER;
 use crate::error::{HostPointer, Result, ensure, error};
 use crate::executor::{
-    Awaited, Batch, ByPriority, Deadline, Executor, Local, Orders, Role, Sequel, Signal, Wakers, call_body,
+    Awaited, Batch, ByPriority, Deadline, Executor, Local, NextStep, Orders, Role, Signal, Wakers, call_body,
     carry_out, checked_continuation, observe, sleep,
 };
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::*};
@@ -366,7 +366,7 @@ impl HostWorker {
     pub fn clean_up(self: &Arc<Self>, code: i32, reason: Option<&str>) -> Result<()> {
         self.hand_back(Return::ByHost, |batch, task| {
             let failure = (code != 0).then(|| task.failure(code, reason, None));
-            batch.proceed(task, Sequel { failure, continuation: None })
+            batch.proceed(task, NextStep { failure, continuation: None })
         })
     }
 
@@ -375,7 +375,7 @@ impl HostWorker {
         let (task, _) = self.get_task()?;
         let continuation = Some(checked_continuation(task, dependencies)?);
         self.hand_back(Return::ByHost, |batch, task| {
-            batch.proceed(task, Sequel { failure: None, continuation })
+            batch.proceed(task, NextStep { failure: None, continuation })
         })
     }
 

@@ -20,7 +20,7 @@ pub fn search() -> Orders {
     let worked = time_worked();
     starvation::make_way(&sleepers, &mut orders);
     let (graph, starved) = starvation::graph_behind(suspects, &sleepers, &mut orders);
-    let knots = graph.knots();
+    let components = graph.components();
     Search::end(time_worked().saturating_sub(worked) * PATROL_REST);
     let asleep_now: HashMap<_, _> = executor::sleepers()
         .into_iter()
@@ -29,8 +29,8 @@ pub fn search() -> Orders {
 
     // Every member is aborted before any ends, or the rest would end as mere dependents of the first.
     let mut interrupted = Vec::new();
-    for knot in knots {
-        let members = Arc::new(knot.iter().copied().collect::<HashSet<_>>());
+    for component in components {
+        let members = Arc::new(component.iter().copied().collect::<HashSet<_>>());
         // A wait may have ended during the search, and its barrier or scheduler have got new tasks since.
         let blocked: Option<Vec<_>> = sleepers
             .iter()
@@ -42,17 +42,18 @@ pub fn search() -> Orders {
             Some(Phase::Ending) => blocked.iter().any(|sleeper| sleeper.tasks.contains(task)),
             _ => false,
         };
-        let Some(blocked) = blocked.filter(|blocked| knot.iter().all(|task| is_stuck(blocked, task))) else {
-            knot.into_iter().for_each(suspect);
+        let Some(blocked) = blocked.filter(|blocked| component.iter().all(|task| is_stuck(blocked, task)))
+        else {
+            component.into_iter().for_each(suspect);
             continue;
         };
-        let message = describe(&graph.cycle(knot[0], |task| members.contains(&task)), &starved);
+        let message = describe(&graph.cycle(component[0], |task| members.contains(&task)), &starved);
         for sleeper in blocked {
             *sleeper.interruption.lock() =
                 Some(Interruption::Deadlock { members: members.clone(), message: message.clone() });
             interrupted.push(sleeper.clone());
         }
-        for task in knot.into_iter().filter(|task| task.slot().gate.abort(task.generation()).is_ok()) {
+        for task in component.into_iter().filter(|task| task.slot().gate.abort(task.generation()).is_ok()) {
             orders.fail(task, task.cause(Status::Deadlock, 0, message.clone()));
         }
     }

@@ -121,7 +121,7 @@ impl WaitGraph {
     }
 
     /// Each largest set of tasks that all wait for one another.
-    pub fn knots(&self) -> Vec<Vec<Task>> {
+    pub fn components(&self) -> Vec<Vec<Task>> {
         let components = petgraph::algo::kosaraju_scc(&self.graph).into_iter();
         components
             .filter(|nodes| nodes.len() > 1 || self.graph.contains_edge(nodes[0], nodes[0]))
@@ -129,8 +129,8 @@ impl WaitGraph {
             .collect()
     }
 
-    /// One cycle through a knot: each task waits for the next, and the last for the first.
-    pub fn cycle(&self, start: Task, in_knot: impl Fn(Task) -> bool) -> Vec<Task> {
+    /// One cycle through a component: each task waits for the next, and the last for the first.
+    pub fn cycle(&self, start: Task, in_component: impl Fn(Task) -> bool) -> Vec<Task> {
         let (mut path, mut places) = (Vec::new(), HashMap::new());
         let mut task = Some(start);
         while let Some(current) = task {
@@ -138,7 +138,7 @@ impl WaitGraph {
                 return path.split_off(place);
             }
             path.push(current);
-            task = self.awaited_by(current).find(|&task| in_knot(task));
+            task = self.awaited_by(current).find(|&task| in_component(task));
         }
         path
     }

@@ -45,7 +45,7 @@ pub fn graph_behind(
     }
     for one in &starved {
         graph.add_starved(one);
-        // The arcs are those of one device. Once that knot is cut, the task may prove starved on another.
+        // The arcs are those of one device. Once that component is cut, the task may prove starved on another.
         suspect(one.task);
     }
     (graph, starved.into_iter().map(|one| (one.task, one.need)).collect())

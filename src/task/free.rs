@@ -47,7 +47,9 @@ pub fn unfinished() -> impl Iterator<Item = Task> {
     let mut vacant = vec![0; indices.end.div_ceil(u64::BITS) as usize];
     (0..SLOT_SHARDS).for_each(|number| shard(number).lock().add_bits_to(&mut vacant));
     let words = (0..).step_by(u64::BITS as usize).zip(vacant).filter(|&(_, word)| word != u64::MAX);
-    let in_use = words.flat_map(|(first, word)| (0..u64::BITS).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit));
+    let in_use = words.flat_map(|(first, word)| {
+        (0..u64::BITS).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit)
+    });
     in_use.filter(move |index| indices.contains(index)).map(Task::in_slot).filter(|task| task.is_unfinished())
 }
 

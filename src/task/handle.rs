@@ -46,7 +46,7 @@ impl Task {
 
     #[inline(always)]
     pub fn checked_and_seen(raw: u64) -> Result<(Self, Seen)> {
-        match Self::glance(raw) {
+        match Self::look_up(raw) {
             Seen::NeverIssued => Err(Self::invalid(raw)),
             seen => Ok((Self(raw), seen)),
         }
@@ -54,7 +54,7 @@ impl Task {
 
     /// What any value from the host means now.
     #[inline(always)]
-    pub fn glance(raw: u64) -> Seen {
+    pub fn look_up(raw: u64) -> Seen {
         if raw >> TAG_SHIFT == TAG && slab::exists(Self(raw).index()) {
             Self(raw).look()
         } else {

@@ -76,7 +76,7 @@ pub fn catch_up(task: Task) -> bool {
     let mut table = table();
     let Some(entry) = table.get_mut(&task) else { return false };
     entry.dependencies.retain(|&dependency| {
-        let has_run_ahead = Task::glance(dependency) == Seen::Unfinished;
+        let has_run_ahead = Task::look_up(dependency) == Seen::Unfinished;
         Key::task(dependency).acquire();
         has_run_ahead
     });

@@ -1,12 +1,12 @@
-//! A group's count against its waiters, and the shares and the door of a loop.
+//! A group's count against its waiters, and the ranges and the admission of a loop.
 
 use std::ops::Range;
 use std::task::{Wake, Waker};
 
 use loom::cell::Cell;
 
-use crate::real::shares::{Door, Share};
-use crate::real::tally::Tally;
+use crate::real::member_count::MemberCount;
+use crate::real::partition::{Admission, WorkRange};
 use crate::sync::{Arc, Parker};
 use crate::{check, spawn};
 
@@ -19,28 +19,28 @@ impl Wake for Waiter {
     }
 }
 
-fn end(tally: &Tally, is_maker: bool) {
-    if tally.count_ended(is_maker) {
-        tally.wake();
+fn end(count: &MemberCount, is_maker: bool) {
+    if count.count_ended(is_maker) {
+        count.wake();
     }
 }
 
-fn wait(tally: &Tally, is_maker: bool) {
+fn wait(count: &MemberCount, is_maker: bool) {
     let waiter = Arc::<Waiter>::default();
-    tally.watch(&Waker::from(waiter.clone()), 1, is_maker);
-    if tally.unfinished() > 0 {
+    count.watch(&Waker::from(waiter.clone()), 1, is_maker);
+    if count.unfinished() > 0 {
         waiter.0.park();
     }
-    assert_eq!(tally.unfinished(), 0);
+    assert_eq!(count.unfinished(), 0);
 }
 
 #[test]
 fn a_stranger_that_waits_sees_the_last_end_or_is_woken() {
     check(2, || {
-        let tally = Arc::<Tally>::default();
-        (0..2).for_each(|_| tally.count_spawned(true));
-        let threads = [spawn(&tally, |tally| end(tally, false)), spawn(&tally, |tally| wait(tally, false))];
-        end(&tally, true);
+        let count = Arc::<MemberCount>::default();
+        (0..2).for_each(|_| count.count_spawned(true));
+        let threads = [spawn(&count, |count| end(count, false)), spawn(&count, |count| wait(count, false))];
+        end(&count, true);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
@@ -54,16 +54,16 @@ fn that_stranger_needs_its_heavy_fence() {
 #[test]
 fn a_member_that_spawns_another_leaves_no_moment_with_none() {
     check(3, || {
-        let (tally, has_run) = (Arc::<Tally>::default(), std::rc::Rc::new(Cell::new(false)));
-        tally.count_spawned(true);
+        let (count, has_run) = (Arc::<MemberCount>::default(), std::rc::Rc::new(Cell::new(false)));
+        count.count_spawned(true);
         let runs = has_run.clone();
-        let worker = spawn(&tally, move |tally| {
-            tally.count_spawned(false);
-            end(tally, false);
+        let worker = spawn(&count, move |count| {
+            count.count_spawned(false);
+            end(count, false);
             runs.set(true);
-            end(tally, false);
+            end(count, false);
         });
-        wait(&tally, true);
+        wait(&count, true);
         assert!(has_run.get());
         worker.join().unwrap();
     });
@@ -71,8 +71,8 @@ fn a_member_that_spawns_another_leaves_no_moment_with_none() {
 
 #[derive(Default)]
 struct Loop {
-    door: Door,
-    shares: [Share; 2],
+    admission: Admission,
+    ranges: [WorkRange; 2],
     runs: [Cell<u32>; 4],
 }
 
@@ -82,9 +82,9 @@ impl Loop {
             units.map(|unit| &self.runs[unit as usize]).for_each(|it| it.set(it.get() + 1))
         };
         loop {
-            std::iter::from_fn(|| self.shares[number].take_front(|_| 1)).for_each(run);
-            let Some(stolen) = self.shares[1 - number].take_back(1) else { return };
-            self.shares[number].fill(stolen);
+            std::iter::from_fn(|| self.ranges[number].take_front(|_| 1)).for_each(run);
+            let Some(stolen) = self.ranges[1 - number].take_back(1) else { return };
+            self.ranges[number].fill(stolen);
         }
     }
 }
@@ -96,19 +96,19 @@ fn each_unit_of_each_loop_runs_once_however_late_the_helper() {
         let helper = spawn(&shared, |shared| {
             let mut last = 0;
             for _ in 0..2 {
-                if shared.door.enter(&mut last) {
+                if shared.admission.enter(&mut last) {
                     shared.work(1);
-                    shared.door.leave();
+                    shared.admission.leave();
                 }
             }
         });
         for round in 1..=2 {
-            shared.shares[0].fill(0..3);
-            shared.shares[1].fill(3..4);
-            shared.door.open();
+            shared.ranges[0].fill(0..3);
+            shared.ranges[1].fill(3..4);
+            shared.admission.open();
             shared.work(0);
-            if !shared.door.close() {
-                while !shared.door.is_empty() {
+            if !shared.admission.close() {
+                while !shared.admission.is_empty() {
                     loom::thread::yield_now();
                 }
             }

@@ -36,6 +36,10 @@ mod real {
     pub mod lazy;
     #[path = "task/links.rs"]
     pub mod links;
+    #[path = "group/member_count.rs"]
+    pub mod member_count;
+    #[path = "group/partition.rs"]
+    pub mod partition;
     #[path = "device/cpu/pieces.rs"]
     pub mod pieces;
     #[path = "device/cpu/progress.rs"]
@@ -46,10 +50,6 @@ mod real {
     pub mod room;
     #[path = "graph/rounds.rs"]
     pub mod rounds;
-    #[path = "group/shares.rs"]
-    pub mod shares;
-    #[path = "group/tally.rs"]
-    pub mod tally;
     #[path = "sync/wakers.rs"]
     pub mod wakers;
 

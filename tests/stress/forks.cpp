@@ -64,7 +64,7 @@ struct Squares {
                 REQUIRE(group.num_unfinished() < limit);
             }
             if (random.one_in(2)) {
-                group.spawn([&total, share] { total += share(); });
+                group.run([&total, share] { total += share(); });
             } else if (values.empty()) {
                 values.push_back(group.async(share));
             } else {

@@ -46,9 +46,11 @@ TEST(any_number_of_lazy_members_run_once_with_their_arguments_and_are_dropped) {
         CHECK(counters.ready == 1004 && group.num_unfinished() == 1004 && num_active(scheduler) == 1006);
         CHECK_OK(group.wait());
         CHECK_EQ(calls, 1500);
-        CHECK_ERROR(tutti_task_group_run(group, nullptr, nullptr, 0, nullptr), TUTTI_INVALID_ARGUMENT, "body");
+        CHECK_ERROR(tutti_task_group_run(group, nullptr, nullptr, 0, nullptr), TUTTI_INVALID_ARGUMENT,
+                    "body");
         CHECK_ERROR(tutti_task_group_run(group, succeed, nullptr, 8, nullptr), TUTTI_INVALID_ARGUMENT, "arg");
-        CHECK_ERROR(tutti_task_group_run(group, succeed, &calls, 64, nullptr), TUTTI_INVALID_ARGUMENT, "arg_size");
+        CHECK_ERROR(tutti_task_group_run(group, succeed, &calls, 64, nullptr), TUTTI_INVALID_ARGUMENT,
+                    "arg_size");
     }));
 }
 

@@ -433,7 +433,8 @@ TEST(recursion_in_an_urgent_task_needs_no_spare_thread_and_flat_memory) {
     const Scheduler scheduler(1);
     const size_t before = threads().size();
     const auto memory_after = [&](int n, int expected) {
-        CHECK_OK(outcome(spawn(scheduler, [&] { CHECK_EQ(fibonacci(scheduler, n), expected); }, {}, {nullptr, 1})));
+        CHECK_OK(outcome(
+            spawn(scheduler, [&] { CHECK_EQ(fibonacci(scheduler, n), expected); }, {}, {nullptr, 1})));
         return mallinfo2().uordblks + mallinfo2().hblkhd;
     };
     const size_t early = memory_after(20, 6765);
@@ -450,10 +451,13 @@ TEST(an_urgent_loop_gets_the_helper_that_an_earlier_one_has_left_behind_a_backlo
             spawn(scheduler, [&] { ++passed; }, {}, {nullptr, 4});
         }
         Latch has_run;
-        return parallel_for(scheduler, 0, 2, [&](size_t begin, size_t) {
-            begin == 0 ? (plug.pull(), has_run.pass()) : (CHECK_EQ(passed, 0), has_run.open());
-            return 0;
-        }, 1);
+        return parallel_for(
+            scheduler, 0, 2,
+            [&](size_t begin, size_t) {
+                begin == 0 ? (plug.pull(), has_run.pass()) : (CHECK_EQ(passed, 0), has_run.open());
+                return 0;
+            },
+            1);
     };
     spawn(scheduler, [&] {
         CHECK_OK(parallel_for(scheduler, 0, 2, [](size_t, size_t) { return nap(), 0; }, 1));

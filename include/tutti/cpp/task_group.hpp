@@ -15,9 +15,11 @@ class TaskGroupRef
 public:
     using Spawner::Spawner;
 
-    /// Adds a member that needs no handle, dependencies or options. That is several times cheaper than `spawn`.
+    /// Adds a member that needs no handle, dependencies or options. That is several times cheaper than
+    /// `spawn`.
     template <class Body> void run(Body &&body) const {
-        detail::hand_over(std::forward<Body>(body), [this](auto... call) { return tutti_task_group_run(raw(), call...); });
+        detail::hand_over(std::forward<Body>(body),
+                          [this](auto... call) { return tutti_task_group_run(raw(), call...); });
     }
 
     /// As `wait`, but a cancellation gives false.

@@ -120,11 +120,11 @@ pub struct Lanes {
     /// Each is twice as long as the one before.
     rows: [OnceLock<Box<[OnceLock<Lane>]>>; 32],
     /// Left by submitting threads that have exited, with their worker indices. It is held while the list grows.
-    vacant: Lock<Vec<Tenancy>>,
+    vacant: Lock<Vec<OwnedLane>>,
 }
 
 /// What a thread has of its lane.
-pub type Tenancy = (Lane, Owner, Option<u32>);
+pub type OwnedLane = (Lane, Owner, Option<u32>);
 
 impl Lanes {
     fn place(&self, number: usize) -> &OnceLock<Lane> {
@@ -155,14 +155,14 @@ impl Lanes {
     }
 
     /// A submitting thread has exited.
-    pub fn vacate(&self, tenancy: Tenancy) {
-        self.vacant.lock().push(tenancy);
+    pub fn vacate(&self, owned: OwnedLane) {
+        self.vacant.lock().push(owned);
     }
 
-    pub fn occupy(&self, is_worker: bool) -> Tenancy {
+    pub fn occupy(&self, is_worker: bool) -> OwnedLane {
         let mut vacant = self.vacant.lock();
-        if !is_worker && let Some(tenancy) = vacant.pop() {
-            return tenancy;
+        if !is_worker && let Some(owned) = vacant.pop() {
+            return owned;
         }
         let (queue, (lazy, counts, searches)) = (Owner::new(4 * STEAL_BATCH), Default::default());
         let lane = Lane { deque: queue.deque().clone(), lazy, counts, searches, is_worker, sample: None };

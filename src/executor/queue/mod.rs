@@ -13,4 +13,4 @@ mod shared;
 pub use deque::Owner;
 pub use intake::Intake;
 pub use lane::{Lane, Lanes, Searches};
-pub use shared::{ANY_RANK, ByPriority, Orphans, Ranked, URGENT};
+pub use shared::{ANY_RANK, ByPriority, HandedOver, Ranked, URGENT};

@@ -123,14 +123,14 @@ impl Ranked {
 /// They are taken newest first, as their owner would have taken them. A spare thread thus goes on depth
 /// first, and recursion blocks about as many threads as it is deep rather than as it is wide.
 #[derive(Default)]
-pub struct Orphans {
+pub struct HandedOver {
     any: AtomicBool,
     tasks: Lock<Vec<Task>>,
 }
 
-impl Orphans {
+impl HandedOver {
     #[cold]
-    pub fn adopt(&self, oldest_first: impl IntoIterator<Item = Task>) {
+    pub fn add(&self, oldest_first: impl IntoIterator<Item = Task>) {
         let mut tasks = self.tasks.lock();
         tasks.extend(oldest_first);
         self.any.store(!tasks.is_empty(), Relaxed);

@@ -1,7 +1,7 @@
 //! One loop, shared between its caller and whichever workers are idle.
 //!
 //! The caller starts at once and never waits for a helper to arrive, so busy workers cost it nothing. Each thread keeps
-//! its [`Crew`] from loop to loop, and a helper stays a moment after one is over. A loop that follows another
+//! its [`Team`] from loop to loop, and a helper stays a moment after one is over. A loop that follows another
 //! therefore spawns nothing and wakes nobody.
 
 use std::cell::RefCell;
@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-use super::shares::{Door, Share};
+use super::partition::{Admission, WorkRange};
 use super::state::TaskGroup;
 use super::task_group::GroupOptions;
 use crate::error::{Error, Result, ensure, error};
@@ -43,8 +43,8 @@ struct Loop<'a> {
 }
 
 #[derive(Default)]
-struct Entrance {
-    door: Door,
+struct Announcement {
+    admission: Admission,
     /// Only one who is inside may follow it.
     current: AtomicPtr<Loop<'static>>,
     is_watched: AtomicBool,
@@ -52,15 +52,15 @@ struct Entrance {
 
 #[derive(Default)]
 struct Place {
-    share: Share,
+    range: WorkRange,
     /// The job of the helper that has the place, or 0.
     job: AtomicU64,
     is_inside: AtomicBool,
 }
 
-struct Crew {
+struct Team {
     executor: u64,
-    entrance: CachePadded<Entrance>,
+    announcement: CachePadded<Announcement>,
     places: Box<[CachePadded<Place>]>,
     /// The places that no helper has been called to, the lowest last, and how many of them there are.
     vacant: Lock<Vec<usize>>,
@@ -70,15 +70,15 @@ struct Crew {
     waiters: Lock<Wakers>,
 }
 
-/// A crew is taken out while in use, since loops nest.
-struct IdleCrews(RefCell<Vec<Arc<Crew>>>);
+/// A team is taken out while in use, since loops nest.
+struct IdleTeams(RefCell<Vec<Arc<Team>>>);
 
-per_thread!(IdleCrews);
+per_thread!(IdleTeams);
 
-impl Default for IdleCrews {
+impl Default for IdleTeams {
     fn default() -> Self {
         extern "C" fn forget() {
-            IdleCrews::forget();
+            IdleTeams::forget();
         }
         static FORGET: ChildHandler = ChildHandler::new(forget);
         FORGET.install();
@@ -87,26 +87,26 @@ impl Default for IdleCrews {
 }
 
 /// Calls `body` on pieces of `0..units`. After a failure or a cancellation, those not yet begun are skipped.
-pub(super) fn share_out(executor: &Arc<Executor>, units: u32, body: &Body) -> Result<()> {
+pub(super) fn run_loop(executor: &Arc<Executor>, units: u32, body: &Body) -> Result<()> {
     ensure!(!executor.has_stopped(), InvalidState, "the scheduler has stopped; create a new one");
-    let (local, idle) = (Local::get(), &IdleCrews::get().0);
+    let (local, idle) = (Local::get(), &IdleTeams::get().0);
     let group = TaskGroup::open(local, executor, GroupOptions::default())?;
-    let crew = idle.borrow_mut().pop().filter(|crew| crew.executor == executor.key());
-    let crew = crew.unwrap_or_else(|| Crew::new(executor));
+    let team = idle.borrow_mut().pop().filter(|team| team.executor == executor.key());
+    let team = team.unwrap_or_else(|| Team::new(executor));
     let current = Loop {
         body,
         executor,
         group,
         units,
-        participants: crew.places.len().min(units as usize),
+        participants: team.places.len().min(units as usize),
         priority: local.priority(),
         failure: OnceLock::new(),
         is_cut_short: AtomicBool::new(false),
     };
     if units > 0 {
-        crew.lead(local, &current);
+        team.lead(local, &current);
     }
-    idle.borrow_mut().push(crew);
+    idle.borrow_mut().push(team);
     group.close(local);
     current.failure.into_inner().map_or(Ok(()), Err)?;
     let is_whole = !current.is_cut_short.into_inner();
@@ -125,12 +125,12 @@ pub(super) fn each_unit<T>(mut piece: impl Iterator<Item = T>, body: impl Fn(T) 
     )
 }
 
-/// Closes the door and waits for the helpers, also if the library panics: they use the caller's stack.
-struct Opened<'a>(&'a Arc<Crew>);
+/// Stops admitting and waits for the helpers, also if the library panics: they use the caller's stack.
+struct Opened<'a>(&'a Arc<Team>);
 
 impl Drop for Opened<'_> {
     fn drop(&mut self) {
-        if !self.0.entrance.door.close() {
+        if !self.0.announcement.admission.close() {
             self.0.join();
         }
         Key::of(&self.0.waiters).acquire();
@@ -138,29 +138,29 @@ impl Drop for Opened<'_> {
 }
 
 /// Leaves, also if the library panics.
-struct Entered<'a>(&'a Crew, &'a Place);
+struct Entered<'a>(&'a Team, &'a Place);
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        let Self(crew, place) = self;
-        Key::of(&crew.waiters).release();
+        let Self(team, place) = self;
+        Key::of(&team.waiters).release();
         place.is_inside.store(false, Relaxed);
-        if crew.entrance.door.leave() {
+        if team.announcement.admission.leave() {
             // Pairs with `watch`.
             fence(SeqCst);
-            if crew.entrance.is_watched.load(Relaxed) {
-                crew.waiters.lock().wake_all();
+            if team.announcement.is_watched.load(Relaxed) {
+                team.waiters.lock().wake_all();
             }
         }
     }
 }
 
-impl Crew {
+impl Team {
     fn new(executor: &Executor) -> Arc<Self> {
         let workers = executor.num_workers();
         Arc::new(Self {
             executor: executor.key(),
-            entrance: CachePadded::default(),
+            announcement: CachePadded::default(),
             places: (0..workers).map(|_| CachePadded::default()).collect(),
             vacant: Lock::new((1..workers).rev().collect()),
             num_vacant: AtomicUsize::new(workers - 1),
@@ -173,7 +173,7 @@ impl Crew {
         let units = current.units;
         let bound = |number: usize| (u64::from(units) * number as u64 / current.participants as u64) as u32;
         for (number, place) in self.places[..current.participants].iter().enumerate() {
-            place.share.fill(bound(number)..bound(number + 1));
+            place.range.fill(bound(number)..bound(number + 1));
         }
         if current.priority > 0 {
             // Those that an earlier loop has called may still be behind a backlog.
@@ -181,9 +181,9 @@ impl Crew {
             jobs.for_each(|job| current.executor.raise_job(Task::from_raw(job), current.priority));
         }
         let _opened = (current.participants > 1).then(|| {
-            self.entrance.current.store(std::ptr::from_ref(current).cast_mut().cast(), Relaxed);
-            Key::of(&self.entrance).release();
-            self.entrance.door.open();
+            self.announcement.current.store(std::ptr::from_ref(current).cast_mut().cast(), Relaxed);
+            Key::of(&self.announcement).release();
+            self.announcement.admission.open();
             Opened(self)
         });
         self.work(local, current, 0);
@@ -194,7 +194,7 @@ impl Crew {
 
     /// Takes pieces until there are none. False if a helper has left early, for a task of higher priority.
     fn work(self: &Arc<Self>, local: &Local, current: &Loop, number: usize) -> bool {
-        let (own, others) = (&self.places[number].share, &self.places[..current.participants]);
+        let (own, others) = (&self.places[number].range, &self.places[..current.participants]);
         let (mut pace, mut victim) = (Pace::default(), number);
         let frame = local.frame(Role::Loop(current.group.index(), current.priority), current.executor.id());
         loop {
@@ -220,11 +220,11 @@ impl Crew {
                 victim = if victim + 1 >= others.len() { 0 } else { victim + 1 };
                 // A helper that comes after all takes its part back.
                 let is_absent = victim > 0 && !others[victim].is_inside.load(Relaxed);
-                others[victim].share.take_back(if is_absent { u32::MAX } else { 1 })
+                others[victim].range.take_back(if is_absent { u32::MAX } else { 1 })
             });
             let Some(stolen) = stolen else { return true };
             own.fill(stolen);
-            pace.distrust();
+            pace.limit_after_steal();
         }
     }
 
@@ -236,7 +236,7 @@ impl Crew {
     /// Waking a worker costs the caller more than a short loop takes, unless more loops follow.
     fn repays_help(&self, current: &Loop, pace: &Pace, next: &Range<u32>) -> bool {
         let is_short = match pace.units {
-            // Finding out costs little if the first piece is a small part of the caller's share.
+            // Finding out costs little if the first piece is a small part of the caller's range.
             0 => (next.end - next.start) as usize * current.participants * 64 <= current.units as usize,
             // Much of a very short piece's time is that of the call.
             units => {
@@ -260,7 +260,7 @@ impl Crew {
     #[inline(never)]
     fn call_helper(self: &Arc<Self>, current: &Loop) {
         let Some(number) = self.change_vacant(Vec::pop) else { return };
-        let (helper, place) = (Helper { crew: self.clone(), number }, &self.places[number]);
+        let (helper, place) = (HelperJob { team: self.clone(), number }, &self.places[number]);
         let earlier = place.job.load(Relaxed);
         // Without the helper the loop only takes longer.
         if let Ok(job) = current.executor.spawn_job_at(current.priority, &[], move || helper.serve()) {
@@ -295,27 +295,27 @@ impl Crew {
 }
 
 /// The right to a place. Dropping it gives that back.
-struct Helper {
-    crew: Arc<Crew>,
+struct HelperJob {
+    team: Arc<Team>,
     number: usize,
 }
 
-impl Helper {
-    /// Takes part in the crew's loops, for as long as they follow one another and no other task needs the worker.
+impl HelperJob {
+    /// Takes part in the team's loops, for as long as they follow one another and no other task needs the worker.
     fn serve(self) {
-        let (local, crew, place) = (Local::get(), &self.crew, &self.crew.places[self.number]);
+        let (local, team, place) = (Local::get(), &self.team, &self.team.places[self.number]);
         let Some(executor) = Executor::of_this_thread() else { return };
         place.job.store(local.current().map_or(0, Task::raw), Relaxed);
         let (mut last, start) = (0, Instant::now());
         let (mut idle_since, mut next_look) = (None, start);
         for polls in 0_u32.. {
-            if crew.entrance.door.enter(&mut last) {
-                let _entered = Entered(crew, place);
+            if team.announcement.admission.enter(&mut last) {
+                let _entered = Entered(team, place);
                 place.is_inside.store(true, Relaxed);
-                Key::of(&crew.entrance).acquire();
-                // SAFETY: the caller stays in `share_out` until all who have entered have left.
-                let current = unsafe { &*crew.entrance.current.load(Relaxed) };
-                if !crew.work(local, current, self.number) {
+                Key::of(&team.announcement).acquire();
+                // SAFETY: the caller stays in `run_loop` until all who have entered have left.
+                let current = unsafe { &*team.announcement.current.load(Relaxed) };
+                if !team.work(local, current, self.number) {
                     return;
                 }
                 idle_since = None;
@@ -339,10 +339,10 @@ impl Helper {
     }
 }
 
-impl Drop for Helper {
+impl Drop for HelperJob {
     fn drop(&mut self) {
         let number = self.number;
-        self.crew.change_vacant(|vacant| vacant.insert(vacant.partition_point(|&it| it > number), number));
+        self.team.change_vacant(|vacant| vacant.insert(vacant.partition_point(|&it| it > number), number));
     }
 }
 
@@ -355,7 +355,7 @@ struct Pace {
 }
 
 impl Pace {
-    fn distrust(&mut self) {
+    fn limit_after_steal(&mut self) {
         // Units that take long are found out in one piece, so only a guess of how short they are is kept.
         self.units = self.units.min((u64::from(self.units) * PIECE_TICKS[0] / self.ticks.max(1)) as u32);
         self.ticks = self.ticks.min(PIECE_TICKS[0]);
@@ -378,19 +378,19 @@ impl Pace {
     }
 }
 
-impl Signal for Crew {
+impl Signal for Team {
     fn is_set(&self) -> bool {
-        self.entrance.door.is_empty()
+        self.announcement.admission.is_empty()
     }
 
     fn watch(&self, waker: &Waker) {
         self.waiters.lock().add(waker);
-        self.entrance.is_watched.store(true, Relaxed);
+        self.announcement.is_watched.store(true, Relaxed);
         fence(SeqCst);
     }
 
     fn unwatch(&self, waker: &Waker) {
-        self.entrance.is_watched.store(false, Relaxed);
+        self.announcement.is_watched.store(false, Relaxed);
         self.waiters.lock().remove(waker);
     }
 
@@ -399,7 +399,7 @@ impl Signal for Crew {
     }
 }
 
-impl Group for Crew {
+impl Group for Team {
     fn label(&self) -> String {
         "a loop".into()
     }

@@ -21,7 +21,7 @@ struct Counts {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct MemberCount {
     makers: CachePadded<Counts>,
     others: CachePadded<Counts>,
     /// The watchers are to be woken with fewer than this many unfinished. 0 if there are none.
@@ -29,7 +29,7 @@ pub struct Tally {
     watchers: Lock<Wakers>,
 }
 
-impl Tally {
+impl MemberCount {
     /// Call before the member can end.
     #[inline(always)]
     pub fn count_spawned(&self, is_maker: bool) {

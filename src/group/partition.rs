@@ -1,21 +1,21 @@
 //! Who does which part of a loop, and when all have done so.
 //!
-//! Each participant has a *share*: a range of the loop's units in one word. It takes pieces from the front of its
-//! own. When that is empty, it moves the back half of another's there. The same participant thus begins at the same
-//! place in every loop, where its cache is warm.
+//! Each participant has a range of the loop's units in one word, and takes pieces from its front. When that is empty,
+//! it moves the back half of another's there. The same participant thus begins at the same place in every loop, where
+//! its cache is warm.
 //!
-//! Helpers pass a [`Door`]. The caller closes it when it finds no more to take, and then waits for those inside, who
-//! each empty their own share before they leave. Between loops nobody else touches the shares.
+//! Helpers join while the [`Admission`] is open. The caller closes it when it finds no more to take, and then waits for
+//! those inside, who each empty their own range before they leave. Between loops nobody else touches the ranges.
 
 use std::ops::Range;
 
 use crate::sync::{AtomicU64, Ordering::*};
 
 #[derive(Default)]
-pub struct Share(AtomicU64);
+pub struct WorkRange(AtomicU64);
 
-impl Share {
-    /// Only its owner may, while it is empty, and the caller while the door is closed.
+impl WorkRange {
+    /// Only its owner may, while it is empty, and the caller while the admission is closed.
     #[inline]
     pub fn fill(&self, units: Range<u32>) {
         self.0.store(Self::word(units), Relaxed);
@@ -25,7 +25,7 @@ impl Share {
         u64::from(units.end) << 32 | u64::from(units.start)
     }
 
-    /// `split` makes what is taken and what stays from what there is. The word says all about a share, so it does no
+    /// `split` makes what is taken and what stays from what there is. The word says all about a range, so it does no
     /// harm if it has been another in between.
     #[inline]
     fn take(&self, split: impl Fn(Range<u32>) -> [Range<u32>; 2]) -> Option<Range<u32>> {
@@ -53,13 +53,13 @@ impl Share {
     }
 }
 
-/// How many helpers are inside, and above that how often the door has opened or closed.
+/// How many helpers are inside, and above that how often it has opened or closed.
 #[derive(Default)]
-pub struct Door(AtomicU64);
+pub struct Admission(AtomicU64);
 
 const TURN: u64 = 1 << 16;
 
-impl Door {
+impl Admission {
     /// For the caller, with nobody inside. What it has written is seen by all who enter.
     #[inline]
     pub fn open(&self) {
@@ -78,14 +78,14 @@ impl Door {
         self.0.load(Acquire).is_multiple_of(TURN)
     }
 
-    /// Enters if the door is open for a loop other than the `last`, and notes which that is.
+    /// Enters if it is open for a loop other than the `last`, and notes which that is.
     #[inline]
     pub fn enter(&self, last: &mut u64) -> bool {
         let admit = |word: u64| (word / TURN % 2 == 1 && word / TURN != *last).then_some(word + 1);
         self.0.fetch_update(Acquire, Relaxed, admit).map(|word| *last = word / TURN).is_ok()
     }
 
-    /// True for the last to leave after the door has closed.
+    /// True for the last to leave after it has closed.
     #[inline]
     pub fn leave(&self) -> bool {
         self.0.fetch_sub(1, AcqRel) % (2 * TURN) == 1

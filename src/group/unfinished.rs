@@ -7,7 +7,7 @@ use crate::sync::Arc;
 use crate::task::{Observer, Task};
 
 #[derive(Default)]
-pub struct Census {
+pub struct Unfinished {
     observer: Arc<Observer>,
     /// How many tasks have yet to report.
     silent: usize,
@@ -16,7 +16,7 @@ pub struct Census {
     ending: Vec<Task>,
 }
 
-impl Census {
+impl Unfinished {
     pub fn of(tasks: &[Task]) -> Self {
         Self { new: tasks.to_vec(), ..Self::default() }
     }
