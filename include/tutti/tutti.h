@@ -332,9 +332,10 @@ tutti_status tutti_task_release(tutti_task task);
 // Waits for a task and gives its outcome: `TUTTI_OK`, `TUTTI_TASK_FAILED`, `TUTTI_DEPENDENCY_FAILED`,
 // `TUTTI_CANCELLED` or `TUTTI_DEADLOCK`. After that the library no longer touches the task's `arg`.
 //
-// Inside a body, a wait without a timeout may run the awaited task and those that it depends on, and no other, on the
-// caller's stack. Otherwise a spare thread takes the worker's place. If too many have, a wait for a task that has not
-// started, or is itself asleep, gives `TUTTI_OUT_OF_RESOURCES`. A wait that is part of a cycle gives `TUTTI_DEADLOCK`.
+// Inside a body, a wait without a timeout may run the awaited task on the caller's stack. Otherwise a spare thread takes
+// the worker's place. Only if too many have, or in a recursion through join points, may it also run tasks that the awaited
+// one depends on. With too many, a wait for a task that has not started, is itself asleep or awaits a stream's callback
+// gives `TUTTI_OUT_OF_RESOURCES`. A wait that is part of a cycle gives `TUTTI_DEADLOCK`.
 tutti_status tutti_task_wait(tutti_task task, uint64_t timeout_ns);
 
 // Makes a join point that succeeds once these tasks have ended, however they did. A task that depends on it runs
@@ -571,7 +572,7 @@ tutti_status tutti_task_get_state(tutti_task task, tutti_task_state *out);
 tutti_status tutti_task_get_readiness(tutti_task task, tutti_task_readiness *out);
 
 // Counts the scheduler's tasks by state. Tasks move on meanwhile, so the sum is exact only while none does.
-// The cost grows with the most tasks that the process has had alive at once.
+// The cost grows with the number of unfinished tasks in the process.
 tutti_status tutti_scheduler_get_counters(const tutti_scheduler *scheduler, tutti_scheduler_counters *out);
 
 // Reads those counts. Many of them for each task say that the tasks are too short or too few for the workers.

@@ -8,9 +8,7 @@ use super::context::shared;
 use super::convert::{self, Growable, output};
 use super::object::{self, Opaque, borrow, try_borrow};
 use super::scheduler::tutti_scheduler;
-use super::spawn::{
-    DEFAULTS, LockedPlacement, TUTTI_MAX_ARG_SIZE, Target, spawn_into, tutti_task_options,
-};
+use super::spawn::{DEFAULTS, LockedPlacement, TUTTI_MAX_ARG_SIZE, Target, spawn_into, tutti_task_options};
 use super::status::{TUTTI_OK, bare_guard, guard, guard_unrecorded, tutti_status};
 use crate::array::AsAccess;
 use crate::error::{HostPointer, Result, ensure, error};
