@@ -6,6 +6,7 @@
 #[forbid(unsafe_code)]
 mod tuning;
 
+mod shield;
 mod sync;
 #[forbid(unsafe_code)]
 mod text;

@@ -9,8 +9,12 @@ pub const MAX_DEPENDENCIES: usize = 1 << 24;
 pub const MAX_NAME_BYTES: usize = 65_535;
 pub const MAX_TASK_GROUPS: usize = 1 << 22;
 
-/// The stack of every thread that the library starts. Waits nest tasks in its upper half only.
-pub const STACK_BYTES: usize = 8 << 20;
+/// The stack that a body is sure of on the library's threads, if a `std::thread` would have less.
+pub const LEAST_STACK_BYTES: usize = 4 << 20;
+pub const MAX_STACK_BYTES: usize = 1 << 40;
+
+/// What each of those threads has besides, for waits to nest tasks in.
+pub const NESTING_STACK_BYTES: usize = 4 << 20;
 
 /// Free slots move between a thread and the shared list this many at a time. More means fewer lock
 /// acquisitions, and more slots idling in each thread.

@@ -34,7 +34,7 @@
 // - Any thread may call, at any time, also with an object that other threads are using. A signal handler
 //   may not.
 // - No lock is held during a function of the host's, such as a body or a callback, so it may call too. It must
-//   not throw or jump out.
+//   not throw or jump out. If it calls `pthread_exit`, it counts as having failed, and the thread goes on.
 //
 // Structs:
 //
@@ -185,6 +185,8 @@ typedef struct tutti_scheduler_options {
     void *thread_arg;
     // Called with `thread_arg` once the threads are gone, if the scheduler was created.
     tutti_drop_fn thread_drop;
+    // The least stack that a body has on those threads. It is never less than a new `pthread`'s, or than 4 MiB.
+    uint64_t stack_bytes;
 } tutti_scheduler_options;
 
 // Tells the host that a task has been assigned to one of its workers.
@@ -201,8 +203,14 @@ tutti_status tutti_scheduler_create(const tutti_scheduler_options *options, tutt
 // Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
 // absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
 //
-// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use `tutti_scheduler_detach`.
 tutti_status tutti_scheduler_destroy(tutti_scheduler *scheduler);
+
+// Has a thread of the library's call `tutti_scheduler_destroy`, and returns at once. From then on only the scheduler's
+// own tasks and callbacks may use the pointer. One of them may make this call.
+//
+// `TUTTI_OUT_OF_RESOURCES` if that thread cannot be started.
+tutti_status tutti_scheduler_detach(tutti_scheduler *scheduler);
 
 // Waits until every spawned task has ended. The scheduler stays usable.
 //

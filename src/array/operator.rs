@@ -6,6 +6,7 @@ use std::ptr::with_exposed_provenance_mut as pointer;
 use super::layout::Number;
 use super::mode::Mode;
 use crate::error::{Payload, Result, ensure};
+use crate::shield;
 use crate::tsan;
 
 pub type CombineFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *const c_void, usize) -> i32;
@@ -102,7 +103,9 @@ impl Operator {
     pub unsafe fn apply(&self, into: usize, from: usize, bytes: usize) -> Result<()> {
         let (user, count) = (self.user.pointer.get(), bytes / self.identity.len());
         // SAFETY: the caller's contract, and the host gave this function for such elements.
-        let code = tsan::call_host(|| unsafe { (self.combine)(user, pointer(into), pointer(from), count) });
+        let code = tsan::call_host(|| unsafe {
+            shield::call(self.combine, (user, pointer(into), std::ptr::with_exposed_provenance(from), count))
+        });
         ensure!(code == 0, TaskFailed, "its operator failed with code {code}");
         Ok(())
     }

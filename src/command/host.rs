@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use crate::device::{Fault, Outcome};
 use crate::error::{HostPointer, Payload};
+use crate::shield;
 use crate::tsan;
 
 pub struct HostFunction {
@@ -18,11 +19,12 @@ pub struct HostFunction {
 impl HostFunction {
     pub(super) fn call(&self) -> Outcome {
         // SAFETY: the host gave this function to be called with this pointer.
-        match tsan::call_host(|| unsafe { (self.function)(self.arg.get()) }) {
+        match tsan::call_host(|| unsafe { shield::call(self.function, (self.arg.get(),)) }) {
             0 => Ok(()),
-            code => Err(Fault::of_host_code(format_args!(
-                "a command buffer's host function failed with code {code}"
-            ))),
+            code => Err(Fault::of_host_code(
+                code,
+                format_args!("a command buffer's host function failed with code {code}"),
+            )),
         }
     }
 }

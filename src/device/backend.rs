@@ -50,7 +50,7 @@ impl Device {
         let cpu = || Hardware {
             model: c"CPU",
             compute_capability: [0, 0],
-            processors: cpus::usable() as u32,
+            processors: cpus::usable(&cpus::available()) as u32,
             limits: Limits::CPU,
         };
         Ok(self.gpu()?.map_or_else(cpu, |gpu| gpu.hardware))

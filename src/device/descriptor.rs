@@ -11,7 +11,7 @@ use super::room::Room;
 use crate::error::HostPointer;
 use crate::sync::{Arc, AtomicPtr, AtomicU64, Attachment, Ordering::*};
 use crate::sys::fork::PerProcess;
-use crate::sys::memory::physical_bytes;
+use crate::sys::memory::usable_bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Architecture {
@@ -100,7 +100,7 @@ impl Device {
     pub fn cpu() -> &'static Arc<Self> {
         static CPU: PerProcess<OnceLock<Arc<Device>>> = PerProcess::new();
         CPU.get().get_or_init(|| {
-            let capacity = Capacity::with_memory(physical_bytes());
+            let capacity = Capacity::with_memory(usable_bytes());
             Self::new(Origin::Discovered, Architecture::Cpu, 0, b"", capacity)
         })
     }

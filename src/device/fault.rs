@@ -5,6 +5,7 @@ use std::fmt;
 
 use crate::error::{Error, HostPointer, Status, error};
 use crate::executor::Executor;
+use crate::shield;
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::tsan::Key;
@@ -59,8 +60,12 @@ pub fn set_failure_reason(reason: Option<String>) {
 impl Fault {
     /// For a kernel or callback that has just returned a code on this thread.
     #[cold]
-    pub fn of_host_code(what: fmt::Arguments) -> Self {
-        let reason = Reason::get().0.take().map(|reason| format!(": {reason}"));
+    pub fn of_host_code(code: i32, what: fmt::Arguments) -> Self {
+        let reason = Reason::get()
+            .0
+            .take()
+            .or(shield::reason(code).map(Into::into))
+            .map(|reason| format!(": {reason}"));
         error!(DeviceError, "{what}{}", reason.unwrap_or_default()).into()
     }
 }
@@ -78,7 +83,9 @@ impl Callback {
     pub(super) fn run(self, so_far: Outcome) -> Outcome {
         match (self.call)(self.data, so_far) {
             0 => Ok(()),
-            code => Err(Fault::of_host_code(format_args!("a stream's callback failed with code {code}"))),
+            code => {
+                Err(Fault::of_host_code(code, format_args!("a stream's callback failed with code {code}")))
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::task::Waker;
 use crate::error::Result;
 use crate::executor::{AtLimit, Awaited, Deadline, Signal, Wakers, sleep};
 use crate::sync::Lock;
-use crate::sys::memory::physical_bytes;
+use crate::sys::memory::usable_bytes;
 use crate::tuning::CACHED_MEMORY_DIVISOR;
 
 pub(super) struct Heap {
@@ -34,7 +34,7 @@ pub(super) struct Counts {
 
 impl Default for Heap {
     fn default() -> Self {
-        Self::new(physical_bytes())
+        Self::new(usable_bytes())
     }
 }
 

@@ -6,7 +6,7 @@ use super::cuda::Context;
 use crate::executor::blocking;
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::Relaxed};
 use crate::sys::fork::PerProcess;
-use crate::sys::memory::physical_bytes;
+use crate::sys::memory::usable_bytes;
 use crate::tuning::{PINNED_MEMORY_DIVISOR, SMALLEST_PINNED_ARRAY};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { used: AtomicU64::new(0), limit: AtomicU64::new(physical_bytes() / PINNED_MEMORY_DIVISOR) }
+        Self { used: AtomicU64::new(0), limit: AtomicU64::new(usable_bytes() / PINNED_MEMORY_DIVISOR) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use crate::shield;
 use crate::tsan::{self, Key};
 
 /// A host's object that goes with a failure, such as a C++ exception.
@@ -17,7 +18,7 @@ impl Drop for Payload {
             // Its last user may have been any thread.
             Key::EVERYTHING.acquire();
             // SAFETY: the host gave this function to be called once with this pointer.
-            tsan::call_host(|| unsafe { drop(self.pointer.get()) });
+            tsan::call_host(|| unsafe { shield::call(drop, (self.pointer.get(),)) });
         }
     }
 }

@@ -7,7 +7,9 @@ use std::ffi::c_void;
 use super::local::{Frame, Local, Role};
 use super::observe;
 use crate::error::{Error, HostPointer, Payload, Result, ensure, error};
+use crate::shield;
 use crate::sync::{AtomicUsize, Ordering::Relaxed};
+use crate::sys::float;
 use crate::sys::thread::PerThread;
 use crate::task::{Body, Continuation, Kind, Probe, Slot, Task, check_dependencies, expect_bytes};
 
@@ -74,10 +76,33 @@ unsafe fn call(
     let raw = std::ptr::from_ref(&context).cast_mut().cast();
     context.this.store(std::ptr::from_ref(&context).addr(), Relaxed);
     // SAFETY: the caller's contract.
-    let code = local.enter(&context.frame, || unsafe { body(arg, raw) });
+    let code = local.enter(&context.frame, || unsafe {
+        if float::reading() == local.good_float_reading.get() {
+            shield::call(body, (arg, raw))
+        } else {
+            call_in_creators_mode(arg, raw, body, local)
+        }
+    });
     // SAFETY: it is a field of a local. The store must not be left out because that is about to go.
     unsafe { context.this.as_ptr().write_volatile(0) };
     Returned(code, context.requests.into_inner())
+}
+
+/// The last body has left another floating-point mode, or is waiting in one further up the stack. The host's own
+/// threads keep theirs.
+#[cold]
+#[inline(never)]
+unsafe fn call_in_creators_mode(arg: *mut c_void, raw: *mut c_void, body: Body, local: &Local) -> i32 {
+    let found = float::Mode::current();
+    let wanted = local.float_mode.get().filter(|&mode| mode != found);
+    wanted.inspect(|mode| mode.set());
+    local.good_float_reading.set(float::reading());
+    // SAFETY: the contract of `call`.
+    let code = unsafe { shield::call(body, (arg, raw)) };
+    if wanted.is_some() && local.frames().nth(1).is_some() {
+        found.set();
+    }
+    code
 }
 
 /// How a body that a graph has called did not succeed.

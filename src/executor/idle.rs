@@ -57,6 +57,8 @@ pub struct Idle {
     target: u32,
     counts: CachePadded<AtomicU64>,
     parked: Lock<Parked>,
+    /// Called by whoever is about to wake a worker.
+    before_waking: fn(),
     /// How often a worker has been woken, and how often one has paid with a heavy fence.
     pub wakeups: AtomicU64,
     pub heavy_fences: AtomicU64,
@@ -69,9 +71,9 @@ impl WorkerParker {
 }
 
 impl Idle {
-    pub fn new(target: usize) -> Self {
+    pub fn new(target: usize, before_waking: fn()) -> Self {
         let (counts, parked, wakeups, heavy_fences) = Default::default();
-        Self { target: target as u32, counts, parked, wakeups, heavy_fences }
+        Self { target: target as u32, counts, parked, before_waking, wakeups, heavy_fences }
     }
 
     #[inline(always)]
@@ -108,6 +110,7 @@ impl Idle {
             self.counts.fetch_add(AWAKE + SEARCHING, SeqCst);
             drop(parked);
             self.wakeups.fetch_add(1, Relaxed);
+            (self.before_waking)();
             worker.parker.unpark();
         }
     }

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::sync::{OnceLock, Weak};
-use std::thread::JoinHandle;
 
 use crossbeam_utils::CachePadded;
 use slab::Slab;
@@ -14,10 +13,11 @@ use super::queue::{ANY_RANK, HandedOver, Intake, Lanes, Ranked, Searches};
 use crate::HOSTS;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Attachment, Lock, Ordering::Relaxed};
-use crate::sys::cpus;
 use crate::sys::fork::PerProcess;
+use crate::sys::thread::{Heritage, Thread};
+use crate::sys::{cpus, signals};
 use crate::task::{Task, rank, sanitizer};
-use crate::tuning::{DEFAULT_SPARE_THREADS, MAX_SPARE_THREADS, MAX_WORKERS};
+use crate::tuning::{DEFAULT_SPARE_THREADS, MAX_SPARE_THREADS, MAX_STACK_BYTES, MAX_WORKERS};
 
 #[derive(Default)]
 pub struct Options {
@@ -25,6 +25,8 @@ pub struct Options {
     pub workers: usize,
     /// 0 means the default.
     pub max_spare_threads: usize,
+    /// Less than the default means the default.
+    pub stack_bytes: usize,
     /// Every task goes to the host's workers.
     pub hosted: bool,
     pub pinned: bool,
@@ -79,8 +81,8 @@ pub(super) struct Pool {
     pub workers: usize,
     pub max_spares: usize,
     pub pinned: bool,
-    /// The creating thread's CPU set.
-    pub cpus: Vec<usize>,
+    /// The creating thread's.
+    pub heritage: Heritage,
     pub hooks: ThreadHooks,
     /// How many threads other than the workers have been given a worker index.
     pub guests: AtomicU32,
@@ -91,7 +93,7 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 pub(super) struct Threads {
-    pub started: Vec<JoinHandle<()>>,
+    pub started: Vec<Thread>,
     pub blocked: usize,
     /// Workers that sleep in a wait with no stand-in, and so count as awake.
     pub unreplaced: u32,
@@ -103,7 +105,7 @@ static REGISTRY: PerProcess<Lock<Slab<Weak<Executor>>>> = PerProcess::new();
 impl Executor {
     /// Makes an executor with no threads yet.
     pub fn new(options: &Options) -> Result<Arc<Self>> {
-        let Options { workers, max_spare_threads: spares, hosted, pinned, hooks } = *options;
+        let Options { workers, max_spare_threads: spares, stack_bytes, hosted, pinned, hooks } = *options;
         ensure!(
             workers <= MAX_WORKERS,
             InvalidArgument,
@@ -114,11 +116,17 @@ impl Executor {
             InvalidArgument,
             "{spares} spare threads are over the limit of {MAX_SPARE_THREADS}"
         );
-        let workers = if workers == 0 { cpus::usable().min(MAX_WORKERS) } else { workers };
+        ensure!(
+            stack_bytes <= MAX_STACK_BYTES,
+            InvalidArgument,
+            "a stack of {stack_bytes} bytes is over the limit of {MAX_STACK_BYTES}"
+        );
+        let mut heritage = Heritage::current();
+        heritage.stack_bytes = heritage.stack_bytes.max(stack_bytes);
+        let workers = if workers == 0 { cpus::usable(&heritage.cpus).min(MAX_WORKERS) } else { workers };
         let max_spares = if spares == 0 { DEFAULT_SPARE_THREADS } else { spares };
         let (guests, threads, blocked_hint) = Default::default();
-        let pool =
-            Pool { workers, max_spares, pinned, cpus: cpus::allowed(), hooks, guests, threads, blocked_hint };
+        let pool = Pool { workers, max_spares, pinned, heritage, hooks, guests, threads, blocked_hint };
 
         crate::trace::start_from_environment()?;
         crate::sync::prepare_fences();
@@ -135,7 +143,7 @@ impl Executor {
             lanes: CachePadded::default(),
             ranked: CachePadded::default(),
             handed_over: CachePadded::default(),
-            idle: Idle::new(workers),
+            idle: Idle::new(workers, signals::note_waker),
             activity: CachePadded::default(),
             pool,
             has_polls: AtomicBool::new(false),

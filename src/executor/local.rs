@@ -9,8 +9,9 @@ use super::instance::Executor;
 use super::thread_queue::ThreadQueue;
 use crate::error::{Result, error};
 use crate::sync::Arc;
+use crate::sys::float;
 use crate::sys::fork::ChildHandler;
-use crate::sys::thread::{PerThread, per_thread, stack_position, upper_stack_half};
+use crate::sys::thread::{PerThread, nesting_stack, per_thread, stack_position};
 use crate::task::{Kind, Phase, SlotCache, Task};
 
 /// What kind of the host's code a frame stands for.
@@ -42,6 +43,10 @@ pub struct Local {
     /// The worker's queue, or else the one in front, or NULL.
     usual: Cell<*const ThreadQueue>,
     stack: OnceCell<Range<usize>>,
+    /// On an executor's own threads, the mode in which bodies start.
+    pub float_mode: Cell<Option<float::Mode>>,
+    /// A [`float::reading`] with which a body may start as it is.
+    pub good_float_reading: Cell<u32>,
     /// The key of the executor that started this thread, and the thread's worker index there.
     pub own_index: Cell<Option<(u64, u32)>>,
     /// The task that this thread has pulled as a host worker.
@@ -72,6 +77,8 @@ impl Default for Local {
             queues: RefCell::default(),
             usual: Cell::new(std::ptr::null()),
             stack: OnceCell::new(),
+            float_mode: Cell::new(None),
+            good_float_reading: Cell::new(u32::MAX),
             own_index: Cell::new(None),
             pulled: Cell::new(None),
             working: Cell::new(None),
@@ -257,10 +264,10 @@ impl Local {
             || self.pulled_task().is_some_and(|task| task.slot().kind().executor() == executor)
     }
 
-    /// Whether a task run on top of the caller would still have half of the stack.
+    /// Whether a task run on top of the caller would still have the stack that it is promised.
     #[inline(always)]
     pub fn has_stack_to_spare(&self) -> bool {
-        self.stack.get_or_init(upper_stack_half).contains(&stack_position())
+        self.stack.get_or_init(nesting_stack).contains(&stack_position())
     }
 }
 

@@ -8,6 +8,7 @@ use super::local::Local;
 use super::thread_queue::ThreadQueue;
 use super::worker;
 use crate::error::{Result, ensure};
+use crate::shield;
 use crate::sync::{Arc, Ordering::Relaxed};
 use crate::sys::cpus;
 use crate::sys::thread::{self, PerThread};
@@ -15,12 +16,15 @@ use crate::task::Task;
 use crate::tsan;
 
 impl Pool {
-    /// The CPUs for thread `number`. A spare must not inherit the pin of the worker that starts it.
-    fn cpus_for(&self, number: usize) -> Vec<usize> {
-        match self.pinned && number < self.workers {
-            true => self.cpus.iter().copied().cycle().skip(number).take(1).collect(),
-            false => self.cpus.clone(),
-        }
+    /// The one CPU of thread `number`, if it is pinned.
+    fn pin_for(&self, number: usize) -> Option<usize> {
+        self.heritage
+            .cpus
+            .iter()
+            .copied()
+            .cycle()
+            .nth(number)
+            .filter(|_| self.pinned && number < self.workers)
     }
 
     fn new_index(&self) -> u32 {
@@ -44,10 +48,10 @@ impl Executor {
         let role = if number < self.pool.workers { "worker" } else { "spare" };
         let parker = WorkerParker::new(number);
         let index = if number < self.pool.workers { number as u32 } else { self.pool.new_index() };
-        let (executor, own_parker, cpus) = (self.clone(), parker.clone(), self.pool.cpus_for(number));
-        threads.started.push(thread::spawn(format!("tutti-{role}-{number}"), move || {
-            // The set may have shrunk since it was read. The thread then stays where the kernel put it.
-            let _ = cpus::confine(&cpus);
+        let (executor, own_parker, heritage) = (self.clone(), parker.clone(), self.pool.heritage.clone());
+        threads.started.push(thread::spawn_with(heritage, format!("tutti-{role}-{number}"), move || {
+            // If the CPU has been taken away, the thread keeps the others.
+            let _ = executor.pool.pin_for(number).map(|cpu| cpus::confine(&[cpu]));
             worker::run(executor, own_parker, index);
         })?);
         self.idle.add(&parker, || self.has_work());
@@ -67,7 +71,7 @@ impl Executor {
     pub fn drop_hooks(&self) {
         let hooks = self.pool.hooks;
         // SAFETY: the host gave this function to be called once with this argument.
-        hooks.drop.inspect(|drop| tsan::call_host(|| unsafe { drop(hooks.arg.get()) }));
+        hooks.drop.inspect(|drop| tsan::call_host(|| unsafe { shield::call(*drop, (hooks.arg.get(),)) }));
     }
 
     /// A small number that no other living thread has in this executor. The workers have the lowest.

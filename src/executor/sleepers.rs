@@ -230,9 +230,14 @@ impl Executor {
     /// depend on that one. So until the executor is destroyed, every wait that would sleep fails instead.
     #[cold]
     pub fn note_panic(&self, panic: &(dyn std::any::Any + Send)) {
+        self.note_loss(format!("a worker has met an {}", Error::from_panic(panic).message()));
+    }
+
+    /// The same, for any cause of tasks that never end.
+    pub fn note_loss(&self, cause: String) {
         let all = SLEEPERS.get();
         let mut state = all.state.lock();
-        state.panics.entry(self.id).or_insert_with(|| Error::from_panic(panic).message());
+        state.panics.entry(self.id).or_insert(cause);
         all.has_panics.store(true, Release);
         state.sleepers.values().cloned().for_each(Wake::wake);
     }
@@ -254,7 +259,7 @@ pub(super) fn check_for_panic() -> Result<()> {
     let all = SLEEPERS.get();
     let first = || all.state.lock().panics.values().next().cloned();
     match all.has_panics.load(Acquire).then(first).flatten() {
-        Some(panic) => Err(error!(Internal, "the wait may never end, because a worker has met an {panic}")),
+        Some(cause) => Err(error!(Internal, "the wait may never end, because {cause}")),
         None => Ok(()),
     }
 }

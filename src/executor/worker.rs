@@ -13,8 +13,11 @@ use super::search::{Found, Searcher};
 use super::slice::Slice;
 use super::thread_queue::ThreadQueue;
 use crate::HOSTS;
+use crate::shield;
 use crate::sync::{Arc, Ordering::Relaxed};
-use crate::sys::thread::PerThread;
+use crate::sys::float;
+use crate::sys::signals::Shutter;
+use crate::sys::thread::{self, PerThread};
 use crate::task::Task;
 use crate::tsan::{self, Key};
 use crate::tuning::{SEARCH_CREDIT, SEARCH_TIME};
@@ -24,12 +27,16 @@ pub fn run(executor: Arc<Executor>, parker: Arc<WorkerParker>, index: u32) {
     let (local, hooks) = (Local::get(), &executor.pool.hooks);
     local.own_index.set(Some((executor.key(), index)));
     let call = |hook: Option<unsafe extern "C" fn(_, _)>| {
-        // SAFETY: the host gave the hook for this argument.
-        let call =
-            |hook: unsafe extern "C" fn(_, _)| tsan::call_host(|| unsafe { hook(hooks.arg.get(), index) });
+        let call = |hook: unsafe extern "C" fn(_, _)| {
+            // SAFETY: the host gave the hook for this argument.
+            tsan::call_host(|| unsafe { shield::call(hook, (hooks.arg.get(), index)) })
+        };
         hook.inspect(|&hook| local.enter(&local.frame(Role::Callback, executor.id), || call(hook)));
     };
+    shield::if_python_exits(strand);
     call(hooks.start);
+    local.float_mode.set(Some(float::Mode::current()));
+    local.good_float_reading.set(float::reading());
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| serve(local, &executor, &parker))) {
         executor.note_panic(&*panic);
     }
@@ -37,15 +44,26 @@ pub fn run(executor: Arc<Executor>, parker: Arc<WorkerParker>, index: u32) {
     call(hooks.end);
 }
 
+/// The task that the calling worker is running will never end.
+fn strand() -> ! {
+    let executor = Local::get().own_index.get().and_then(|(key, _)| Executor::find(key as u16));
+    executor.inspect(|executor| executor.note_loss("Python has ended a worker as it exits".into()));
+    thread::strand()
+}
+
 fn serve(local: &Local, executor: &Arc<Executor>, parker: &Arc<WorkerParker>) {
     let _enlisted = crate::trace::Enlisted::this_thread();
     if !executor.idle.sleep(parker) {
         return;
     }
+    let shutter = Shutter::new(executor.pool.heritage.blocked_signals);
+    shutter.open();
     let queue = local.become_worker(executor.clone());
-    let mut worker = Worker { executor, local, queue: &queue, parker, searcher: Searcher::new(&queue) };
+    let mut worker =
+        Worker { executor, local, queue: &queue, parker, shutter, searcher: Searcher::new(&queue) };
     // More searchers than there are CPUs would only slow the busy workers.
-    let max_searchers = (executor.pool.workers / 2).max(2).min(executor.pool.cpus.len().max(1)) as u32;
+    let max_searchers =
+        (executor.pool.workers / 2).max(2).min(executor.pool.heritage.cpus.len().max(1)) as u32;
     let (mut now, mut patience) = (Instant::now(), SEARCH_TIME);
     while let Some(found) = worker.search_or_sleep(now, patience) {
         worker.work(found.task, Slice::since(found.time));
@@ -69,6 +87,7 @@ struct Worker<'a> {
     local: &'a Local,
     queue: &'a ThreadQueue,
     parker: &'a Arc<WorkerParker>,
+    shutter: Shutter,
     searcher: Searcher<'a>,
 }
 
@@ -118,9 +137,11 @@ impl Worker<'_> {
             }
             idle_poll::stop_polling();
             idle.give_up(self.parker, || executor.has_work());
+            self.shutter.close();
             if !idle.sleep(self.parker) {
                 return None;
             }
+            self.shutter.open();
             (now, patience) = (Instant::now(), SEARCH_TIME);
         }
     }

@@ -11,6 +11,7 @@ use super::status::{self, TUTTI_OK, guard, tutti_status};
 use super::stream::tutti_stream;
 use crate::command::Control;
 use crate::error::{Error, Result, ensure, error};
+use crate::shield;
 use crate::tsan;
 
 /// Records a branch, a loop's body or its condition in `buffer`, a nested buffer that is lent for the call.
@@ -63,7 +64,9 @@ unsafe fn conditional(
         );
         buffer.conditional(scope, control, (memory, offset), |index, part| {
             let tutti_builder { function, arg } = builders[index];
-            call_host(|| function.map_or(TUTTI_OK, |function| function(arg, shared::lend(part))))
+            call_host(|| {
+                function.map_or(TUTTI_OK, |function| shield::call(function, (arg, shared::lend(part))))
+            })
         })
     }
 }
@@ -161,6 +164,6 @@ pub unsafe extern "C" fn tutti_command_buffer_capture(
     guard(|| unsafe {
         let (buffer, captured) = (borrow(buffer)?.clone(), borrow(stream)?.clone());
         let function = function.ok_or_else(|| error!(InvalidArgument, "the function to capture is NULL"))?;
-        buffer.capture(scope, &captured, || call_host(|| function(arg, stream)))
+        buffer.capture(scope, &captured, || call_host(|| shield::call(function, (arg, stream))))
     })
 }

@@ -9,6 +9,7 @@ use super::object::borrow;
 use super::scheduler::tutti_scheduler;
 use super::status::{LastError, TUTTI_OK, code, guard, tutti_status};
 use crate::error::error;
+use crate::shield;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 use crate::text::c_string;
@@ -104,7 +105,7 @@ pub unsafe extern "C" fn tutti_visit_failure_payload(
         if let Some(payload) =
             cause.and_then(|cause| cause.payload.lock().clone()).filter(|payload| payload.tag == tag)
         {
-            tsan::call_host(|| visit(payload.pointer.get(), arg));
+            tsan::call_host(|| shield::call(visit, (payload.pointer.get(), arg)));
         }
         Ok(())
     })

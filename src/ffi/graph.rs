@@ -13,6 +13,7 @@ use super::shared;
 use super::status::{guard, tutti_status};
 use crate::error::error;
 use crate::graph::{self, Graph, ReplayKind, RunOptions};
+use crate::shield;
 use crate::sync::Arc;
 use crate::text::counted;
 
@@ -66,7 +67,10 @@ pub unsafe extern "C" fn tutti_graph_record(
         convert::flags(given.flags, 0, tutti_graph_options::NAME)?;
         let (name, out) = (convert::name(given.name)?, output(out, "out")?);
         let step = step.ok_or_else(|| error!(InvalidArgument, "`step` is NULL"))?;
-        let record = || call_host(|| step(arg)).map_err(|why| why.context("the recorded function failed"));
+        let record = || {
+            call_host(|| shield::call(step, (arg,)))
+                .map_err(|why| why.context("the recorded function failed"))
+        };
         out.write(publish(Arc::new(Graph::record(&executor, name, record)?)));
         Ok(())
     })

@@ -10,6 +10,7 @@ use super::scheduler::tutti_scheduler;
 use super::status::{guard_unrecorded, tutti_status};
 use crate::error::{Error, HostPointer, Result, ensure, error};
 use crate::group::{self, Reduction};
+use crate::shield;
 use crate::tsan;
 
 /// A reduction gives the same bits on every run, with any number of workers. Its pieces then depend only on its range
@@ -76,7 +77,8 @@ fn required<F>(function: Option<F>, name: &str) -> Result<F> {
 fn call(function: impl FnOnce() -> i32, what: impl FnOnce() -> String) -> Result<()> {
     #[cold]
     fn failure(code: i32, what: String) -> Error {
-        error!(TaskFailed, "the loop failed with code {code} {what}")
+        let reason = shield::reason(code).map(|reason| format!(": {reason}")).unwrap_or_default();
+        error!(TaskFailed, "the loop failed with code {code} {what}{reason}")
     }
     match tsan::call_host(function) {
         0 => Ok(()),
@@ -106,7 +108,10 @@ pub unsafe extern "C" fn tutti_parallel_for(
             range(begin, end)?,
             loop_options(options)?.grain,
             move |Range { start, end }| {
-                call(|| body(arg.get(), start, end), || format!("in its piece from {start} to {end}"))
+                call(
+                    || shield::call(body, (arg.get(), start, end)),
+                    || format!("in its piece from {start} to {end}"),
+                )
             },
         )
     })
@@ -135,7 +140,7 @@ pub unsafe extern "C" fn tutti_parallel_for_2d(
             [options.grain, options.column_grain],
             move |rows, columns| {
                 call(
-                    || body(arg.get(), rows.start, rows.end, columns.start, columns.end),
+                    || shield::call(body, (arg.get(), rows.start, rows.end, columns.start, columns.end)),
                     || format!("in its tile at row {} and column {}", rows.start, columns.start),
                 )
             },
@@ -174,10 +179,16 @@ pub unsafe extern "C" fn tutti_parallel_reduce(
             is_deterministic: options.flags & TUTTI_LOOP_DETERMINISTIC != 0,
             value: std::slice::from_raw_parts_mut(value.cast(), size),
             body: move |Range { start, end }, value| {
-                call(|| body(arg.get(), start, end, value), || format!("in its piece from {start} to {end}"))
+                call(
+                    || shield::call(body, (arg.get(), start, end, value)),
+                    || format!("in its piece from {start} to {end}"),
+                )
             },
             combine: |value, next: *mut c_void| {
-                call(|| combine(arg.get(), value, next), || "as it combined values".into())
+                call(
+                    || shield::call(combine, (arg.get(), value, next.cast_const())),
+                    || "as it combined values".into(),
+                )
             },
         };
         group::reduce(&executor, reduction)

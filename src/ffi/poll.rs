@@ -11,6 +11,7 @@ use super::object::borrow;
 use super::scheduler::tutti_scheduler;
 use super::status::{self, TUTTI_CANCELLED, TUTTI_OK, TUTTI_TIMEOUT, guard, guard_unrecorded, tutti_status};
 use crate::error::{Error, HostPointer, Result, Status, error};
+use crate::shield;
 use crate::task::Probe;
 
 /// Asks, without blocking, whether some work elsewhere is over. `TUTTI_TIMEOUT` means not yet. After any other
@@ -24,7 +25,7 @@ pub type tutti_poll_fn = Option<unsafe extern "C" fn(arg: *mut c_void, give_up: 
 fn probe(poll: tutti_poll_fn, arg: *mut c_void) -> Result<Probe> {
     let (poll, arg) = (poll.ok_or_else(|| error!(InvalidArgument, "`poll` is NULL"))?, HostPointer::new(arg));
     Ok(Box::new(move |give_up| {
-        let call = || unsafe { poll(arg.get(), give_up.into()) };
+        let call = || unsafe { shield::call(poll, (arg.get(), i32::from(give_up))) };
         status::call_host(call, |answer, cause| match answer {
             TUTTI_TIMEOUT => Poll::Pending,
             TUTTI_OK => Poll::Ready(Ok(())),

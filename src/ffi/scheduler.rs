@@ -11,6 +11,7 @@ use crate::executor::{Deadline, Executor, Options, ThreadHooks};
 use crate::host::Workers;
 use crate::scheduler;
 use crate::sync::Arc;
+use crate::sys::thread;
 
 /// Runs tasks, on workers of its own or on the host's.
 pub struct tutti_scheduler;
@@ -48,9 +49,11 @@ pub struct tutti_scheduler_options {
     pub thread_arg: *mut c_void,
     /// Called with `thread_arg` once the threads are gone, if the scheduler was created.
     pub thread_drop: tutti_drop_fn,
+    /// The least stack that a body has on those threads. It is never less than a new `pthread`'s, or than 4 MiB.
+    pub stack_bytes: u64,
 }
 
-// SAFETY: four integers, and pointers that may be NULL.
+// SAFETY: integers, and pointers that may be NULL.
 unsafe impl Growable for tutti_scheduler_options {
     const NAME: &'static str = "tutti_scheduler_options";
 }
@@ -78,6 +81,7 @@ pub unsafe extern "C" fn tutti_scheduler_create(
         let executor = scheduler::create(&Options {
             workers: options.num_workers as usize,
             max_spare_threads: options.max_spare_threads as usize,
+            stack_bytes: options.stack_bytes as usize,
             hosted: flags & TUTTI_SCHEDULER_HOST_WORKERS_ONLY != 0,
             pinned: flags & TUTTI_SCHEDULER_PIN_WORKERS != 0,
             hooks: ThreadHooks {
@@ -96,12 +100,26 @@ pub unsafe extern "C" fn tutti_scheduler_create(
 /// Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
 /// absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
 ///
-/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks.
+/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use `tutti_scheduler_detach`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler) -> tutti_status {
     guard(|| unsafe {
         scheduler::destroy(borrow(scheduler)?)?;
         object::retire(scheduler).map(drop)
+    })
+}
+
+/// Has a thread of the library's call `tutti_scheduler_destroy`, and returns at once. From then on only the scheduler's
+/// own tasks and callbacks may use the pointer. One of them may make this call.
+///
+/// `TUTTI_OUT_OF_RESOURCES` if that thread cannot be started.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_scheduler_detach(scheduler: *mut tutti_scheduler) -> tutti_status {
+    guard(|| unsafe {
+        borrow(scheduler)?;
+        let scheduler = HostPointer::new(scheduler.cast());
+        thread::spawn("tutti-destroy".into(), move || _ = tutti_scheduler_destroy(scheduler.get().cast()))
+            .map(drop)
     })
 }
 

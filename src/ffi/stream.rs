@@ -15,6 +15,7 @@ use super::status::{guard, guard_unrecorded, tutti_status};
 use crate::device::{Callback, Facade, Fault, Outcome, Region, Stream, set_failure_reason};
 use crate::error::{HostPointer, Payload, ensure, error};
 use crate::executor::Deadline;
+use crate::shield;
 use crate::sync::Arc;
 use crate::tsan;
 
@@ -151,11 +152,12 @@ pub unsafe extern "C" fn tutti_stream_get_value(
         ensure!(!key.is_null(), InvalidArgument, "the key is NULL; use the address of a static variable");
         let value = own.value(tag, || {
             let mut value = std::ptr::null_mut();
-            match tsan::call_host(|| create(arg, stream, &mut value)) {
+            match tsan::call_host(|| shield::call(create, (arg, stream, &raw mut value))) {
                 0 => Ok(Payload { tag, pointer: HostPointer::new(value), drop }),
-                code => Err(Fault::of_host_code(format_args!(
-                    "creating a value for {own} failed with code {code}"
-                ))
+                code => Err(Fault::of_host_code(
+                    code,
+                    format_args!("creating a value for {own} failed with code {code}"),
+                )
                 .into()),
             }
         })?;
@@ -258,7 +260,7 @@ pub unsafe extern "C" fn tutti_stream_add_callback(
         let callback = unsafe { std::mem::transmute::<*mut c_void, tutti_stream_fn>(callback.get()) };
         callback.map_or(0, |callback| {
             let status = guard(|| Ok(so_far?));
-            tsan::call_host(|| unsafe { callback(arg.get(), status) })
+            tsan::call_host(|| unsafe { shield::call(callback, (arg.get(), status)) })
         })
     }
 

@@ -9,6 +9,7 @@ use crate::array::{Access, Array};
 use crate::error::HostPointer;
 use crate::executor::Spawn;
 use crate::place::Placement;
+use crate::shield;
 use crate::sync::{Arc, AtomicU64, Lock};
 use crate::task::{Body, DropFn, INLINE_ARG_BYTES, Task};
 use crate::tsan;
@@ -47,7 +48,9 @@ impl Closure {
 impl Drop for Closure {
     fn drop(&mut self) {
         // SAFETY: the host gave this function for this argument.
-        self.drop.into_iter().for_each(|drop| tsan::call_host(|| unsafe { drop(self.arg()) }));
+        self.drop
+            .into_iter()
+            .for_each(|drop| tsan::call_host(|| unsafe { shield::call(drop, (self.arg(),)) }));
     }
 }
 

@@ -6,6 +6,7 @@ use std::ffi::c_void;
 
 use crate::error::HostPointer;
 use crate::executor::{Deadline, Local, Role};
+use crate::shield;
 use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
@@ -91,7 +92,7 @@ impl Launches {
         while let Some(Launch { callback, executor, arguments, .. }) = next() {
             let [scheduler, task, worker] = arguments.map(HostPointer::get);
             // SAFETY: the host gave this callback for these pointers.
-            let call = || tsan::call_host(|| unsafe { callback(scheduler, task, worker) });
+            let call = || tsan::call_host(|| unsafe { shield::call(callback, (scheduler, task, worker)) });
             local.enter(&local.frame(Role::Callback, executor), call);
         }
         self.depth.set(depth);

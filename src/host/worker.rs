@@ -13,6 +13,7 @@ use crate::executor::{
     Awaited, Batch, ByPriority, Deadline, Executor, Local, NextStep, Orders, Role, Signal, Wakers, call_body,
     carry_out, checked_continuation, observe, sleep,
 };
+use crate::shield;
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::*};
 use crate::sys::memory::prefetch;
 use crate::sys::thread::PerThread;
@@ -164,7 +165,7 @@ impl Workers {
             let local = Local::get();
             Key::EVERYTHING.acquire();
             // SAFETY: the host gave this callback for this pointer.
-            let call = || tsan::call_host(|| unsafe { stop(host.get()) });
+            let call = || tsan::call_host(|| unsafe { shield::call(stop, (host.get(),)) });
             local.enter(&local.frame(Role::Callback, executor), call);
         }
     }

@@ -17,6 +17,7 @@ use std::time::Duration;
 use super::field::Field;
 use crate::error::Result;
 use crate::executor::{self, Awaited, Deadline, Signal, Wakers};
+use crate::shield;
 use crate::sync::{AtomicBool, AtomicPtr, Lock, Ordering::*};
 use crate::sys::thread::this_thread;
 use crate::tsan::{self, Key};
@@ -99,7 +100,7 @@ impl Stop {
                 std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(*mut c_void)>>(callback)
             {
                 Key::EVERYTHING.acquire();
-                tsan::call_host(|| callback(host));
+                tsan::call_host(|| shield::call(callback, (host,)));
             }
         }
     }

@@ -14,6 +14,7 @@ use super::task::Node;
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::{self, Awaited, Deadline, Signal, Wakers};
 use crate::host::HostWorker;
+use crate::shield;
 use crate::sync::{Arc, AtomicBool, AtomicPtr, Lock, MutexGuard, Ordering::*};
 use crate::sys::fork::PerProcess;
 use crate::task::{Kind, Task};
@@ -359,7 +360,7 @@ impl Worker {
         if let Some((callback, py_scheduler, py_task, py_worker)) = launch {
             Key::EVERYTHING.acquire();
             // SAFETY: the host gave this callback for these pointers.
-            tsan::call_host(|| unsafe { callback(py_scheduler, py_task.get(), py_worker) });
+            tsan::call_host(|| unsafe { shield::call(callback, (py_scheduler, py_task.get(), py_worker)) });
         }
     }
 

@@ -14,14 +14,6 @@ pub fn note_fork() {
     IS_FORKED.store(true, Relaxed);
 }
 
-/// Has parking_lot set up its record of this thread now. If the thread first slept on a lock in a pthread key's
-/// destructor, it would be too late for the record's own destructor to run.
-pub fn prepare_to_sleep_on_locks() {
-    if !IS_FORKED.load(Relaxed) {
-        parking_lot::Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
-    }
-}
-
 /// A mutex of one byte, with no poisoning. All zero is unlocked.
 ///
 /// parking_lot keeps its sleepers in a global table, which a `fork` may copy while it is locked. So in a forked

@@ -17,6 +17,6 @@ pub use crossbeam_utils::Backoff;
 pub use parking_lot::MutexGuard;
 
 pub use self::fence::{fence_after_exchange, heavy_fence, light_fence, prepare_fences};
-pub use self::lock::{Lock, Parker, note_fork, prepare_to_sleep_on_locks};
+pub use self::lock::{Lock, Parker, note_fork};
 pub use self::shared::{Attachment, SpareRefs};
 pub use self::wakers::Wakers;

@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 
+use super::cgroup;
 use super::mapping::Mapping;
 
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -89,6 +90,11 @@ pub fn physical_bytes() -> u64 {
     // SAFETY: `sysconf` only reads.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     pages.max(0) as u64 * page_bytes() as u64
+}
+
+/// As much of it as the process's cgroup allows.
+pub fn usable_bytes() -> u64 {
+    physical_bytes().min(cgroup::memory_limit().unwrap_or(u64::MAX))
 }
 
 /// Whether `bytes` more could be allocated now.

@@ -1,60 +1,141 @@
 //! Starting threads, and state for each thread that works at any point of that thread's life.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
+use super::signals::{self, Mask};
+use super::thread_exit::at_thread_exit;
+use super::{cpus, float};
 use crate::error::{Result, error};
-use crate::sync::{AtomicU64, AtomicUsize, Ordering};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Ordering, Parker};
 use crate::text::{c_string, shortened};
 use crate::tsan;
-use crate::tuning::STACK_BYTES;
+use crate::tuning::{LEAST_STACK_BYTES, NESTING_STACK_BYTES};
 
-/// Starts a named thread that takes none of the host's asynchronous signals.
-pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    const LONGEST_NAME: usize = 15;
-    // Faults belong to the thread that causes them, and profilers must be able to sample workers.
-    const DELIVERED: [libc::c_int; 8] = [
-        libc::SIGSEGV,
-        libc::SIGBUS,
-        libc::SIGFPE,
-        libc::SIGILL,
-        libc::SIGTRAP,
-        libc::SIGSYS,
-        libc::SIGABRT,
-        libc::SIGPROF,
-    ];
-    let (mut blocked, mut saved) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initialises `blocked` and `pthread_sigmask` initialises `saved`.
-    unsafe {
-        libc::sigfillset(blocked.as_mut_ptr());
-        for signal in DELIVERED {
-            libc::sigdelset(blocked.as_mut_ptr(), signal);
+/// What a thread would inherit from the one that starts it. That is often a worker in the middle of a body, so the
+/// library's threads hand on what they were given instead.
+#[derive(Clone)]
+pub struct Heritage {
+    pub cpus: Arc<[usize]>,
+    pub float_mode: float::Mode,
+    pub blocked_signals: Mask,
+    /// What is left for the host's code, however deep the library nests it.
+    pub stack_bytes: usize,
+}
+
+impl Heritage {
+    /// That of the calling thread as it is now.
+    pub fn current() -> Self {
+        Self {
+            cpus: cpus::available().into(),
+            float_mode: float::Mode::current(),
+            blocked_signals: Mask::current(),
+            stack_bytes: default_stack_bytes().max(LEAST_STACK_BYTES),
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), saved.as_mut_ptr());
     }
+}
+
+/// Those of a `std::thread`, which follow `ulimit -s` unless the host has chosen otherwise.
+fn default_stack_bytes() -> usize {
+    let (mut attributes, mut bytes) = (MaybeUninit::uninit(), 0);
+    // SAFETY: `attributes` is read and destroyed only after it has been initialised.
+    unsafe {
+        if libc::pthread_attr_init(attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut bytes);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    bytes
+}
+
+/// One of the library's threads. Dropping it lets the thread go on.
+pub struct Thread {
+    handle: JoinHandle<()>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    heritage: Heritage,
+    is_stranded: AtomicBool,
+    /// Told when the thread has done its work, or never will.
+    joiner: Parker,
+}
+
+/// What the calling thread shares with its [`Thread`], if it is one.
+#[derive(Default)]
+struct Own(OnceCell<Arc<Shared>>);
+
+impl Drop for Own {
+    fn drop(&mut self) {
+        self.0.get().inspect(|shared| shared.joiner.unpark());
+    }
+}
+
+thread_local!(static OWN: Own = Own::default());
+
+fn own() -> Option<Arc<Shared>> {
+    OWN.try_with(|own| own.0.get().cloned()).ok()?
+}
+
+impl Thread {
+    /// Waits until it has ended or is [stranded](strand). An error is its panic.
+    pub fn join(self) -> std::thread::Result<()> {
+        self.shared.joiner.park();
+        if self.shared.is_stranded.load(Ordering::Relaxed) { Ok(()) } else { self.handle.join() }
+    }
+}
+
+/// Puts the calling thread to sleep for good.
+pub fn strand() -> ! {
+    Mask::FROM_OUTSIDE.set();
+    if let Some(shared) = own() {
+        shared.is_stranded.store(true, Ordering::Relaxed);
+        shared.joiner.unpark();
+    }
+    loop {
+        std::thread::sleep(Duration::MAX);
+    }
+}
+
+/// Starts a named thread that takes none of the host's [signals].
+pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
+    spawn_with(own().map_or_else(Heritage::current, |own| own.heritage.clone()), name, run)
+}
+
+pub fn spawn_with(heritage: Heritage, name: String, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
+    const LONGEST_NAME: usize = 15;
+    let stack_bytes = heritage.stack_bytes + NESTING_STACK_BYTES;
+    let shared = Arc::new(Shared { heritage, is_stranded: false.into(), joiner: Parker::default() });
+    let given = shared.clone();
     let run = move || {
         let _library = tsan::enter();
+        signals::adopt_this_thread();
+        given.heritage.float_mode.set();
+        // The set may have shrunk since it was read. The thread then stays where the kernel put it.
+        let _ = cpus::confine(&given.heritage.cpus);
+        OWN.with(|own| _ = own.0.set(given));
         run();
     };
-    let started = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES).spawn(run);
-    // SAFETY: `saved` was initialised above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, saved.as_ptr(), std::ptr::null_mut()) };
-    // The thread names itself too, but perhaps only after the host has looked.
-    let short = c_string(shortened(&name, LONGEST_NAME));
-    let name_it = |thread: &JoinHandle<()>| {
-        // SAFETY: the thread has been neither joined nor detached.
-        unsafe { libc::pthread_setname_np(thread.as_pthread_t(), short.as_ptr()) };
-    };
-    started.inspect(name_it).map_err(|cause| {
+    let saved = Mask::FROM_OUTSIDE.with(Mask::current()).set();
+    let started = std::thread::Builder::new().name(name.clone()).stack_size(stack_bytes).spawn(run);
+    saved.set();
+    let handle = started.map_err(|cause| {
         error!(
             OutOfResources,
-            "cannot start thread {name}: {cause}; ask for fewer threads or raise the limit"
+            "cannot start thread {name}, with a stack of {stack_bytes} bytes: {cause}; ask for fewer threads or raise the limit"
         )
-    })
+    })?;
+    // The thread names itself too, but perhaps only after the host has looked.
+    // SAFETY: the thread has been neither joined nor detached.
+    unsafe {
+        libc::pthread_setname_np(handle.as_pthread_t(), c_string(shortened(&name, LONGEST_NAME)).as_ptr())
+    };
+    Ok(Thread { handle, shared })
 }
 
 /// A number for the calling thread: even, and not 0. Unlike a `pthread_t`, no later thread gets it again.
@@ -82,8 +163,8 @@ pub fn kernel_name() -> Vec<u8> {
     CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes().to_vec()
 }
 
-/// The half of the calling thread's stack that is used first. Empty if it cannot be found.
-pub fn upper_stack_half() -> Range<usize> {
+/// The part of the calling thread's stack in which waits may nest tasks. Empty if it cannot be found.
+pub fn nesting_stack() -> Range<usize> {
     let mut attributes = MaybeUninit::uninit();
     let (mut base, mut size) = (std::ptr::null_mut(), 0);
     // SAFETY: `attributes` is read and destroyed only after it has been initialised.
@@ -93,15 +174,15 @@ pub fn upper_stack_half() -> Range<usize> {
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
     }
-    base.addr() + size / 2..base.addr() + size
+    base.addr() + own().map_or(size / 2, |own| own.heritage.stack_bytes)..base.addr() + size
 }
 
 /// How long the calling thread has run. Unlike the clock, this stands still while the process is stopped.
-pub fn time_worked() -> std::time::Duration {
+pub fn time_worked() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write. On failure it stays 0.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Roughly where the calling thread's stack pointer is.
@@ -113,15 +194,11 @@ pub fn stack_position() -> usize {
 
 /// A value for each thread, made on first use and dropped when the thread exits.
 ///
-/// A `thread_local!` with a destructor is gone by the time that `atexit` handlers and some C++
-/// destructors run. This one is dropped by a pthread key, which comes later and not at all on the main
-/// thread, and it comes back if it is needed after that. Declare one with [`per_thread!`].
+/// Unlike a `thread_local!`, it comes back if it is needed after that, as by a later destructor of the host's. Declare
+/// one with [`per_thread!`].
 pub trait PerThread: Default + 'static {
     /// Where the calling thread keeps the pointer to its value.
     fn pointer<'a>() -> &'a Cell<*const Self>;
-
-    /// The pthread key plus 1, or 0 before it is made.
-    fn key() -> &'static AtomicU64;
 
     /// The calling thread's value. Types that use this are not `Sync`, so it cannot leave the thread.
     #[inline(always)]
@@ -132,7 +209,7 @@ pub trait PerThread: Default + 'static {
     /// The same if it has been made.
     #[inline(always)]
     fn existing<'a>() -> Option<&'a Self> {
-        // SAFETY: the value lives until the key's destructor, which never runs inside a library call.
+        // SAFETY: the value lives until the thread's exit, which never comes inside a library call.
         unsafe { Self::pointer().get().as_ref() }
     }
 
@@ -145,7 +222,6 @@ pub trait PerThread: Default + 'static {
 #[cold]
 fn create<'a, T: PerThread>() -> &'a T {
     unsafe extern "C" fn destroy<T: PerThread>(_: *mut c_void) {
-        let _library = tsan::enter();
         let value = T::pointer().replace(std::ptr::null());
         if !value.is_null() {
             // SAFETY: it came from `Box::into_raw` below, and the thread's pointer no longer names it.
@@ -153,23 +229,9 @@ fn create<'a, T: PerThread>() -> &'a T {
         }
     }
 
-    let mut key = 0;
-    // SAFETY: a key that loses the race is deleted before any use. With no key left, the value leaks.
-    unsafe {
-        if T::key().load(Ordering::Acquire) == 0
-            && libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0
-            && T::key().compare_exchange(0, u64::from(key) + 1, Ordering::AcqRel, Ordering::Acquire).is_err()
-        {
-            libc::pthread_key_delete(key);
-        }
-    }
-    crate::sync::prepare_to_sleep_on_locks();
     let value = Box::into_raw(Box::<T>::default());
     T::pointer().set(value);
-    if let Some(key) = T::key().load(Ordering::Acquire).checked_sub(1) {
-        // SAFETY: the key was created above and is never deleted.
-        unsafe { libc::pthread_setspecific(key as libc::pthread_key_t, value.cast()) };
-    }
+    at_thread_exit(destroy::<T>, std::ptr::null_mut());
     // SAFETY: just allocated.
     unsafe { &*value }
 }
@@ -193,11 +255,6 @@ macro_rules! per_thread {
                 let word: *mut usize = $word;
                 // SAFETY: the word is the calling thread's own, and lasts as long as that does.
                 unsafe { &*word.cast() }
-            }
-
-            fn key() -> &'static $crate::sync::AtomicU64 {
-                static KEY: $crate::sync::AtomicU64 = $crate::sync::AtomicU64::new(0);
-                &KEY
             }
         }
     };

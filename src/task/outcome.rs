@@ -7,6 +7,7 @@ use super::handle::Task;
 use super::history::Details;
 use super::links::Seen;
 use crate::error::{Cause, Error, Payload, Result, Status};
+use crate::shield;
 use crate::sync::{Arc, Lock};
 
 /// Ranks outcomes, so that of several the one nearest to the root of the trouble is reported.
@@ -29,7 +30,7 @@ impl Task {
     /// The cause for a task whose own work ended with a nonzero `code`.
     #[cold]
     pub fn failure(self, code: i32, reason: Option<&str>, payload: Option<Payload>) -> Arc<Cause> {
-        let message = match reason {
+        let message = match shield::reason(code).or(reason) {
             Some(reason) => format!("{self} failed with code {code}: {reason}"),
             None => format!("{self} failed with code {code}"),
         };

@@ -13,6 +13,7 @@ use super::kind::Kind;
 use super::links::Links;
 use super::record::Record;
 use crate::error::Cause;
+use crate::shield;
 use crate::sync::{Arc, AtomicI32, AtomicPtr, AtomicU32, Lock, MutexGuard, Ordering::*};
 use crate::sys::memory::{HUGE_PAGE, prefetch};
 
@@ -239,7 +240,7 @@ impl Slot {
         // SAFETY: the slot is pinned (rule 2), and the host gave the function for this argument.
         unsafe {
             if let Some(drop) = *self.annex().drop.get() {
-                drop(self.arg());
+                shield::call(drop, (self.arg(),));
             }
         }
     }

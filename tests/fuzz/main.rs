@@ -11,6 +11,7 @@ mod readers;
 #[path = "../../src"]
 mod real {
     pub mod error;
+    pub mod shield;
     pub mod sync;
     pub mod text;
     pub mod tsan;
@@ -38,4 +39,4 @@ mod real {
     }
 }
 
-use self::real::{compiler, error, sync, sys, text, tsan, tuning};
+use self::real::{compiler, error, shield, sync, sys, text, tsan, tuning};

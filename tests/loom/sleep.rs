@@ -15,7 +15,11 @@ struct Pool {
 
 impl Pool {
     fn new(target: usize) -> Arc<Self> {
-        Arc::new(Self { idle: Idle::new(target), queued: AtomicUsize::new(0), done: Parker::default() })
+        Arc::new(Self {
+            idle: Idle::new(target, || ()),
+            queued: AtomicUsize::new(0),
+            done: Parker::default(),
+        })
     }
 
     fn has_work(&self) -> bool {

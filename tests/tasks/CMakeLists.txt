@@ -4,7 +4,7 @@ target_link_libraries(tutti_test_shorthand PUBLIC tutti_test_harness)
 
 tutti_add_tests(tasks LIBRARIES tutti_test_shorthand SOURCES
   barriers.cpp failures.cpp graph.cpp hosts.cpp input.cpp lazy_tasks.cpp lifetimes.cpp loops.cpp model.cpp priorities.cpp process.cpp
-  quota.cpp stalls.cpp task_groups.cpp waits.cpp workers.cpp)
+  stalls.cpp task_groups.cpp waits.cpp workers.cpp)
 target_compile_definitions(test_tasks PRIVATE PROJECT_VERSION="${PROJECT_VERSION}")
 
 add_executable(test_tasks_reload reload.c)

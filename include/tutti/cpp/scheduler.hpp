@@ -20,12 +20,15 @@ struct SchedulerOptions {
     uint32_t flags = 0;
     /// How many tasks may be blocked in waits at once. 0 means the default.
     uint32_t max_spare_threads = 0;
+    /// The least stack that a body has. It is never less than a `std::thread`'s.
+    uint64_t stack_bytes = 0;
 
     [[nodiscard]] tutti_scheduler_options raw() const noexcept {
         auto options = detail::sized<tutti_scheduler_options>();
         options.num_workers = num_workers;
         options.flags = flags;
         options.max_spare_threads = max_spare_threads;
+        options.stack_bytes = stack_bytes;
         return options;
     }
 };
@@ -142,9 +145,19 @@ public:
     }
 };
 
+namespace detail {
+
+inline tutti_status destroy_or_detach(tutti_scheduler *scheduler) noexcept {
+    const tutti_status status = tutti_scheduler_destroy(scheduler);
+    return status == TUTTI_INVALID_STATE ? tutti_scheduler_detach(scheduler) : status;
+}
+
+} // namespace detail
+
 /// Owns a scheduler. The destructor finishes all that can run and reports no failure, so wait first, and
-/// declare what the tasks use before the scheduler.
-class Scheduler : public Owner<SchedulerRef, tutti_scheduler_destroy> {
+/// declare what the tasks use before the scheduler. In one of its own tasks, it leaves that to another
+/// thread.
+class Scheduler : public Owner<SchedulerRef, detail::destroy_or_detach> {
 public:
     using Owner::Owner;
 
@@ -153,6 +166,12 @@ public:
     explicit Scheduler(const SchedulerOptions &options) : Owner(adopt, create(options.raw())) {}
     Scheduler(const SchedulerOptions &options, ThreadHooks hooks)
         : Owner(adopt, create(options.raw(), std::make_unique<ThreadHooks>(std::move(hooks)))) {}
+
+    /// Unlike the destructor, it throws in one of the scheduler's own tasks, and keeps the scheduler.
+    void destroy() {
+        check(raw_ != nullptr ? tutti_scheduler_destroy(raw_) : TUTTI_OK);
+        raw_ = nullptr;
+    }
 
 private:
     template <auto Hook> static void call(void *hooks, uint32_t worker_index) noexcept {

@@ -8,6 +8,7 @@ use crate::command::HostFunction;
 use crate::command::condition::Rule;
 use crate::device::{Block, Entry, Fault, Launch, Operation};
 use crate::executor::Executor;
+use crate::shield;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering::Relaxed};
 use crate::tsan;
 
@@ -100,7 +101,10 @@ impl Code {
     fn call(&self, call: &Call) -> Result<(), Fault> {
         // SAFETY: the program keeps the launch and what it names, and they have been checked.
         unsafe {
-            match (call.entry)(&call.block, self.arguments.as_ptr().add(call.arguments)) {
+            match shield::call(
+                call.entry,
+                (&raw const call.block, self.arguments.as_ptr().add(call.arguments)),
+            ) {
                 0 => Ok(()),
                 code => Err((*call.launch).failure(code)),
             }

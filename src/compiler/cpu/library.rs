@@ -8,6 +8,7 @@ use super::{NARROW_GRID, workspace};
 use crate::compiler::parameter::{Kind, Parameter};
 use crate::device::{self, Block, Dim3};
 use crate::error::{Error, Result, error};
+use crate::sys::float::NoTraps;
 use crate::sys::library::load_copy;
 use crate::tuning::FIBER_STACK_BYTES;
 
@@ -151,6 +152,8 @@ impl Kernel {
             sync_grid,
             failure: Cell::new(None),
         };
+        // Kernels are compiled as if nothing trapped, and on a GPU nothing does.
+        let _quiet = NoTraps::begin();
         // SAFETY: the caller's contract.
         let failure = unsafe { (self.run)((&raw const launch).cast()) };
         if failure.is_null() {

@@ -9,6 +9,7 @@ use super::spread::spread;
 use crate::device::{Dim3, Fault, Geometry, Outcome};
 use crate::error::{HostPointer, error};
 use crate::executor::Executor;
+use crate::shield;
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::tsan;
@@ -126,7 +127,7 @@ impl Routine {
                 block.count = left.min((grid.x - block.index.x).into()) as u32;
             }
             // SAFETY: the contract of `launch`.
-            let code = unsafe { (self.code.entry)(&block, arguments) };
+            let code = unsafe { shield::call(self.code.entry, (&raw const block, arguments)) };
             if code != 0 {
                 return Err(self.failure(code, block.index));
             }
@@ -143,6 +144,9 @@ impl Routine {
     #[cold]
     pub(in crate::device) fn failure(&self, code: i32, Dim3 { x, y, z }: Dim3) -> Fault {
         let name = &self.name;
-        Fault::of_host_code(format_args!("kernel '{name}' failed with code {code} in block ({x}, {y}, {z})"))
+        Fault::of_host_code(
+            code,
+            format_args!("kernel '{name}' failed with code {code} in block ({x}, {y}, {z})"),
+        )
     }
 }

@@ -6,7 +6,6 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::spread::spread;
@@ -14,6 +13,7 @@ use crate::device::{Fault, Outcome};
 use crate::error::{Result, ensure, error};
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock, Parker};
+use crate::sys::thread::{self, Thread};
 use crate::tuning::{BLOCK_WAIT_LIMIT, BLOCK_WAIT_STEP, MAX_RESIDENT_BLOCKS};
 
 /// Whether a kernel's blocks may wait for each other.
@@ -41,7 +41,7 @@ struct State {
     last_end: Instant,
     polling: HashSet<u64>,
     at_barrier: Vec<Arc<Parker>>,
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<Thread>,
     fault: Option<Fault>,
 }
 
@@ -147,7 +147,7 @@ impl Grid<'static> {
     /// Begins the next block on a thread of its own.
     fn add_thread(&'static self, state: &mut State) -> Result<()> {
         let block = state.begun;
-        state.threads.push(crate::sys::thread::spawn("tutti-block".into(), move || self.work(Some(block)))?);
+        state.threads.push(thread::spawn("tutti-block".into(), move || self.work(Some(block)))?);
         state.begin(self.count);
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::Placement;
 use super::topology::{MAX_NODES, Topology};
 use crate::error::{Result, ensure, error};
 use crate::sync::Lock;
+use crate::sys::cgroup;
 use crate::sys::fork::PerProcess;
 use crate::sys::mapping::Mapping;
 use crate::sys::memory::{HUGE_PAGE, page_bytes};
@@ -27,6 +28,12 @@ pub fn allocate(node: i32, bytes: usize) -> Result<(*mut u8, Placement)> {
         bytes as u64 <= machine || machine == 0,
         OutOfResources,
         "cannot allocate {bytes} bytes on node {node}: the whole machine has {machine}"
+    );
+    let limit = cgroup::memory_limit().unwrap_or(u64::MAX);
+    ensure!(
+        bytes as u64 <= limit,
+        OutOfResources,
+        "cannot allocate {bytes} bytes on node {node}: the process's cgroup allows {limit}"
     );
     let mapping = Mapping::dense(bytes)
         .map_err(|cause| error!(OutOfResources, "cannot allocate {bytes} bytes on node {node}: {cause}"))?;
