@@ -73,7 +73,7 @@ struct tutti_placement;
 
 // The version of this header.
 #define TUTTI_VERSION_MAJOR 0
-#define TUTTI_VERSION_MINOR 2
+#define TUTTI_VERSION_MINOR 1
 #define TUTTI_VERSION_PATCH 0
 
 // The version of the library that is loaded, as "major.minor.patch". It lasts as long as the process.
@@ -203,14 +203,15 @@ tutti_status tutti_scheduler_create(const tutti_scheduler_options *options, tutt
 // Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
 // absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
 //
-// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use `tutti_scheduler_detach`.
+// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use
+// `tutti_scheduler_destroy_later`.
 tutti_status tutti_scheduler_destroy(tutti_scheduler *scheduler);
 
 // Has a thread of the library's call `tutti_scheduler_destroy`, and returns at once. From then on only the scheduler's
 // own tasks and callbacks may use the pointer. One of them may make this call.
 //
 // `TUTTI_OUT_OF_RESOURCES` if that thread cannot be started.
-tutti_status tutti_scheduler_detach(tutti_scheduler *scheduler);
+tutti_status tutti_scheduler_destroy_later(tutti_scheduler *scheduler);
 
 // Waits until every spawned task has ended. The scheduler stays usable.
 //
@@ -370,7 +371,7 @@ tutti_status tutti_task_get_name(tutti_task task, char *out, size_t capacity, si
 // Tasks that are waited for and cancelled together. It can be filled again after each wait.
 //
 // A group that a member or a loop's body creates is nested. It is cancelled with the outer one, and a wait for that
-// may run its members. So destroy it before the body returns, or detach it.
+// may run its members. So destroy it before the body returns, or create it with `TUTTI_TASK_GROUP_DETACHED`.
 typedef struct tutti_task_group tutti_task_group;
 
 // A member that fails does not cancel the others.

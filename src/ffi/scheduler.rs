@@ -100,7 +100,8 @@ pub unsafe extern "C" fn tutti_scheduler_create(
 /// Finishes all that can run, cancels what still awaits an unspawned task, an outside completion or an
 /// absent host worker, stops the scheduler and joins its threads. Failed tasks do not make it fail.
 ///
-/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use `tutti_scheduler_detach`.
+/// `TUTTI_INVALID_STATE` from one of the scheduler's own tasks or callbacks, which can use
+/// `tutti_scheduler_destroy_later`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler) -> tutti_status {
     guard(|| unsafe {
@@ -114,7 +115,7 @@ pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler
 ///
 /// `TUTTI_OUT_OF_RESOURCES` if that thread cannot be started.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tutti_scheduler_detach(scheduler: *mut tutti_scheduler) -> tutti_status {
+pub unsafe extern "C" fn tutti_scheduler_destroy_later(scheduler: *mut tutti_scheduler) -> tutti_status {
     guard(|| unsafe {
         borrow(scheduler)?;
         let scheduler = HostPointer::new(scheduler.cast());

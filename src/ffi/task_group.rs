@@ -22,7 +22,7 @@ use crate::task::Task;
 /// Tasks that are waited for and cancelled together. It can be filled again after each wait.
 ///
 /// A group that a member or a loop's body creates is nested. It is cancelled with the outer one, and a wait for that
-/// may run its members. So destroy it before the body returns, or detach it.
+/// may run its members. So destroy it before the body returns, or create it with `TUTTI_TASK_GROUP_DETACHED`.
 pub struct tutti_task_group;
 
 impl Opaque for tutti_task_group {

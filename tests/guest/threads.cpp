@@ -179,13 +179,13 @@ TEST(hooks_drop_functions_and_loops_may_end_their_thread) {
     CHECK_OK(tutti_scheduler_destroy(scheduler));
 }
 
-TEST(a_detached_scheduler_finishes_its_tasks_and_leaves_no_thread) {
+TEST(a_scheduler_that_is_destroyed_later_finishes_its_tasks_and_leaves_no_thread) {
     const size_t before = threads().size();
     tutti_scheduler *scheduler = nullptr;
     CHECK_OK(tutti_scheduler_create(nullptr, &scheduler));
     Counter runs{0};
     spawn(scheduler, [&](tutti_context *context) {
-        CHECK_OK(tutti_scheduler_detach(scheduler));
+        CHECK_OK(tutti_scheduler_destroy_later(scheduler));
         nap(2000);
         spawn_plain(scheduler_of(context), count_run, &runs);
     });

@@ -147,9 +147,9 @@ public:
 
 namespace detail {
 
-inline tutti_status destroy_or_detach(tutti_scheduler *scheduler) noexcept {
+inline tutti_status destroy_now_or_later(tutti_scheduler *scheduler) noexcept {
     const tutti_status status = tutti_scheduler_destroy(scheduler);
-    return status == TUTTI_INVALID_STATE ? tutti_scheduler_detach(scheduler) : status;
+    return status == TUTTI_INVALID_STATE ? tutti_scheduler_destroy_later(scheduler) : status;
 }
 
 } // namespace detail
@@ -157,7 +157,7 @@ inline tutti_status destroy_or_detach(tutti_scheduler *scheduler) noexcept {
 /// Owns a scheduler. The destructor finishes all that can run and reports no failure, so wait first, and
 /// declare what the tasks use before the scheduler. In one of its own tasks, it leaves that to another
 /// thread.
-class Scheduler : public Owner<SchedulerRef, detail::destroy_or_detach> {
+class Scheduler : public Owner<SchedulerRef, detail::destroy_now_or_later> {
 public:
     using Owner::Owner;
 
