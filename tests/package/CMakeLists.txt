@@ -52,3 +52,9 @@ add_package_tests(from_source.sh PROPERTIES RESOURCE_LOCK cargo CASES
   builds_without_tests
   builds_with_a_multi_config_generator
   fetch_content_builds_it_from_git)
+
+add_package_tests(targets.sh CASES
+  another_system_is_refused
+  a_target_that_cargo_cannot_build_is_refused
+  a_compiler_for_another_machine_is_refused
+  a_cross_build_links_with_the_toolchain)
