@@ -101,7 +101,11 @@ TEST(kernels_without_barriers_are_vectorised) {
     const char *const bodies[] = {
         "if (i < n) y[i] += 2 * x[i];",
         "if (i >= n) return; float v = x[i]; for (int k = 0; k < 99; k++) v = v * v + 1; y[i] = v;",
+#ifdef __x86_64__
         "int r = blockIdx.y * 16 + threadIdx.y; if (r < n && i < n) y[r * n + i] = expf(x[r * n + i]);",
+#else
+        "int r = blockIdx.y * 16 + threadIdx.y; if (r < n && i < n) y[r * n + i] = sqrtf(x[r * n + i]);",
+#endif
         "for (int k = i; k < n; k += blockDim.x * gridDim.x) y[k] = fmaxf(x[k], 0);",
     };
     std::vector<KernelGroup> groups;

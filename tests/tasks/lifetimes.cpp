@@ -1,5 +1,6 @@
 // The ends of tasks and schedulers: drops, long chains and destroy.
 #include "support.hpp"
+#include "support/emulation.hpp"
 
 #include <csignal>
 
@@ -146,6 +147,7 @@ TEST(a_chain_of_a_million_runs) {
 }
 
 TEST(a_chain_of_a_million_ends_unrun_without_recursion) {
+    skip_if_emulated("qemu spends minutes and gigabytes on the mappings that check for room");
     Scheduler scheduler;
     Counter runs{0};
     const tutti_task failing = create();

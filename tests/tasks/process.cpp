@@ -1,5 +1,6 @@
 // The library as a guest: the host's CPUs, signals, forks, limits and exit sequence.
 #include "support.hpp"
+#include "support/emulation.hpp"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -20,6 +21,7 @@ void use_the_library() {
 
 /// Runs `child` in a forked process, and gives its exit status.
 int exit_status_of(Closure child) {
+    skip_if_emulated("qemu aborts when the child of a process with threads starts one");
     const pid_t id = fork();
     if (id == 0) {
         _exit(child.call(child.arg, nullptr));
@@ -37,6 +39,7 @@ void leave_room_for(rlim_t bytes) {
 #ifdef __SANITIZE_ADDRESS__
     SKIP("AddressSanitizer cannot run under a limit on address space");
 #endif
+    skip_if_emulated("qemu ignores a limit on address space");
     rlimit limit{};
     CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
     const rlim_t mapped = std::strtoull(thread_status(getpid(), "VmSize").c_str(), nullptr, 10) * 1024;
@@ -161,6 +164,7 @@ TEST(signal_masks_and_handlers_stay_as_the_host_set_them) {
 }
 
 TEST(every_thread_has_its_name_as_soon_as_it_exists) {
+    skip_if_emulated("qemu has a thread of its own");
     const auto names = [] {
         std::string all;
         for (const int thread : threads()) {
