@@ -1,5 +1,5 @@
 """A Conan 2 recipe: `conan create tools/conan`. Cargo must be on PATH when the package is built."""
-# mypy: disable-error-code="import-not-found, import-untyped, misc"
+# mypy: disable-error-code="import-not-found, import-untyped, misc, attr-defined"
 
 import re
 from pathlib import Path
@@ -10,7 +10,15 @@ from conan.tools.cmake import CMake, CMakeToolchain, cmake_layout
 from conan.tools.files import copy
 
 ROOT = Path(__file__).resolve().parent.parent.parent
-SOURCES = ("CMakeLists.txt", "Cargo.toml", "Cargo.lock", "build.rs", "cmake/*", "include/*", "src/*")
+SOURCES = (
+    "CMakeLists.txt",
+    "Cargo.toml",
+    "Cargo.lock",
+    "build.rs",
+    "cmake/*",
+    "include/*",
+    "src/*",
+)
 
 
 class Tutti(ConanFile):
@@ -26,7 +34,13 @@ class Tutti(ConanFile):
 
     def export_sources(self) -> None:
         for pattern in SOURCES:
-            copy(self, pattern, str(ROOT), self.export_sources_folder, excludes=("build/*", "target/*"))
+            copy(
+                self,
+                pattern,
+                str(ROOT),
+                self.export_sources_folder,
+                excludes=("build/*", "target/*"),
+            )
 
     def validate(self) -> None:
         if self.settings.os != "Linux":
