@@ -73,7 +73,7 @@ struct tutti_placement;
 
 // The version of this header.
 #define TUTTI_VERSION_MAJOR 0
-#define TUTTI_VERSION_MINOR 1
+#define TUTTI_VERSION_MINOR 2
 #define TUTTI_VERSION_PATCH 0
 
 // The version of the library that is loaded, as "major.minor.patch". It lasts as long as the process.
@@ -2303,8 +2303,9 @@ tutti_status tutti_graph_run(tutti_graph *graph, uint64_t rounds, const tutti_ta
                              size_t num_dependencies, const tutti_graph_run_options *options,
                              tutti_task *out);
 
-// Ends the runs that have been spawned so far as `TUTTI_CANCELLED`, before their next round. Rounds that have been
-// handed to a device or to the scheduler still take place. Unlike `tutti_task_cancel`, this reaches a run that has begun.
+// Ends the runs that have been spawned so far as `TUTTI_CANCELLED`: at once if they wait for other tasks, and otherwise
+// before their next round. Rounds that have been handed to a device or to the scheduler still take place. Unlike
+// `tutti_task_cancel`, this reaches a run that has begun.
 tutti_status tutti_graph_cancel(tutti_graph *graph);
 
 // Runs that are spawned from now on use `array`, and its slices and tiles, where the recording has `recorded` and those

@@ -214,7 +214,7 @@ pub struct Positions(Vec<(usize, Packing)>);
 /// Finds the accesses of many tasks within those of the running task that [covers](cover) them.
 pub struct Covering {
     uses: Uses,
-    /// The uses of each array in each slot.
+    /// The uses of each array in each slot, in the order of their starts.
     of_array: FxHashMap<(usize, u32), Vec<usize>>,
 }
 
@@ -224,6 +224,7 @@ impl Covering {
         for (index, one) in uses.all.iter().enumerate() {
             of_array.entry((Arc::as_ptr(one.array()).addr(), one.slot.into())).or_default().push(index);
         }
+        of_array.values_mut().for_each(|own| own.sort_unstable_by_key(|&index| uses.all[index].span.start));
         Self { uses, of_array }
     }
 
@@ -232,8 +233,9 @@ impl Covering {
         let mut own = Uses::on_host(accesses);
         for (one, access) in own.all.iter_mut().zip(accesses).filter(|(_, access)| access.array.bytes() > 0) {
             let layout = &access.array.recorded().layout;
-            let mut others =
-                self.of_array[&(access.array.identity(), slot)].iter().map(|&index| &self.uses.all[index]);
+            let others = &self.of_array[&(access.array.identity(), slot)];
+            let earlier = others.partition_point(|&index| self.uses.all[index].span.start <= one.span.start);
+            let mut others = others[..earlier].iter().rev().map(|&index| &self.uses.all[index]);
             let outer = others.find(|outer| layout.contains(outer.span, one.span)).expect("it is covered");
             one.need = own.needs.len() as u32;
             own.needs.push(self.uses.needs[outer.need as usize].clone());

@@ -122,8 +122,9 @@ pub unsafe extern "C" fn tutti_graph_run(
     })
 }
 
-/// Ends the runs that have been spawned so far as `TUTTI_CANCELLED`, before their next round. Rounds that have been
-/// handed to a device or to the scheduler still take place. Unlike `tutti_task_cancel`, this reaches a run that has begun.
+/// Ends the runs that have been spawned so far as `TUTTI_CANCELLED`: at once if they wait for other tasks, and otherwise
+/// before their next round. Rounds that have been handed to a device or to the scheduler still take place. Unlike
+/// `tutti_task_cancel`, this reaches a run that has begun.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_graph_cancel(graph: *mut tutti_graph) -> tutti_status {
     guard(|| unsafe { borrow(graph).map(|graph| graph.cancel()) })

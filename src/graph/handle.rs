@@ -8,10 +8,10 @@ use super::recorder::{self, is_recording};
 use super::replay::{Replay, Run};
 use crate::array::{Access, AccessRef, Array, AsAccess, Duty};
 use crate::error::{Result, ensure};
-use crate::executor::{Executor, Spawn, offer, spawn_forgiving_join};
+use crate::executor::{Executor, Spawn, offer, spawn_forgiving_join, try_cancel};
 use crate::place::{self, Placement};
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::Relaxed};
-use crate::task::{Task, check_dependencies};
+use crate::task::{Phase, Task, check_dependencies};
 use crate::tuning::KEPT_GRAPH_PLANS;
 
 /// An access of a run, whose parts move the data.
@@ -50,6 +50,18 @@ struct State {
     binding: Arc<Binding>,
     /// The one used last is last.
     plans: Vec<Arc<Plan>>,
+    /// Its runs, apart from some that have ended.
+    runs: Vec<Task>,
+}
+
+impl State {
+    fn add_run(&mut self, run: Task) {
+        if self.runs.len() == self.runs.capacity() {
+            self.runs.retain(|run| run.is_unfinished());
+            self.runs.reserve(self.runs.len());
+        }
+        self.runs.push(run);
+    }
 }
 
 impl Graph {
@@ -136,9 +148,13 @@ impl Graph {
         self.recording.refreshes.fetch_add(1, Relaxed);
     }
 
-    /// The runs so far end before their next round.
+    /// The runs so far end before their next round, and those that wait for other tasks end now.
     pub fn cancel(&self) {
+        let runs = std::mem::take(&mut self.state.lock().runs);
         self.cancelled.fetch_max(self.runs.load(Relaxed), Relaxed);
+        for run in runs.into_iter().filter(|run| run.phase() == Some(Phase::Waiting) && !run.is_ready()) {
+            try_cancel(run, " with its graph");
+        }
     }
 
     /// Spawns a run, or records one. `accepted` gets its handle before it can begin.
@@ -216,13 +232,17 @@ impl Graph {
             is_job,
             ..*given
         };
+        let mut run = Task::from_raw(0);
         place::spawn(executor, &spawn, plan.is_placed.then_some(&self.anywhere), accesses, |task: Task| {
             // The task's reference.
             std::mem::forget(replay);
             self.runs.fetch_add(1, Relaxed);
+            run = task;
             turns.into_iter().for_each(|mut earlier| earlier.push(task));
             is_offered.then(|| offer(task));
             accepted(task.raw());
-        })
+        })?;
+        self.state.lock().add_run(run);
+        Ok(())
     }
 }

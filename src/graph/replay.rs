@@ -72,6 +72,8 @@ struct PartArgument {
     /// The first round, from 0, and how many the task may do.
     round: u64,
     rounds: u64,
+    /// How many a nested run had done when it made way for other tasks.
+    inner_rounds: u64,
 }
 
 type Outcome<T = ()> = std::result::Result<T, Arc<Cause>>;
@@ -105,7 +107,7 @@ impl Replay {
         let (replay, context) = unsafe { (Self::clone_from_raw(replay.cast()), &*context.cast::<Context>()) };
         replay.run.task.store(context.task().raw(), Relaxed);
         loop {
-            match replay.advance(true) {
+            match replay.advance() {
                 Ok(false) if context.continue_after(None, &[]).is_err() => continue,
                 Err(cause) => context.task().slot().poison(&cause),
                 Ok(_) => {}
@@ -131,8 +133,8 @@ impl Replay {
         }
     }
 
-    /// Does the rounds that are left. False if it has stopped between two, as it `may_yield` to other tasks.
-    fn advance(self: &Arc<Self>, may_yield: bool) -> Outcome<bool> {
+    /// Does the rounds that are left. False if it has stopped between two, to make way for other tasks.
+    fn advance(self: &Arc<Self>) -> Outcome<bool> {
         let (parts, mut tasks, mut slice) =
             (&self.plan.parts, SmallVec::<[Task; 4]>::new(), Slice::default());
         loop {
@@ -159,7 +161,8 @@ impl Replay {
             self.rounds_done.store(round + done, Relaxed);
             if done < left && !self.is_stopped.load(Relaxed) {
                 self.read_flag(round + done - 1)?;
-                if may_yield && (is_due || slice.is_over()) && self.run.executor.has_work() {
+                let goes_on = !self.is_stopped.load(Relaxed);
+                if goes_on && (is_due || slice.is_over()) && self.run.executor.has_work() {
                     return Ok(false);
                 }
             }
@@ -184,7 +187,13 @@ impl Replay {
                 };
                 dependencies.clear();
                 dependencies.extend(earlier.iter().map(|&earlier| tasks[start + earlier as usize].raw()));
-                let argument = PartArgument { replay: Arc::as_ptr(self), part: index, round, rounds: most };
+                let argument = PartArgument {
+                    replay: Arc::as_ptr(self),
+                    part: index,
+                    round,
+                    rounds: most,
+                    inner_rounds: 0,
+                };
                 self.spawn(part, &argument, &dependencies, |task| tasks.push(task))
                     .map_err(|why| self.refused(round, &why))
             })
@@ -275,11 +284,8 @@ impl Replay {
     }
 
     /// The body of a part's task.
-    fn work(
-        self: &Arc<Self>,
-        context: &Context,
-        PartArgument { part, round, rounds, .. }: PartArgument,
-    ) -> Outcome {
+    fn work(self: &Arc<Self>, context: &Context, argument: &mut PartArgument) -> Outcome {
+        let PartArgument { part, round, rounds, .. } = *argument;
         let (Run { executor, refreshes, .. }, Plan { recording, outline, parts, .. }) =
             (&*self.run, &*self.plan);
         let Part { work, name, rounds_done, .. } = &parts[part];
@@ -320,7 +326,10 @@ impl Replay {
             Work::Nested(plan, repeat) => {
                 let inner =
                     Self::new(self.run.clone(), plan.clone(), repeat.clone(), Some((self.clone(), round)));
-                inner.advance(false).map(drop)
+                inner.rounds_done.store(argument.inner_rounds, Relaxed);
+                while !inner.advance()? && context.continue_after(None, &[]).is_err() {}
+                argument.inner_rounds = inner.rounds_done.load(Relaxed);
+                Ok(())
             }
             Work::Spawned(_) => unreachable!("it has its own body"),
         }
@@ -383,7 +392,7 @@ fn reading(array: &Arc<Array>) -> Access {
 unsafe extern "C" fn run_part(argument: *mut c_void, context: *mut c_void) -> i32 {
     let _library = tsan::enter();
     // SAFETY: the argument is a copy of one whose replay waits for this task, and every body gets a context.
-    let (argument, context) = unsafe { (*argument.cast::<PartArgument>(), &*context.cast::<Context>()) };
+    let (argument, context) = unsafe { (&mut *argument.cast::<PartArgument>(), &*context.cast::<Context>()) };
     // SAFETY: as above.
     if let Err(cause) = unsafe { Replay::clone_from_raw(argument.replay) }.work(context, argument) {
         context.task().slot().poison(&cause);

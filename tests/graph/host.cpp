@@ -87,6 +87,44 @@ TEST(a_run_that_has_begun_can_be_cancelled_and_lets_other_tasks_run) {
     CHECK_EQ(rounds, 5);
 }
 
+TEST(a_nested_run_lets_other_tasks_run_and_loses_no_round_by_that) {
+    const tutti::Scheduler scheduler(1);
+    const tutti::Array done = tutti::Array::allocate("done", 1);
+    std::atomic<uint64_t> rounds{0};
+    std::atomic<bool> stops{false};
+    const Graph inner = scheduler.record([&] {
+        scheduler.spawn(out(done), [&](Context context) { ++rounds, *context.array<bool>(0) = stops; });
+    });
+    const Task run = scheduler.record([&] { inner.run_until(done); }).run();
+    until([&] { return rounds > 0; });
+    scheduler.spawn([&] { stops = true; });
+    run.wait();
+
+    rounds = 0;
+    scheduler.record([&] { inner.run(100'000); }).run(2);
+    while (rounds < 200'000) {
+        scheduler.spawn([] {}).wait();
+    }
+    scheduler.wait();
+    CHECK_EQ(rounds, 200'000);
+}
+
+TEST(cancelling_a_graph_ends_a_run_that_waits_for_other_tasks_at_once) {
+    const tutti::Scheduler scheduler(2);
+    tutti::TaskOptions held;
+    held.deferred = true;
+    const Task gate = scheduler.spawn(nullptr, {}, held);
+    int rounds = 0;
+    const Graph step = scheduler.record([&] { scheduler.spawn([&] { ++rounds; }); });
+    const Task first = step.run(1, gate), second = step.run();
+    step.cancel();
+    CHECK_THROWS(TUTTI_CANCELLED, "cancelled", first.wait());
+    CHECK_THROWS(TUTTI_CANCELLED, "cancelled", second.wait());
+    step.run(2).wait();
+    gate.complete();
+    CHECK_EQ(rounds, 2);
+}
+
 TEST(tasks_that_wait_for_each_other_overlap_in_any_round) {
     const tutti::Scheduler scheduler(3);
     std::atomic<int> round{0}, arrived{0};

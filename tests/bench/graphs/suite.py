@@ -15,7 +15,7 @@ def host_rows(runner: Runner) -> list[Row]:
 
     return [
         *(row(shape, f"shape={shape} rounds=100", 2) for shape in SHAPES),
-        *(row(f"{shape}_once", f"shape={shape}") for shape in SHAPES),
+        *(row(f"{shape}_once", f"shape={shape}", 2) for shape in SHAPES),
         row("stencil_1us", "shape=stencil rounds=5 work=700"),
         row("stencil_10us", "shape=stencil work=7000"),
     ]
