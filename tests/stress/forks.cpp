@@ -27,7 +27,7 @@ struct Squares {
     }
 
     uint64_t by_loop(Random &random, uint32_t begin, uint32_t end, uint32_t depth) {
-        const tutti::LoopOptions options{random.below(3) * random.below(8), 0,
+        const tutti::LoopOptions options{size_t{random.below(3)} * random.below(8), 0,
                                          random.one_in(4) ? TUTTI_LOOP_DETERMINISTIC : 0};
         COUNT("forks: loops");
         if (random.one_in(2)) {

@@ -59,7 +59,8 @@ void hold_back(Team &team, uint32_t limit) {
 }
 
 void finish_batch(Team &team, Random &random) {
-    tutti_status status = tutti_task_group_wait(team.group.raw(), random.below(2) * random.below(100'000));
+    tutti_status status =
+        tutti_task_group_wait(team.group.raw(), uint64_t{random.below(2)} * random.below(100'000));
     if (status == TUTTI_TIMEOUT) {
         status = tutti_task_group_wait(team.group.raw(), TUTTI_FOREVER);
     }
