@@ -105,15 +105,16 @@ fn memory_is_freed_after_the_work_that_uses_it_and_is_not_kept_for_longer() {
     for others_stream in [0, 1] {
         check(3, move || {
             let device = Arc::new(Device::default());
-            let other = spawn(&device, move |device| device.use_and_free(others_stream));
-            let worker = spawn(&device, |device| device.streams[0].finish());
+            // Its second free makes an epoch that knows only its own stream.
+            let other = spawn(&device, move |device| (0..2).for_each(|_| device.use_and_free(others_stream)));
+            let worker = spawn(&device, move |device| device.streams[others_stream].finish());
             device.use_and_free(0);
             // A free with no work before it may find that no epoch is left.
             device.users.retire(());
             other.join().unwrap();
             worker.join().unwrap();
             device.streams.iter().for_each(|stream| stream.finish());
-            assert_eq!(device.freed.load(Relaxed), 2);
+            assert_eq!(device.freed.load(Relaxed), 3);
         });
     }
 }
