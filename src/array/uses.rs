@@ -460,12 +460,6 @@ impl Uses {
         }
     }
 
-    /// Whether an access has a copy of its own, which may still have to be bound.
-    #[inline(always)]
-    pub fn is_private(&self, index: usize) -> bool {
-        self.all.get(index).is_some_and(|one| one.mode.is_private())
-    }
-
     /// Where the elements of an access are, once they are staged. None if it is not of a managed array.
     #[inline(always)]
     pub fn locate(&self, index: usize) -> Option<Location<'_>> {

@@ -148,7 +148,7 @@ impl<'a> Batch<'a> {
         if kind.has(Kind::DROPS | Kind::EXTENDED) {
             self.drop_arg(task, kind, || slot.drop_arg());
             if kind.has(Kind::EXTENDED) {
-                PLANNER.ending(task, true, &mut self.orders);
+                PLANNER.ending(slot, true, &mut self.orders);
                 // The tasks in the queue are likely of its kind, and their nodes were written on another core.
                 queue.below_newest(1).inspect(|&later| PLANNER.prefetch(later, kind.has(Kind::PLANNED)));
             }
@@ -243,7 +243,7 @@ impl<'a> Batch<'a> {
             task.report_end();
         }
         let leftovers =
-            kind.has(Kind::EXTENDED).then(|| PLANNER.ending(task, cause.is_none(), &mut self.orders));
+            kind.has(Kind::EXTENDED).then(|| PLANNER.ending(slot, cause.is_none(), &mut self.orders));
         let close = || slot.links.close(cause.is_none());
         let listeners = match &queue {
             Some(queue) if kind.has(Kind::GROUPED) => self.close_member(slot, queue, close),
@@ -394,7 +394,7 @@ impl<'a> Batch<'a> {
             self.enqueue(task, kind, false);
         } else if slot.gate.claim(task.generation()).is_some()
             // A join has no body, but a deferred one holds its reservation like any task that has started.
-            && (poisoned || !kind.has(Kind::PLANNED) || PLANNER.starting(task, &mut self.orders))
+            && (poisoned || !kind.has(Kind::PLANNED) || PLANNER.starting(slot, &mut self.orders))
         {
             self.orders.conclude(task);
         }

@@ -14,7 +14,7 @@ use super::signal::{Awaited, Deadline};
 use super::thread_queue::ThreadQueue;
 use crate::error::Cause;
 use crate::sync::Arc;
-use crate::task::{Continuation, Edges, Kind, Listeners, Task};
+use crate::task::{Continuation, Edges, Kind, Listeners, Slot, Task};
 
 #[derive(Default)]
 pub struct Orders {
@@ -82,8 +82,8 @@ pub trait Planner: Sync {
     );
     /// Takes a task through as many phases as it can pass.
     fn advance(&self, task: Task, orders: &mut Orders);
-    /// The caller has claimed the task. False if the planner has parked it instead.
-    fn starting(&self, task: Task, orders: &mut Orders) -> bool;
+    /// The caller has claimed the slot's task. False if the planner has parked it instead.
+    fn starting(&self, slot: &Slot, orders: &mut Orders) -> bool;
     /// The task will soon be started, and likely `is_planned`.
     fn prefetch(&self, task: Task, is_planned: bool);
     /// Whether the task waits for compute units or a copy engine.
@@ -96,7 +96,7 @@ pub trait Planner: Sync {
     /// A claimed task is to run again after `dependencies`. If it listens, the planner parks it and links `edges`.
     fn continuing(&self, task: Task, edges: &Edges, dependencies: &[u64], orders: &mut Orders);
     /// The task is about to be seen to have ended. The result is dropped once its dependents know.
-    fn ending(&self, task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>>;
+    fn ending(&self, slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>>;
     /// A task that has started stops working. True if it must resume before it goes on.
     fn pause(&self, task: Task, orders: &mut Orders) -> bool;
     /// True if a paused task may go on. Otherwise `waker` is woken when that may have changed.

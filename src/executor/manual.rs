@@ -171,7 +171,7 @@ impl Executor {
         } else {
             slot.gate.rearm(Phase::Waiting, edges.gate_count());
         }
-        Ok(NewTask { task, kind, edges, queue })
+        Ok(NewTask { task, slot, kind, priority: slot.priority(), edges, queue })
     }
 }
 

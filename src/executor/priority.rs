@@ -13,7 +13,7 @@ use crate::task::{Kind, Task, dependencies, rank};
 use crate::tuning::FRUITLESS_LOOKS;
 
 /// A task of this priority has been made to wait for `dependencies`. That can run the host's code, so hold no lock.
-#[inline(never)]
+#[inline(always)]
 pub fn pass_on(local: &Local, priority: i32, dependencies: &[u64]) {
     let all = dependencies.iter().map(|&raw| Task::from_raw(raw));
     if all.clone().any(|task| task.slot().priority() < priority && task.is_unfinished()) {

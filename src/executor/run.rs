@@ -41,7 +41,7 @@ impl Batch<'_> {
         }
         let outer = local.working.get();
         if kind.has(Kind::PLANNED) {
-            PLANNER.starting(task, &mut self.orders).then_some(())?;
+            PLANNER.starting(slot, &mut self.orders).then_some(())?;
             if !self.orders.is_empty() {
                 // In a batch of their own, so that nothing is held back behind the body.
                 carry_out(std::mem::take(&mut self.orders));
@@ -120,7 +120,7 @@ impl Batch<'_> {
             slot.gate.rearm(Phase::Waiting, edges.gate_count());
             match edges.gate_count() {
                 0 => self.enqueue(task, kind, true),
-                _ => edges.link((task, kind), dependencies, |_| (), |index| self.count_down(index)),
+                _ => edges.link((task, slot, kind), dependencies, |_| (), |index| self.count_down(index)),
             }
         }
         if edges.len() > 0 {

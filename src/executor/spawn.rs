@@ -13,7 +13,7 @@ use super::priority::pass_on;
 use super::thread_queue::ThreadQueue;
 use crate::error::{HostPointer, Result};
 use crate::sys::thread::PerThread;
-use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Task};
+use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Slot, Task};
 
 /// All that a task can be given, but for arrays and a placement.
 #[derive(Clone, Copy, Default)]
@@ -36,8 +36,8 @@ pub struct Spawn<'a> {
 impl Spawn<'_> {
     /// Fills a slot that the caller has just taken, and makes its handle valid. Returns the whole kind.
     #[inline(always)]
-    fn open(&self, task: Task, mut kind: Kind, edges: &Edges) -> Kind {
-        let slot = task.slot();
+    fn open(&self, (task, slot): (Task, &Slot), mut kind: Kind, edges: &Edges) -> Kind {
+        let listens = kind.has(Kind::LISTENS);
         slot.set_body(self.body);
         if self.arg_bytes.is_empty() {
             slot.set_arg(self.arg)
@@ -62,7 +62,7 @@ impl Spawn<'_> {
         }
         let kind = observe::spawned(task, kind, self.is_job, self.name, self.dependencies);
         slot.set_kind(kind);
-        if kind.has(Kind::LISTENS) {
+        if listens {
             slot.gate.start_listening(task.generation(), edges.gate_count(), None);
         } else {
             slot.gate.start(task.generation(), Phase::Waiting, edges.gate_count());
@@ -76,7 +76,9 @@ impl Spawn<'_> {
 #[must_use]
 pub struct NewTask {
     pub task: Task,
+    pub(super) slot: &'static Slot,
     pub kind: Kind,
+    pub priority: i32,
     pub edges: Edges,
     pub(super) queue: Rc<ThreadQueue>,
 }
@@ -85,12 +87,10 @@ impl NewTask {
     /// For a task that does not listen. That can run the host's code, so hold no lock.
     #[inline(always)]
     pub fn link(self, local: &Local, dependencies: &[u64]) {
-        let Self { task, kind, edges, queue } = self;
+        let Self { task, slot, kind, priority, edges, queue } = self;
         if edges.gate_count() > 0 {
-            // Afterwards the slot may be another task's.
-            let priority = kind.has(Kind::RANKED).then(|| task.slot().priority());
-            edges.link((task, kind), dependencies, |_| (), |index| count_down(local, index));
-            if let Some(priority) = priority {
+            edges.link((task, slot, kind), dependencies, |_| (), |index| count_down(local, index));
+            if priority != 0 {
                 pass_on(local, priority, dependencies);
             }
         } else if kind.is_for_any_worker_of(queue.id) {
@@ -133,8 +133,8 @@ impl Executor {
     #[inline(always)]
     pub fn spawn(&self, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
         let local = Local::get();
-        let task = local.slots.take()?;
-        let new = self.accept(local, task, spawn, 0).inspect_err(|_| local.slots.put(task))?;
+        let (task, slot) = local.slots.take_with_slot()?;
+        let new = self.accept(local, (task, slot), spawn, 0).inspect_err(|_| local.slots.put(task))?;
         accepted(task);
         new.link(local, spawn.dependencies);
         Ok(())
@@ -142,12 +142,18 @@ impl Executor {
 
     /// Accepts a task into a slot that the caller has taken, with `flags` for its kind.
     #[inline(always)]
-    pub fn accept(&self, local: &Local, task: Task, spawn: &Spawn, flags: u32) -> Result<NewTask> {
+    pub fn accept(
+        &self,
+        local: &Local,
+        (task, slot): (Task, &'static Slot),
+        spawn: &Spawn,
+        flags: u32,
+    ) -> Result<NewTask> {
         let queue = self.queue(local);
         let edges = admit(local, &queue, spawn.dependencies)?;
         let runner = if spawn.is_job { 0 } else { self.runner(spawn.body, spawn.host, flags) };
-        let kind = spawn.open(task, Kind::new(self.id, runner | flags), &edges);
-        Ok(NewTask { task, kind, edges, queue })
+        let kind = spawn.open((task, slot), Kind::new(self.id, runner | flags), &edges);
+        Ok(NewTask { task, slot, kind, priority: spawn.priority, edges, queue })
     }
 
     /// Whether the task needs nothing but its dependencies and any of the executor's own workers.
@@ -176,9 +182,9 @@ impl ThreadQueue {
     /// [`Executor::spawn`] for a task that [is plain](Executor::is_plain) and has no dependencies.
     #[inline(always)]
     pub fn spawn_plain(&self, local: &Local, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
-        let task = local.slots.take()?;
+        let (task, slot) = local.slots.take_with_slot()?;
         let edges = admit(local, self, &[]).inspect_err(|_| local.slots.put(task))?;
-        Spawn { dependencies: &[], ..*spawn }.open(task, Kind::new(self.id, 0), &edges);
+        Spawn { dependencies: &[], ..*spawn }.open((task, slot), Kind::new(self.id, 0), &edges);
         accepted(task);
         self.push(task);
         Ok(())
@@ -212,15 +218,19 @@ pub fn spawn_forgiving_join(name: &str, dependencies: &[u64]) -> Result<Task> {
 
 fn join(name: &str, dependencies: &[u64], forgives: bool) -> Result<Task> {
     let local = Local::get();
-    let task = local.slots.take()?;
+    let (task, slot) = local.slots.take_with_slot()?;
     let edges = Edges::new(dependencies, true, &local.slots).inspect_err(|_| local.slots.put(task))?;
     let spawn = Spawn { name: name.as_bytes(), dependencies, is_job: true, ..Spawn::default() };
-    let kind = spawn.open(task, Kind::new(0, Kind::JOIN | if forgives { Kind::RECORDED } else { 0 }), &edges);
+    let kind = spawn.open(
+        (task, slot),
+        Kind::new(0, Kind::JOIN | if forgives { Kind::RECORDED } else { 0 }),
+        &edges,
+    );
     if forgives {
-        task.slot().record().rare().outside = Outside::Forgiven;
+        slot.record().rare().outside = Outside::Forgiven;
     }
     if edges.gate_count() > 0 {
-        edges.link((task, kind), dependencies, |_| (), |index| count_down(local, index));
+        edges.link((task, slot, kind), dependencies, |_| (), |index| count_down(local, index));
     } else {
         route(local, None, task, kind);
     }

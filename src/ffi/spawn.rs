@@ -11,14 +11,14 @@ use super::convert::{self, Growable};
 use super::object::{Opaque, borrow};
 use super::placement::tutti_placement;
 use super::scheduler::tutti_scheduler;
-use super::status::{TUTTI_OK, guard, tutti_status};
+use super::status::{TUTTI_OK, bare_guard, guard, tutti_status};
 use crate::array::AsAccess;
 use crate::error::{HostPointer, Result, ensure};
 use crate::executor::Spawn;
-use crate::graph;
 use crate::place::{self, Placement};
 use crate::sync::{Arc, MutexGuard};
 use crate::task::{INLINE_ARG_BYTES, Task, check_dependencies, expect_bytes};
+use crate::{graph, tsan};
 
 /// The task ends only once `tutti_task_complete` has been called for it.
 pub const TUTTI_TASK_DEFERRED: u32 = 1;
@@ -71,11 +71,10 @@ pub(super) const DEFAULTS: tutti_task_options =
     };
 
 impl tutti_task_options {
-    /// Whether they set nothing but `drop` and `arg_size`.
+    /// Whether they have any of what [`describe`] adds.
     #[inline(always)]
-    fn describe_only_a_call(&self) -> bool {
-        let pointers = self.name.addr() | self.host_task.addr() | self.placement.addr();
-        pointers | self.num_accesses | (self.priority as u32 | self.flags) as usize == 0
+    fn describe_more_than_a_call(&self) -> bool {
+        self.name.addr() | self.host_task.addr() | (self.priority as u32 | self.flags) as usize != 0
     }
 }
 
@@ -205,12 +204,56 @@ pub(super) unsafe fn spawn_into<T: Target>(
     else {
         return unsafe { spawn_copies(target, body, arg, dependencies, num_dependencies, options, out) };
     };
-    if !given.describe_only_a_call() {
-        return unsafe { spawn_described(target, body, arg, dependencies, num_dependencies, given, out) };
+    unsafe { spawn_checked(target, body, arg, dependencies, num_dependencies, given, out) }
+}
+
+/// `given` has this library's size, and `out` is none of the dependencies.
+#[inline(always)]
+unsafe fn spawn_checked<T: Target>(
+    target: *mut T,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    dependencies: *const tutti_task,
+    count: usize,
+    given: &tutti_task_options,
+    out: *mut tutti_task,
+) -> tutti_status {
+    unsafe {
+        if given.placement.addr() | given.num_accesses != 0 {
+            spawn::<T, true, true>(target, body, arg, dependencies, count, given, out)
+        } else if given.describe_more_than_a_call() || tsan::is_on() {
+            spawn::<T, true, false>(target, body, arg, dependencies, count, given, out)
+        } else {
+            spawn::<T, false, false>(target, body, arg, dependencies, count, given, out)
+        }
     }
-    guard(move || unsafe {
-        let (target, spawn) = (borrow(target)?, call(body, arg, (dependencies, num_dependencies), given)?);
-        T::spawn(target, &spawn, |task| convert::write_optional(out, task.raw()))
+}
+
+/// It is compiled once for each part of the options, so that a task does not pay for a frame or for tests that only
+/// others need.
+#[inline(never)]
+unsafe extern "C" fn spawn<T: Target, const IS_DESCRIBED: bool, const HAS_NEEDS: bool>(
+    target: *mut T,
+    body: tutti_task_fn,
+    arg: *mut c_void,
+    dependencies: *const tutti_task,
+    count: usize,
+    given: &tutti_task_options,
+    out: *mut tutti_task,
+) -> tutti_status {
+    let _library = IS_DESCRIBED.then(tsan::enter);
+    bare_guard(move || unsafe {
+        let (target, mut spawn) = (borrow(target)?, call(body, arg, (dependencies, count), given)?);
+        if IS_DESCRIBED {
+            describe(&mut spawn, given)?;
+        }
+        let write_handle = |task: Task| convert::write_optional(out, task.raw());
+        if !HAS_NEEDS {
+            return T::spawn(target, &spawn, write_handle);
+        }
+        let accesses = array::checked_accesses(given.accesses, given.num_accesses)?;
+        let placement = if given.placement.is_null() { None } else { Some(borrow(given.placement)?.lock()) };
+        T::spawn_with_needs(target, &spawn, (placement, accesses), write_handle)
     })
 }
 
@@ -225,30 +268,6 @@ unsafe fn call<'a>(
     let (arg_bytes, dependencies) =
         unsafe { (arg_bytes(arg, given.arg_size)?, convert::array(dependencies, count, "dependencies")?) };
     Ok(Spawn { body: to_body(body), arg, arg_bytes, drop: given.drop, dependencies, ..Spawn::default() })
-}
-
-/// The same with the rest of the options. It is a function of its own so that plain tasks do not pay for its frame.
-#[inline(never)]
-unsafe extern "C" fn spawn_described<T: Target>(
-    target: *mut T,
-    body: tutti_task_fn,
-    arg: *mut c_void,
-    dependencies: *const tutti_task,
-    count: usize,
-    given: &tutti_task_options,
-    out: *mut tutti_task,
-) -> tutti_status {
-    guard(move || unsafe {
-        let (target, mut spawn) = (borrow(target)?, call(body, arg, (dependencies, count), given)?);
-        describe(&mut spawn, given)?;
-        let write_handle = |task: Task| convert::write_optional(out, task.raw());
-        if given.placement.is_null() && given.num_accesses == 0 {
-            return T::spawn(target, &spawn, write_handle);
-        }
-        let accesses = array::checked_accesses(given.accesses, given.num_accesses)?;
-        let placement = if given.placement.is_null() { None } else { Some(borrow(given.placement)?.lock()) };
-        T::spawn_with_needs(target, &spawn, (placement, accesses), write_handle)
-    })
 }
 
 /// Starts again with copies of the dependencies, and of the options in this library's size.
@@ -273,5 +292,5 @@ unsafe extern "C" fn spawn_copies<T: Target>(
     if status != TUTTI_OK {
         return status;
     }
-    unsafe { spawn_described(target, body, arg, handles.as_ptr(), count, &given, out) }
+    unsafe { spawn_checked(target, body, arg, handles.as_ptr(), count, &given, out) }
 }

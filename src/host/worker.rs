@@ -213,7 +213,7 @@ impl State {
                 orders.conclude(task);
                 continue;
             }
-            if task.slot().kind().has(Kind::PLANNED) && !PLANNER.starting(task, orders) {
+            if task.slot().kind().has(Kind::PLANNED) && !PLANNER.starting(task.slot(), orders) {
                 let executor = worker.executor.clone();
                 self.note_parked(task, &executor);
                 continue;

@@ -22,7 +22,7 @@ fn no_such_array(task: Task, index: usize) -> Error {
 impl Node {
     #[inline(always)]
     fn locate(&mut self, index: usize) -> Result<Location<'_>> {
-        if self.uses.is_private(index) {
+        if self.extras.is_some() {
             self.bind_on_host(index)?;
         }
         self.uses.locate(index).ok_or_else(|| no_such_array(self.task, index))

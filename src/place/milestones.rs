@@ -81,7 +81,13 @@ fn inherit(task: Task, edge: Kind, seen: Milestone, cause: &Arc<Cause>) {
 impl Node {
     #[inline]
     pub fn announce(&self, milestone: Milestone, orders: &mut Orders) {
-        let Some(listeners) = self.task.slot().links.announce(milestone) else { return };
+        Self::announce_in(self.task.slot(), milestone, orders);
+    }
+
+    /// The caller has locked the node of this slot.
+    #[inline(always)]
+    pub fn announce_in(slot: &Slot, milestone: Milestone, orders: &mut Orders) {
+        let Some(listeners) = slot.links.announce(milestone) else { return };
         for (index, slot) in Successors(listeners.head()) {
             let kind = slot.kind();
             if kind.has(Kind::LISTENS) {
@@ -105,7 +111,7 @@ impl Node {
         let linked = |reached| {
             waits.between(kind, kind.sees(reached), Milestone::Ended, |count| _ = count.fetch_add(1, AcqRel));
         };
-        edges.link((self.task, kind), dependencies, linked, count_down_listener);
+        edges.link((self.task, self.task.slot(), kind), dependencies, linked, count_down_listener);
         self.note_dependencies(dependencies);
     }
 

@@ -51,7 +51,7 @@ use crate::array::Released;
 use crate::error::Cause;
 use crate::executor::{Orders, Planner};
 use crate::sync::Arc;
-use crate::task::{Edges, Listeners, Task};
+use crate::task::{Edges, Listeners, Slot, Task};
 
 pub struct Hooks;
 
@@ -74,8 +74,8 @@ impl Planner for Hooks {
     }
 
     #[inline(always)]
-    fn starting(&self, task: Task, orders: &mut Orders) -> bool {
-        Node::of_slot(task).start(orders)
+    fn starting(&self, slot: &Slot, orders: &mut Orders) -> bool {
+        Node::in_slot(slot).start(slot, orders)
     }
 
     #[inline(always)]
@@ -100,8 +100,8 @@ impl Planner for Hooks {
     }
 
     #[inline(always)]
-    fn ending(&self, task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
-        phases::ending(task, succeeded, orders)
+    fn ending(&self, slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
+        phases::ending(slot, succeeded, orders)
     }
 
     fn pause(&self, task: Task, orders: &mut Orders) -> bool {

@@ -91,9 +91,10 @@ impl Node {
         let flags = Kind::TRANSFER | synchronization.flags(spawn.body.is_some()) | Kind::LISTENS;
 
         let edge = Edges::one_relayed(&local.slots)?;
-        let accepted = local.slots.take().and_then(|task| {
+        let accepted = local.slots.take_with_slot().and_then(|(task, slot)| {
             let node = Node::of_slot(task);
-            let new = executor.accept(local, task, &spawn, flags).inspect_err(|_| local.slots.put(task))?;
+            let new =
+                executor.accept(local, (task, slot), &spawn, flags).inspect_err(|_| local.slots.put(task))?;
             Ok((node, new))
         });
         let (mut node, new) = match accepted {

@@ -260,7 +260,12 @@ impl Node {
     /// Locks the node of a task's slot, whichever task it is serving.
     #[inline(always)]
     pub fn of_slot(task: Task) -> NodeGuard {
-        Extension::of(task.slot()).node.lock()
+        Self::in_slot(task.slot())
+    }
+
+    #[inline(always)]
+    pub fn in_slot(slot: &Slot) -> NodeGuard {
+        Extension::of(slot).node.lock()
     }
 
     /// Locks the node of a task, if it has one, even if the task has just ended.

@@ -21,7 +21,7 @@ use super::node::{Data, Node, NodeGuard, Reservation, Stage, Timing};
 use crate::array::{Devices, Extras, Released, Staging};
 use crate::executor::{Orders, suspect_if_awaited};
 use crate::sync::Ordering::AcqRel;
-use crate::task::{Edges, Kind, Milestone, Phase, Task};
+use crate::task::{Edges, Kind, Milestone, Phase, Slot, Task};
 use crate::trace::{self, Hindrance};
 
 /// What a task needs next that takes the locks of other tasks.
@@ -154,8 +154,7 @@ impl Node {
 
     /// Starts a task that a worker has claimed, or parks it again.
     #[inline(always)]
-    pub fn start(&mut self, orders: &mut Orders) -> bool {
-        let slot = self.task.slot();
+    pub fn start(&mut self, slot: &Slot, orders: &mut Orders) -> bool {
         let is_late = self.stage == Stage::Spawned;
         if is_late {
             self.map();
@@ -175,7 +174,7 @@ impl Node {
             Ok(false) if !self.uses.has_needs() | !is_late && self.make_room(orders) => Hindrance::Memory,
             Ok(_) => {
                 if is_late {
-                    self.announce(Milestone::Reserved, orders);
+                    Self::announce_in(slot, Milestone::Reserved, orders);
                 }
                 self.stage = Stage::Running;
                 // As in `prepare`, a dependency that fails is seen here or by the task's end.
@@ -273,40 +272,41 @@ pub fn continuing(task: Task, edges: &Edges, dependencies: &[u64], orders: &mut 
 /// The task lets go of its arrays and devices. After a failure its pins are in the result. They stay until the
 /// dependents know, or those would start on what it left.
 #[inline(always)]
-pub fn ending(task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
-    if task.slot().kind().has(Kind::PLANNED) {
-        return end_planned(task, succeeded, orders);
+pub fn ending(slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
+    if slot.kind().has(Kind::PLANNED) {
+        return end_planned(slot, succeeded, orders);
     }
-    end_on_host(task);
+    end_on_host(slot);
     None
 }
 
 #[inline(never)]
-fn end_on_host(task: Task) {
-    let (mut released, mut node) = (Released::default(), Node::of_slot(task));
+fn end_on_host(slot: &Slot) {
+    let (mut released, mut node) = (Released::default(), Node::in_slot(slot));
     node.uses.clear(&mut released);
     node.stage = Stage::Ended;
     if node.rare.is_some() | node.extras.is_some() {
-        drop_rare(task, node);
+        drop_rare(slot, node);
     }
 }
 
 /// The slot is still the task's.
 #[inline(never)]
-fn drop_rare(task: Task, mut node: NodeGuard) {
+fn drop_rare(slot: &Slot, mut node: NodeGuard) {
     let (rare, extras) = (node.rare.take(), node.extras.take());
     drop((node, rare));
     if let Some(mut extras) = extras {
         *extras = Extras::default();
-        Node::of_slot(task).spare_extras = Some(extras);
+        Node::in_slot(slot).spare_extras = Some(extras);
     }
 }
 
 #[inline(never)]
-fn end_planned(task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
+fn end_planned(slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<dyn Any>> {
     // These are dropped after the guard.
     let (mut released, mut spoiled, _choices, _flight);
-    let (ticket, mut node) = (task.raw(), Node::of_slot(task));
+    let mut node = Node::in_slot(slot);
+    let ticket = node.task.raw();
     (released, spoiled) = (Released::default(), None);
     if succeeded && node.uses.has_needs() {
         node.uses.unpin(ticket, true, &mut released);
@@ -327,7 +327,7 @@ fn end_planned(task: Task, succeeded: bool, orders: &mut Orders) -> Option<Box<d
         _flight = node.flight.take();
     }
     if node.rare.is_some() | node.extras.is_some() {
-        drop_rare(task, node);
+        drop_rare(slot, node);
     }
     spoiled
 }

@@ -42,9 +42,9 @@ pub fn spawn<A: AsAccess>(
     if accesses.len() > FEW_ARRAYS {
         expect_arrays(name, accesses.len())?;
     }
-    let task = local.slots.take()?;
+    let (task, slot) = local.slots.take_with_slot()?;
     prefetch(local.slots.upcoming(NODE_PREFETCH), placement.is_some());
-    let mut node = Node::of_slot(task);
+    let mut node = Node::in_slot(slot);
     let mut found = Inference::default();
     node.serve(task, Stage::Spawned);
     let runner = Runner { has_body: spawn.body.is_some(), has_host_payload: !spawn.host.is_null() };
@@ -54,7 +54,7 @@ pub fn spawn<A: AsAccess>(
             inferred.extend_from_slice(spawn.dependencies);
         }
         let dependencies = if inferred.is_empty() { spawn.dependencies } else { inferred };
-        executor.accept(local, task, &Spawn { dependencies, ..*spawn }, flags)
+        executor.accept(local, (task, slot), &Spawn { dependencies, ..*spawn }, flags)
     };
     let needs = (placement.as_deref().map(Arc::as_ref), accesses);
     let new = match enter(executor, &mut node, needs, runner, &mut found, move || label(name), admit) {
@@ -257,7 +257,7 @@ fn link(mut node: NodeGuard, new: NewTask, local: &Local, dependencies: &[u64]) 
 
 #[inline(never)]
 fn link_listener(mut node: NodeGuard, new: NewTask, local: &Local, dependencies: &[u64]) {
-    let (mut batch, priority) = (new.batch(local), new.task.slot().priority());
+    let (mut batch, priority) = (new.batch(local), new.priority);
     node.link(new.kind, &new.edges, dependencies);
     advance_linked(node, &mut batch.orders);
     batch.finish();

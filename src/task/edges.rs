@@ -123,7 +123,7 @@ impl Edges {
     #[inline(always)]
     pub fn link(
         &self,
-        (task, kind): (Task, Kind),
+        (task, slot, kind): (Task, &Slot, Kind),
         dependencies: &[u64],
         mut linked: impl FnMut(Milestone),
         mut missed: impl FnMut(u32),
@@ -133,7 +133,7 @@ impl Edges {
             inherit_failures(task, dependencies);
             missed(task.index());
         }
-        let rest = fill((task.index(), self.own), task, dependencies.iter(), &mut linked, &mut missed);
+        let rest = fill((task.index(), slot, self.own), task, dependencies.iter(), &mut linked, &mut missed);
         if self.own < self.unfinished {
             fill_relays(
                 (self.relays, self.unfinished - self.own),
@@ -149,13 +149,12 @@ impl Edges {
 /// Links `count` edges in the slot `owner`, and returns the dependencies that are left.
 #[inline(always)]
 fn fill<'a>(
-    (owner, count): (u32, u32),
+    (owner, slot, count): (u32, &Slot, u32),
     task: Task,
     mut rest: Iter<'a, u64>,
     mut linked: impl FnMut(Milestone),
     mut missed: impl FnMut(u32),
 ) -> Iter<'a, u64> {
-    let slot = slab::slot(owner);
     for position in 0..count {
         let reached = push_edge(task, edge(owner, position), &slot.edges[position as usize], &mut rest);
         linked(reached.unwrap_or(Milestone::Ended));
@@ -178,7 +177,7 @@ fn fill_relays(
     while left > 0 {
         let (owner, count) = (relay, left.min(SLOT_EDGES));
         (relay, left) = (start_relay(owner, count, task, kind), left - count);
-        rest = fill((owner, count), task, rest, &mut linked, &mut missed);
+        rest = fill((owner, slab::slot(owner), count), task, rest, &mut linked, &mut missed);
     }
 }
 

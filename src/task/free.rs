@@ -76,6 +76,12 @@ impl SlotCache {
     /// Takes a free slot, and returns the handle that it will have once it is opened.
     #[inline(always)]
     pub fn take(&self) -> Result<Task> {
+        self.take_with_slot().map(|(task, _)| task)
+    }
+
+    /// The same with the slot itself, which saves looking it up again.
+    #[inline(always)]
+    pub fn take_with_slot(&self) -> Result<(Task, &'static Slot)> {
         if self.len.get() == 0 {
             self.refill()?;
         }
@@ -85,7 +91,8 @@ impl SlotCache {
             prefetch_for_write(slot(later.get()));
         }
         let index = self.indices[len % (2 * SLOT_BATCH)].get();
-        Ok(Task::in_slot(index))
+        let slot = slot(index);
+        Ok((Task::new(index, slot.links.generation()), slot))
     }
 
     /// Most likely the slot that will be taken after so many others. One has just been taken.

@@ -9,55 +9,114 @@ use crate::task::{Kind, Task};
 /// Highest priority first; equal ones in order of arrival, but data tasks last.
 #[derive(Default)]
 pub struct ByPriority {
-    /// Entries that came in their order, best first. With one priority that is all of them.
-    run: VecDeque<Entry>,
-    heap: BinaryHeap<Entry>,
+    /// Most programs have a few priorities, and each gets a line. The best comes first.
+    lines: Vec<Line>,
+    /// The first of those that is not empty, or their number.
+    first: usize,
+    /// The tasks that found no line.
+    heap: BinaryHeap<(Key, Reverse<u64>, Task)>,
     arrivals: u64,
+    len: usize,
 }
 
-type Entry = (i64, Reverse<u64>, Task);
+/// Twice the priority, and one less for a data task.
+type Key = i64;
+
+struct Line {
+    key: Key,
+    /// With their numbers of arrival.
+    tasks: VecDeque<(u64, Task)>,
+}
 
 impl ByPriority {
+    const MAX_LINES: usize = 8;
+
     #[inline(always)]
     pub fn push(&mut self, task: Task, priority: impl Into<i64>) {
-        self.arrivals += 1;
-        let behind = u64::from(task.slot().kind().has(Kind::TRANSFER)) << 63;
-        let entry = (priority.into(), Reverse(behind | self.arrivals), task);
-        if self.run.back().is_none_or(|last| entry < *last) {
-            self.run.push_back(entry)
-        } else {
-            self.heap.push(entry)
+        let key = 2 * priority.into() - i64::from(task.slot().kind().has(Kind::TRANSFER));
+        (self.arrivals, self.len) = (self.arrivals + 1, self.len + 1);
+        match self.lines.iter_mut().enumerate().find(|(_, line)| line.key == key) {
+            Some((at, line)) => {
+                line.tasks.push_back((self.arrivals, task));
+                self.first = self.first.min(at);
+            }
+            None => self.push_with_new_key(task, key),
         }
+    }
+
+    #[inline(never)]
+    fn push_with_new_key(&mut self, task: Task, key: Key) {
+        let mut tasks = VecDeque::new();
+        if self.lines.len() == Self::MAX_LINES {
+            // While the heap is in use there are many priorities, and a line would serve only this task.
+            match self.heap.is_empty().then(|| self.lines.iter().position(|line| line.tasks.is_empty())) {
+                Some(Some(unused)) => tasks = self.lines.remove(unused).tasks,
+                _ => return self.heap.push((key, Reverse(self.arrivals), task)),
+            }
+        }
+        tasks.push_back((self.arrivals, task));
+        self.lines.insert(self.lines.partition_point(|line| line.key > key), Line { key, tasks });
+        self.find_first(0);
+    }
+
+    #[inline(always)]
+    fn find_first(&mut self, from: usize) {
+        self.first = from + self.lines[from..].iter().take_while(|line| line.tasks.is_empty()).count();
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Task> {
-        let best = if self.heap.peek() > self.run.front() { self.heap.pop() } else { self.run.pop_front() };
-        best.map(|(.., task)| task)
+        self.len = self.len.checked_sub(1)?;
+        if !self.heap.is_empty() && self.is_heap_first() {
+            return self.pop_from_heap();
+        }
+        let tasks = &mut self.lines[self.first].tasks;
+        let (_, task) = tasks.pop_front()?;
+        if tasks.is_empty() {
+            self.find_first(self.first + 1);
+        }
+        Some(task)
+    }
+
+    fn is_heap_first(&self) -> bool {
+        let line = self.lines.get(self.first).map(|line| (line.key, Reverse(line.tasks[0].0)));
+        self.heap.peek().map(|&(key, arrival, _)| (key, arrival)) > line
+    }
+
+    #[inline(never)]
+    fn pop_from_heap(&mut self) -> Option<Task> {
+        self.heap.pop().map(|(.., task)| task)
     }
 
     /// A guess at the task that will come after so many others.
     #[inline]
     pub fn peek(&self, others: usize) -> Option<Task> {
-        self.run.get(others).map(|&(.., task)| task)
+        self.lines.get(self.first)?.tasks.get(others).map(|&(_, task)| task)
     }
 
     pub fn len(&self) -> usize {
-        self.run.len() + self.heap.len()
+        self.len
     }
 
     /// In no order.
     pub fn tasks(&self) -> impl Iterator<Item = Task> {
-        self.run.iter().chain(&self.heap).map(|&(.., task)| task)
+        let in_lines = self.lines.iter().flat_map(|line| &line.tasks).map(|&(_, task)| task);
+        in_lines.chain(self.heap.iter().map(|&(.., task)| task))
     }
 
     pub fn retain(&mut self, keep: impl Fn(Task) -> bool) {
-        self.run.retain(|&(.., task)| keep(task));
+        self.lines.iter_mut().for_each(|line| line.tasks.retain(|&(_, task)| keep(task)));
         self.heap.retain(|&(.., task)| keep(task));
+        self.len = self.tasks().count();
+        self.find_first(0);
     }
 
-    fn best(&self) -> Option<i64> {
-        self.heap.peek().map(|entry| entry.0).max(self.run.front().map(|entry| entry.0))
+    /// The highest priority, or [`NONE`].
+    #[inline(always)]
+    fn best(&self) -> i64 {
+        let priority = |key: Key| (key + 1) >> 1;
+        let in_line = self.lines.get(self.first).map_or(NONE, |line| priority(line.key));
+        self.heap.peek().map_or(in_line, |&(key, ..)| in_line.max(priority(key)))
     }
 }
 
@@ -96,7 +155,7 @@ impl Ranked {
     fn pop_locked(&self, floor: i64) -> Option<Task> {
         let mut tasks = self.tasks.lock();
         let task = if self.reaches(floor) { tasks.pop() } else { None };
-        self.best.store(tasks.best().unwrap_or(NONE), Relaxed);
+        self.best.store(tasks.best(), Relaxed);
         task
     }
 
