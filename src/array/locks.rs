@@ -54,6 +54,30 @@ impl<'a, A: AsAccess> Locks<'a, A> {
         }
         Ok(())
     }
+
+    /// Visits the accesses to managed arrays for the last time, and releases the locks.
+    #[inline(always)]
+    pub fn release(mut self, mut visit: impl FnMut(AccessRef<'a>, &mut State)) {
+        let (mut rest, mut last) = (self.accesses, None::<&Managed>);
+        while let [access, later @ ..] = rest {
+            if let Some(array) = access.get().array.managed().map(Arc::as_ref) {
+                let done = last.replace(array).filter(|&last| !std::ptr::eq(last, array));
+                if let Some(done) = done.filter(|_| self.are_distinct) {
+                    self.accesses = rest;
+                    // SAFETY: this value has held the lock, and no later access has that array.
+                    unsafe { done.state.force_unlock() };
+                }
+                // SAFETY: this value holds the lock, and lends out one state at a time.
+                visit(access.get(), unsafe { &mut *array.state.as_ptr() });
+            }
+            rest = later;
+        }
+        if self.are_distinct {
+            std::mem::forget(self);
+            // SAFETY: it was the one lock that this value still held.
+            last.into_iter().for_each(|array| unsafe { array.state.force_unlock() });
+        }
+    }
 }
 
 /// Each array once, in order of address.

@@ -123,20 +123,19 @@ impl<'a, A: AsAccess> LockedArrays<'a, A> {
 
     /// Makes a task that has been accepted, and cannot run yet, the last user. That releases the locks.
     #[inline(always)]
-    pub fn enter(mut self, task: Task, is_placed: bool, extras: Option<&Extras>) {
+    pub fn enter(self, task: Task, is_placed: bool, extras: Option<&Extras>) {
         let mut privates = extras.map_or(&[][..], |extras| &extras.privates).iter();
-        let Ok(()) = self.0.try_for_each(
+        self.0.release(
             #[inline(always)]
-            |access, managed| {
+            |access, state| {
                 let span = access.array.span();
-                if let Some((_, state)) = managed.filter(|_| span.len() > 0 && A::DUTY != Duty::Data) {
+                if span.len() > 0 && A::DUTY != Duty::Data {
                     state.is_placed |= is_placed;
                     match access.mode.is_basic() {
                         true => state.order.enter(task, (span, access.array.order_hint()), access.mode),
                         false => unusual::enter(task, access, state, &mut privates),
                     }
                 }
-                Ok::<_, Infallible>(())
             },
         );
     }

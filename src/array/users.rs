@@ -40,7 +40,8 @@ impl Readers {
     #[inline(never)]
     fn make_room(&mut self) {
         self.prune();
-        self.0.reserve(self.0.len().max(1));
+        // The next pass then reads fewer than two for each that it finds new.
+        self.0.reserve((2 * self.0.len()).max(1));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Task> {

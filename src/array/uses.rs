@@ -30,6 +30,8 @@ pub struct Uses {
     pub(super) writers: Vec<(u32, Task)>,
     /// Its task has waited for others while it had its pins.
     is_blocked: bool,
+    /// Those of all needs.
+    total_bytes: u64,
 }
 
 /// How much of what a task reads, and of what it writes, a device has or will have: each from 0 to 1.
@@ -118,7 +120,7 @@ impl Uses {
     /// What the arrays take in all slots together.
     #[inline(always)]
     pub fn total_bytes(&self) -> u64 {
-        self.needs.iter().fold(0, |bytes, need| bytes.saturating_add(need.bytes))
+        self.total_bytes
     }
 
     #[inline(always)]
@@ -174,24 +176,37 @@ impl Uses {
     /// Gives each part a need, which it shares with those that it overlaps.
     #[inline(always)]
     pub(super) fn find_needs(&mut self) {
+        if self.may_overlap() {
+            need::join(&mut self.all, &mut self.parts, &mut self.needs);
+            self.total_bytes = self.needs.iter().fold(0, |bytes, need| bytes.saturating_add(need.bytes));
+            return;
+        }
+        let (all, mut total_bytes) = (&mut self.all[..], 0_u64);
+        self.needs.extend(self.parts.iter().enumerate().map(|(at, part)| {
+            let (one, at) = (&mut all[part.index as usize], at as u32);
+            (one.need, total_bytes) = (at, total_bytes.saturating_add(part.bytes));
+            Need::new(one.span, part.bytes, one.slot, at..at + 1)
+        }));
+        self.total_bytes = total_bytes;
+    }
+
+    #[inline(always)]
+    fn may_overlap(&self) -> bool {
         const FEW_USES: usize = 8;
-        let (all, parts, needs) = (&mut self.all[..], &mut self.parts, &mut self.needs);
-        let mut may_overlap = all.len() > FEW_USES;
-        for (at, one) in all.iter().enumerate().take(FEW_USES) {
-            for other in &all[..at] {
-                if let (Some(array), Some(same)) = (&one.array, &other.array) {
-                    may_overlap |= Arc::ptr_eq(array, same) && array.layout.overlap(one.span, other.span);
-                }
+        let mut rest = &self.all[..];
+        while let [one, later @ ..] = rest {
+            let array = one.array.as_ref().map(Arc::as_ptr);
+            let overlaps = |other: &Use| {
+                other.array.as_ref().is_some_and(|it| {
+                    Some(Arc::as_ptr(it)) == array && it.layout.overlap(one.span, other.span)
+                })
+            };
+            if later.len() >= FEW_USES || later.iter().any(overlaps) {
+                return true;
             }
+            rest = later;
         }
-        if may_overlap {
-            return need::join(all, parts, needs);
-        }
-        for (part, at) in parts.iter().zip(0..) {
-            let one = &mut all[part.index as usize];
-            one.need = at;
-            needs.push(Need::new(one.span, part.bytes, one.slot, at..at + 1));
-        }
+        false
     }
 
     /// Refuses a task that writes bytes on one of its devices and uses them on another.
@@ -416,9 +431,13 @@ impl Uses {
         let (mut woken, all) = (Vec::new(), &self.all[..]);
         for need in &mut self.needs {
             let parts = need.parts(&self.parts);
-            let mut state = all[parts[0].index as usize].array().lock();
+            let Some(first) = parts.first().map(|part| &all[part.index as usize]) else { continue };
+            let mut state = first.array().lock();
             let copies = state.copies();
-            for part in parts.iter().filter(|part| all[part.index as usize].mode.writes()) {
+            if first.mode.writes() {
+                copies.end_write((first.span, parts[0].hints.bytes), ticket, succeeded, &mut woken);
+            }
+            for part in parts[1..].iter().filter(|part| all[part.index as usize].mode.writes()) {
                 copies.end_write(part.place(all), ticket, succeeded, &mut woken);
             }
             if let Some(id) = need.pinned.take() {
@@ -454,6 +473,7 @@ impl Uses {
             self.parts.clear();
             self.needs.clear();
             self.writers.clear();
+            self.total_bytes = 0;
         }
         if self.all.capacity() > KEPT_USES {
             *self = Self::default();

@@ -53,7 +53,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
         has_gpu |= own.current.is_some();
     }
     let node = planned(task)?;
-    let count = node.sites.len();
+    let count = node.slots.len();
     let device = node.devices().nth(slot as usize).cloned();
     let device = device.ok_or_else(|| {
         error!(InvalidArgument, "{task} has {}, so none in slot {slot}", counted(count, "device"))
@@ -65,7 +65,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
     let uploads =
         node.rare.iter().flat_map(|rare| &rare.uploads).filter(|(into, _)| u32::from(*into) == slot);
     let mut marks: Marks = uploads.map(|(_, upload)| upload.mark.clone()).collect();
-    let pool = node.candidate(&node.sites[slot as usize]).streams.get().cloned();
+    let pool = node.slots[slot as usize].candidate().streams.get().cloned();
     drop(node);
 
     let inherited = work_ahead(task, &device, &dependencies, &mut marks);
@@ -146,7 +146,7 @@ fn stream_pool(task: Task, slot: u32, device: &Arc<Device>) -> Result<Arc<Pool>>
     let new = || Arc::new(Pool::new(device.clone(), executor.clone()));
     let pool = Devices::of(&executor).stream_pools.lock().entry(device.serial()).or_insert_with(new).clone();
     let node = Node::of_slot(task);
-    node.candidate(&node.sites[slot as usize]).streams.get_or_init(|| Arc::downgrade(&pool));
+    node.slots[slot as usize].candidate().streams.get_or_init(|| Arc::downgrade(&pool));
     Ok(pool)
 }
 

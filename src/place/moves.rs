@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::node::{MappedSlot, Node, NodeGuard, Stage, Timing, Transfer};
+use super::node::{Node, NodeGuard, Stage, Timing, Transfer};
 use super::requirement::Synchronization;
 use crate::array::Access;
 use crate::error::{Cause, HostPointer, Result, Status};
@@ -113,11 +113,9 @@ impl Node {
         }
 
         // The data task takes over the load that its array added.
-        let site = &mut self.sites[access.slot as usize];
-        site.load -= 1;
-        let site = MappedSlot { load: 1, memory_bytes: 0, ..*site };
-        self.candidate(&site).budget.count(1, 0);
-        let device = self.candidate(&site).device.clone();
+        let slot = access.slot as usize;
+        self.slots[slot].load -= 1;
+        let device = self.slots[slot].candidate().device.clone();
         node.serve(task, Stage::Reserved);
         node.plan(
             self.choices.clone().expect("it is planned"),
@@ -125,8 +123,8 @@ impl Node {
             spawn.body.is_some(),
             Timing::Early,
         );
-        node.sites.push(site);
         node.rare().transfer = Some(Transfer { owner, access, device, after });
+        node.add_slot(self.choice_in(slot), 1, 0).budget.count(1, 0);
         node.link(new.kind, &new.edges, &dependencies);
         let _ = task.slot().links.announce(Milestone::Reserved);
 

@@ -5,11 +5,12 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
+use std::ptr::NonNull;
 use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::budget::{ClaimId, Class, Rank};
+use super::budget::{ClaimId, Class, Rank, Share};
 use super::choices::{Candidate, Choices};
 use super::placement::Placement;
 use super::requirement::Synchronization;
@@ -83,14 +84,24 @@ pub enum Data {
 }
 
 /// One of a mapped task's devices.
-#[derive(Clone, Copy)]
 pub struct MappedSlot {
-    /// Among its choices.
-    pub candidate: u32,
+    /// Among its node's choices, which the node keeps for as long as it has this.
+    candidate: NonNull<Candidate>,
     /// What the task adds to the device's load.
     pub load: u32,
     /// What it reserves there, with its managed arrays.
-    pub memory_bytes: u64,
+    pub share: Share,
+}
+
+// SAFETY: it stands for a shared reference, and candidates are `Sync`.
+unsafe impl Send for MappedSlot {}
+
+impl MappedSlot {
+    #[inline(always)]
+    pub fn candidate(&self) -> &Candidate {
+        // SAFETY: see the field.
+        unsafe { self.candidate.as_ref() }
+    }
 }
 
 /// What a data task is to do.
@@ -142,7 +153,8 @@ pub struct Node {
     pub choices: Option<Arc<Choices>>,
     /// Those of its extension.
     waits: &'static Waits,
-    pub sites: Vec<MappedSlot>,
+    /// Empty unless it has choices.
+    pub slots: Vec<MappedSlot>,
     pub memory: Reservation,
     /// Compute units, copy engines and a place for work in flight.
     pub runtime: Reservation,
@@ -216,13 +228,12 @@ impl Extension {
 /// Starts to fetch the node in a slot, whose task will soon need it: all of it if that `is_planned`.
 #[inline(always)]
 pub fn prefetch(slot: &Slot, is_planned: bool) {
-    const UNPLANNED_BYTES: usize = 3 * 64;
+    const { assert!(size_of::<Extension>() <= 2 * memory::PREFETCHED_BYTES + 64) };
     // A null pointer is as harmless to prefetch as any.
     let start = slot.extension().load(Relaxed);
-    let fetch = |at| memory::prefetch_for_write(start.wrapping_byte_add(at));
-    (0..UNPLANNED_BYTES).step_by(64).for_each(fetch);
+    memory::prefetch_lines_for_write::<0>(start);
     if is_planned {
-        (UNPLANNED_BYTES..size_of::<Extension>()).step_by(64).for_each(fetch);
+        memory::prefetch_lines_for_write::<1>(start);
     }
 }
 
@@ -231,7 +242,7 @@ pub type NodeGuard = MutexGuard<'static, Node>;
 impl Node {
     fn vacant(waits: &'static Waits) -> Self {
         let (stage, urgency, timing, has_context, yields, choices, rare, uses) = Default::default();
-        let (sites, memory, runtime, arrival, data, flight, dependencies) = Default::default();
+        let (slots, memory, runtime, arrival, data, flight, dependencies) = Default::default();
         let (extras, spare_extras) = Default::default();
         Self {
             task: Task::from_raw(0),
@@ -247,7 +258,7 @@ impl Node {
             spare_extras,
             waits,
             uses,
-            sites,
+            slots,
             memory,
             runtime,
             arrival,
@@ -303,6 +314,7 @@ impl Node {
         has_context: bool,
         timing: Timing,
     ) {
+        assert!(self.slots.is_empty(), "a task that is mapped keeps its choices");
         (self.choices, self.synchronization, self.has_context) =
             (Some(choices), synchronization, has_context);
         (self.timing, self.yields) = (timing, false);
@@ -350,19 +362,36 @@ impl Node {
         self.choices.as_deref().expect("the task is planned")
     }
 
+    /// Gives the task one more device, by its place among the choices, where its arrays take `array_bytes`.
     #[inline(always)]
-    pub fn candidate(&self, site: &MappedSlot) -> &Candidate {
-        &self.choices().candidates[site.candidate as usize]
+    pub fn add_slot(&mut self, at: usize, load: u32, array_bytes: u64) -> &Candidate {
+        let candidate = &self.choices.as_deref().expect("the task is planned").candidates[at];
+        let is_in_flight = self.has_context
+            && self.urgency != Urgency::Unbounded
+            && (!candidate.is_host || self.synchronization != Synchronization::None);
+        let memory_bytes = candidate.amounts.memory_bytes + candidate.array_bytes(array_bytes);
+        let share = match self.is_data_task() {
+            true => [0, 0, 1, is_in_flight.into()],
+            false => [memory_bytes, candidate.amounts.vcus, 0, is_in_flight.into()],
+        };
+        self.slots.push(MappedSlot { candidate: candidate.into(), load, share });
+        candidate
+    }
+
+    /// The place among its choices of the device in a slot.
+    pub fn choice_in(&self, slot: usize) -> usize {
+        let is_chosen = |candidate| std::ptr::eq(candidate, self.slots[slot].candidate());
+        self.choices().candidates.iter().position(|it| is_chosen(it)).expect("it was among them")
     }
 
     /// By slot.
     pub fn devices(&self) -> impl Iterator<Item = &Arc<Device>> {
-        self.sites.iter().map(|site| &self.candidate(site).device)
+        self.slots.iter().map(|mapped| &mapped.candidate().device)
     }
 
     /// Whether the task has a device with memory of its own in this slot.
     pub fn is_on_device(&self, slot: u32) -> bool {
-        self.sites.get(slot as usize).is_some_and(|site| self.candidate(site).device.has_own_memory())
+        self.slots.get(slot as usize).is_some_and(|mapped| mapped.candidate().device.has_own_memory())
     }
 
     /// Changes the extras of a mapped task, if it has any, given its uses and a function that gives the device in a slot.
@@ -370,17 +399,15 @@ impl Node {
         &'a mut self,
         change: impl FnOnce(&mut Extras, &mut Uses, &dyn Fn(usize) -> &'a Device) -> T,
     ) -> Option<T> {
-        let (extras, sites) = (self.extras.as_mut()?, &self.sites);
-        let candidates = &self.choices.as_deref()?.candidates;
-        Some(change(extras, &mut self.uses, &|slot| &candidates[sites[slot].candidate as usize].device))
+        let slots = &self.slots;
+        Some(change(self.extras.as_mut()?, &mut self.uses, &|slot| &slots[slot].candidate().device))
     }
 
     /// The uses, beside a function that gives the device in a slot.
     #[inline(always)]
     pub fn uses_and_devices<'a>(&'a mut self) -> (&'a mut Uses, impl Fn(usize) -> &'a Device) {
-        let (candidates, sites) =
-            (&self.choices.as_deref().expect("the task is planned").candidates, &self.sites[..]);
-        (&mut self.uses, move |slot: usize| &*candidates[sites[slot].candidate as usize].device)
+        let slots = &self.slots[..];
+        (&mut self.uses, move |slot: usize| &*slots[slot].candidate().device)
     }
 
     #[inline]

@@ -2,11 +2,10 @@
 
 use std::task::Waker;
 
-use super::budget::{self, BudgetId, Claim, Class, Ledger, Rank, Share};
-use super::choices::{Candidate, Choices};
+use super::budget::{self, BudgetId, Claim, Class, Ledger, Rank, Resource, Share};
+use super::choices::Candidate;
 use super::mapper::Mapper;
 use super::node::{MappedSlot, Node, Reservation, Stage, Timing, Urgency};
-use super::requirement::Synchronization;
 use crate::device::Device;
 use crate::executor::{Orders, suspect};
 use crate::trace::Hindrance;
@@ -21,45 +20,24 @@ pub enum Part {
 
 /// What a task asks of each of its devices.
 #[derive(Clone, Copy)]
-pub struct Demand<'a> {
-    choices: &'a Choices,
-    sites: &'a [MappedSlot],
-    is_data_task: bool,
-    /// Whether it needs a place for work in flight on the real CPU, and on other devices.
-    flies: [bool; 2],
+pub struct Demand<'a>(&'a [MappedSlot]);
+
+impl MappedSlot {
+    #[inline(always)]
+    fn part(&self, part: Part) -> Share {
+        let [memory, vcus, copy_engines, flights] = self.share;
+        match part {
+            Part::Memory => [memory, 0, 0, 0],
+            Part::Runtime => [0, vcus, copy_engines, flights],
+            Part::Both => self.share,
+        }
+    }
 }
 
-impl<'a> Demand<'a> {
-    #[inline(always)]
-    fn candidates(self) -> impl ExactSizeIterator<Item = (&'a MappedSlot, &'a Candidate)> + Clone {
-        self.sites.iter().map(move |site| (site, &self.choices.candidates[site.candidate as usize]))
-    }
-
-    /// That of a task with one device.
-    #[inline(always)]
-    fn only(self) -> Option<(&'a MappedSlot, &'a Candidate)> {
-        if let [site] = self.sites {
-            Some((site, &self.choices.candidates[site.candidate as usize]))
-        } else {
-            None
-        }
-    }
-
-    #[inline(always)]
-    fn share(self, (site, candidate): (&MappedSlot, &Candidate), part: Part) -> Share {
-        let memory = if part == Part::Runtime { 0 } else { site.memory_bytes };
-        let vcus = if self.is_data_task { 0 } else { candidate.amounts.vcus };
-        let flies = if candidate.is_host { self.flies[0] } else { self.flies[1] };
-        if part == Part::Memory {
-            [memory, 0, 0, 0]
-        } else {
-            [memory, vcus, self.is_data_task.into(), flies.into()]
-        }
-    }
-
+impl Demand<'_> {
     #[inline(always)]
     pub fn shares(self, part: Part) -> impl Iterator<Item = (BudgetId, Share)> + Clone {
-        self.candidates().map(move |one| (one.1.budget.id, self.share(one, part)))
+        self.0.iter().map(move |slot| (slot.candidate().budget.id, slot.part(part)))
     }
 
     #[inline(always)]
@@ -70,9 +48,9 @@ impl<'a> Demand<'a> {
     /// Takes a part for good, if that passes nobody. On one device that needs no ledger.
     #[inline(always)]
     fn take(self, part: Part, orders: &mut Orders) -> bool {
-        match self.only().map(|only| (only.1, self.share(only, part))) {
-            Some((candidate, share)) => is_zero(share) || candidate.budget.take(share),
-            None => self.take_several(part, orders),
+        match self.0 {
+            [only] => is_zero(only.part(part)) || only.candidate().budget.take(only.part(part)),
+            _ => self.take_several(part, orders),
         }
     }
 
@@ -84,13 +62,12 @@ impl<'a> Demand<'a> {
     /// Gives back both parts, which have no claims, if it has one device and nobody waits for that.
     #[inline(always)]
     fn give_back_quietly(self) -> bool {
-        let share = self.only().map(|only| (only.1, self.share(only, Part::Both)));
-        share.is_some_and(|(candidate, share)| is_zero(share) || candidate.budget.give_back_quietly(share))
+        matches!(self.0, [only] if is_zero(only.share) || only.candidate().budget.give_back_quietly(only.share))
     }
 
     #[inline(always)]
     pub fn with_ledger<T>(self, orders: &mut Orders, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        budget::with_ledger(self.candidates().map(|(_, candidate)| &candidate.budget), orders, change)
+        budget::with_ledger(self.0.iter().map(|slot| &slot.candidate().budget), orders, change)
     }
 
     #[inline(always)]
@@ -110,14 +87,12 @@ impl<'a> Demand<'a> {
     /// Visits the devices on which the body may allocate, and how much.
     #[inline(always)]
     fn allocations(self, mut visit: impl FnMut(&Device, u64)) {
-        let mut visit = |(_, candidate): (_, &Candidate)| {
-            if candidate.amounts.memory_bytes > 0 && !self.is_data_task {
-                visit(&candidate.device, candidate.amounts.memory_bytes);
+        for slot in self.0 {
+            // A data task has no memory.
+            let bytes = slot.candidate().amounts.memory_bytes.min(slot.share[Resource::Memory as usize]);
+            if bytes > 0 {
+                visit(&slot.candidate().device, bytes);
             }
-        };
-        match self.only() {
-            Some(only) => visit(only),
-            None => self.candidates().for_each(visit),
         }
     }
 
@@ -147,9 +122,7 @@ pub fn whole_memory(candidate: &Candidate) -> u64 {
 impl Node {
     #[inline(always)]
     pub fn demand(&self) -> Demand<'_> {
-        let flies = self.has_context && self.urgency != Urgency::Unbounded;
-        let flies = [flies && self.synchronization != Synchronization::None, flies];
-        Demand { choices: self.choices(), sites: &self.sites, is_data_task: self.is_data_task(), flies }
+        Demand(&self.slots)
     }
 
     #[inline(always)]
@@ -171,7 +144,7 @@ impl Node {
         if self.choices().only_device().is_none() {
             return self.choose_and_map();
         }
-        self.add_site(0, self.uses.count(), self.uses.total_bytes());
+        self.map_slot(0, self.uses.count(), self.uses.total_bytes());
         self.map_arrays();
     }
 
@@ -186,23 +159,21 @@ impl Node {
 
     pub fn map_to(&mut self, choice: &[u32]) {
         for (slot, &at) in choice.iter().enumerate() {
-            self.add_site(at, self.uses.count_in(slot), self.uses.bytes(slot));
+            self.map_slot(at, self.uses.count_in(slot), self.uses.bytes(slot));
         }
         self.map_arrays();
     }
 
     #[inline(always)]
-    fn add_site(&mut self, at: u32, arrays: usize, array_bytes: u64) {
-        let (candidate, load) = (&self.choices().candidates[at as usize], 1 + arrays as u32);
-        let memory_bytes = candidate.amounts.memory_bytes + candidate.array_bytes(array_bytes);
-        candidate.budget.count(1, load.into());
-        self.sites.push(MappedSlot { candidate: at, load, memory_bytes });
+    fn map_slot(&mut self, at: u32, arrays: usize, array_bytes: u64) {
+        let load = 1 + arrays as u32;
+        self.add_slot(at as usize, load, array_bytes).budget.count(1, load.into());
     }
 
     #[inline(always)]
     fn map_arrays(&mut self) {
         for access in self.declared() {
-            access.array.enter(&self.candidate(&self.sites[access.slot as usize]).device);
+            access.array.enter(&self.slots[access.slot as usize].candidate().device);
         }
         if self.uses.has_needs() && self.timing != Timing::AtStart {
             let (uses, device) = self.uses_and_devices();
@@ -214,15 +185,15 @@ impl Node {
     /// Gives back all that the task has of its devices, but for its pins.
     #[inline(always)]
     pub fn unmap(&mut self, orders: &mut Orders) {
-        if self.sites.is_empty() {
+        if self.slots.is_empty() {
             return;
         }
         self.release_reservations(orders);
         for access in self.declared() {
-            access.array.leave(&self.candidate(&self.sites[access.slot as usize]).device);
+            access.array.leave(&self.slots[access.slot as usize].candidate().device);
         }
-        self.sites.iter().for_each(|site| self.candidate(site).budget.count(-1, -i64::from(site.load)));
-        self.sites.clear();
+        self.slots.iter().for_each(|mapped| mapped.candidate().budget.count(-1, -i64::from(mapped.load)));
+        self.slots.clear();
     }
 
     #[inline(always)]
@@ -257,7 +228,7 @@ impl Node {
             if self.stage == Stage::Paused {
                 demand.count_paused(ledger, -1);
             }
-            let budget = |slot: usize| self.candidate(&self.sites[slot]).budget.id;
+            let budget = |slot: usize| self.slots[slot].candidate().budget.id;
             ledger.give_back(excess.iter().flatten().map(|&(slot, bytes)| (budget(slot), [bytes, 0, 0, 0])));
         });
     }
@@ -273,7 +244,7 @@ impl Node {
     pub fn reserve_memory(&mut self, is_ready: bool, keeps: bool, orders: &mut Orders) -> bool {
         if matches!(self.memory, Reservation::Firm(_)) {
             return true;
-        } else if self.sites.iter().all(|site| site.memory_bytes == 0) {
+        } else if self.slots.iter().all(|mapped| mapped.share[Resource::Memory as usize] == 0) {
             self.memory = if keeps { Reservation::Firm(None) } else { Reservation::None };
             return true;
         }

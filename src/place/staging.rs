@@ -44,8 +44,8 @@ impl Node {
         if self.extras.is_some() && !self.bind_on_devices(orders) {
             return;
         }
-        if let ([site], Some(choices)) = (&self.sites[..], &self.choices)
-            && let device = &choices.candidates[site.candidate as usize].device
+        if let [only] = &self.slots[..]
+            && let device = &only.candidate().device
             && self.uses.pin_resident(self.task, device)
             && !device.room.is_overfull()
         {
@@ -75,9 +75,8 @@ impl Node {
             let (uses, device) = self.uses_and_devices();
             uses.map(device);
         }
-        let (candidates, sites) =
-            (&self.choices.as_deref().expect("it is planned").candidates, &self.sites[..]);
-        let candidate = |slot: usize| &candidates[sites[slot].candidate as usize];
+        let slots = &self.slots;
+        let candidate = |slot: usize| slots[slot].candidate();
         let afford = |slot, bytes| {
             let (budget, priority) = (&candidate(slot).budget, Reverse(task.slot().priority()));
             let rank = Rank { class: Class::Ready, priority, arrival: self.arrival, owner: task };

@@ -39,7 +39,7 @@ fn unit(resource: Resource) -> &'static str {
 
 impl Node {
     fn candidate_with(&self, budget: BudgetId) -> Option<&Candidate> {
-        self.sites.iter().map(|site| self.candidate(site)).find(|candidate| candidate.budget.id == budget)
+        self.slots.iter().map(|mapped| mapped.candidate()).find(|candidate| candidate.budget.id == budget)
     }
 
     /// The claim of a reservation that is not yet firm, as it stands.
@@ -84,7 +84,7 @@ fn stuck(is_stuck: &dyn Fn(Task) -> bool) -> Stuck {
     let mut stuck = Stuck::default();
     let planned =
         crate::task::unfinished().filter(|&task| task.slot().kind().has(Kind::PLANNED) && is_stuck(task));
-    for node in planned.filter_map(Node::of).filter(|node| !node.sites.is_empty()) {
+    for node in planned.filter_map(Node::of).filter(|node| !node.slots.is_empty()) {
         // A body gives back all but its memory when it blocks.
         let keeps_all = node.stage < Stage::Running || node.stage == Stage::Lingering || node.task.is_ready();
         let parts =
@@ -92,8 +92,7 @@ fn stuck(is_stuck: &dyn Fn(Task) -> bool) -> Stuck {
         let shares =
             parts.into_iter().filter(|&(_, keeps)| keeps).flat_map(|(part, _)| node.demand().shares(part));
         let excess = node.rare.iter().flat_map(|rare| &rare.excess);
-        let excess =
-            excess.map(|&(slot, bytes)| (node.candidate(&node.sites[slot]).budget.id, [bytes, 0, 0, 0]));
+        let excess = excess.map(|&(slot, bytes)| (node.slots[slot].candidate().budget.id, [bytes, 0, 0, 0]));
         for (budget, share) in shares.chain(excess) {
             for (resource, amount) in Resource::ALL.into_iter().zip(share).filter(|&(_, amount)| amount > 0) {
                 let (held, holders) = stuck.entry(PoolId { budget, resource }).or_default();
@@ -162,6 +161,7 @@ pub fn unstarve(task: Task, is_stuck: &dyn Fn(Task) -> bool, orders: &mut Orders
     if node.unmet(node.runtime).is_some_and(|need| need.pool.resource == Resource::Flights) {
         node.release_runtime(false, orders);
         node.urgency = Urgency::Unbounded;
+        node.slots.iter_mut().for_each(|slot| slot.share[Resource::Flights as usize] = 0);
     } else {
         let Some(stuck) = stuck.filter(|_| may_move(&node)) else { return false };
         let room = |candidate: &Candidate| {

@@ -119,6 +119,26 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Three cache lines.
+pub const PREFETCHED_BYTES: usize = 192;
+
+/// [`prefetch_for_write`] for one `BLOCK` of [`PREFETCHED_BYTES`] from an address on.
+#[inline(always)]
+pub fn prefetch_lines_for_write<const BLOCK: usize>(start: *const std::ffi::c_void) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can see; processors without it decode a no-op.
+    unsafe {
+        std::arch::asm!(
+            "prefetchw [{0} + {1}]", "prefetchw [{0} + {1} + 64]", "prefetchw [{0} + {1} + 128]",
+            in(reg) start, const BLOCK * PREFETCHED_BYTES, options(nostack, readonly, preserves_flags)
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    for at in (0..PREFETCHED_BYTES).step_by(64) {
+        prefetch_for_write(start.wrapping_byte_add(BLOCK * PREFETCHED_BYTES + at));
+    }
+}
+
 /// Starts to fetch a cache line that this core will soon write.
 #[inline(always)]
 pub fn prefetch_for_write<T>(address: *const T) {

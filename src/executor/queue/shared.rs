@@ -163,7 +163,7 @@ impl Ranked {
     pub fn prune(&self) -> usize {
         let mut tasks = self.tasks.lock();
         tasks.retain(Task::is_ready);
-        self.best.store(tasks.best().unwrap_or(NONE), Relaxed);
+        self.best.store(tasks.best(), Relaxed);
         tasks.len()
     }
 
