@@ -182,11 +182,11 @@ impl Uses {
             return;
         }
         let (all, mut total_bytes) = (&mut self.all[..], 0_u64);
-        self.needs.extend(self.parts.iter().enumerate().map(|(at, part)| {
-            let (one, at) = (&mut all[part.index as usize], at as u32);
+        for (part, at) in self.parts.iter().zip(0..) {
+            let one = &mut all[part.index as usize];
             (one.need, total_bytes) = (at, total_bytes.saturating_add(part.bytes));
-            Need::new(one.span, part.bytes, one.slot, at..at + 1)
-        }));
+            self.needs.push(Need::new(one.span, part.bytes, one.slot, at..at + 1));
+        }
         self.total_bytes = total_bytes;
     }
 

@@ -43,14 +43,13 @@ impl Vacancies {
     #[inline]
     pub fn add(&mut self, slots: impl ExactSizeIterator<Item = u32>) {
         self.len += slots.len();
-        let mut last_row = u32::MAX;
+        let words = self.rows.as_flattened_mut();
         for slot in slots {
-            let number = slot / ROW_SLOTS;
-            let row = &mut self.rows[number as usize];
-            if std::mem::replace(&mut last_row, number) != number && *row == [0; _] {
-                self.open.push(Reverse(number));
+            let at = (slot / WORD_BITS) as usize;
+            if words[at] == 0 && words[at / ROW_WORDS * ROW_WORDS..][..ROW_WORDS] == [0; ROW_WORDS] {
+                self.open.push(Reverse(slot / ROW_SLOTS));
             }
-            row[(slot % ROW_SLOTS / WORD_BITS) as usize] |= 1 << (slot % WORD_BITS);
+            words[at] |= 1 << (slot % WORD_BITS);
         }
     }
 
