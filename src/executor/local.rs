@@ -269,6 +269,12 @@ impl Local {
     pub fn has_stack_to_spare(&self) -> bool {
         self.stack.get_or_init(nesting_stack).contains(&stack_position())
     }
+
+    /// Whether this thread of the host's has a stack of about that size. The main thread's lacks what the environment takes.
+    pub fn has_stack_of(&self, bytes: usize) -> bool {
+        // Tasks may nest in half of it.
+        2 * self.stack.get_or_init(nesting_stack).len() >= bytes - bytes / 16
+    }
 }
 
 /// A job without which a stream cannot go on, since it runs the host's code there.

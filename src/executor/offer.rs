@@ -7,6 +7,7 @@ use std::cell::Cell;
 use super::batch::Batch;
 use super::instance::Executor;
 use super::local::Local;
+use crate::sys::float;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::{Kind, Task};
 
@@ -24,6 +25,8 @@ impl Executor {
             && pool.hooks.start.is_none()
             && !self.is_hosted()
             && local.frames().next().is_none()
+            && local.has_stack_of(pool.heritage.stack_bytes)
+            && float::Mode::current() == pool.heritage.float_mode
     }
 }
 

@@ -5,6 +5,7 @@
 #include <tutti/cpp/trace.hpp>
 #include <tutti/cpp/worker.hpp>
 
+#include <cfenv>
 #include <thread>
 
 namespace graph {
@@ -334,6 +335,19 @@ TEST(a_thread_that_waits_for_a_brief_run_does_it_unless_the_workers_are_special)
     CHECK_EQ(count_own(tutti::Scheduler(1), 200), 0);
     CHECK_EQ(count_own(tutti::Scheduler({2, TUTTI_SCHEDULER_PIN_WORKERS}), 200), 0);
     CHECK_EQ(count_own(tutti::Scheduler({2}, hooks), 200), 0);
+    std::fesetround(FE_UPWARD);
+    const tutti::Scheduler rounding_up(2);
+    std::fesetround(FE_TONEAREST);
+    CHECK_EQ(count_own(rounding_up, 200), 0);
+    pthread_attr_t attributes;
+    size_t own_stack = 0;
+    CHECK_EQ(pthread_getattr_np(pthread_self(), &attributes), 0);
+    CHECK_EQ(pthread_attr_getstacksize(&attributes, &own_stack), 0);
+    pthread_attr_destroy(&attributes);
+    // With `ulimit -s unlimited` no worker can have more.
+    if (own_stack < size_t{1} << 28U) {
+        CHECK_EQ(count_own(tutti::Scheduler({2, 0, 0, 2 * own_stack}), 200), 0);
+    }
 }
 
 TEST(bodies_may_block_and_fail_in_a_run_that_was_expected_to_be_brief) {
