@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::executor::{Deadline, Executor, Local, Options};
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 use crate::sys::thread::{PerThread, time_worked};
 use crate::tuning::{PATROL_REST, RECHECK_PERIOD};
 use crate::{host, place, stall, trace};
@@ -22,6 +22,7 @@ pub fn create(options: &Options) -> Result<Arc<Executor>> {
 /// Finishes all that can run, cancels what cannot, joins the threads, and lets go of the devices.
 pub fn destroy(executor: &Arc<Executor>) -> Result<()> {
     executor.refuse_from_inside("destroy")?;
+    executor.has_destroyer.store(true, Relaxed);
     host::close_polls(executor);
     let mut pause = Duration::from_micros(200);
     loop {

@@ -61,6 +61,8 @@ pub struct Executor {
     pub(super) hosted: bool,
     /// Some task is being polled. Workers read this after every task.
     pub has_polls: AtomicBool,
+    /// Some thread is destroying it, or has been started to.
+    pub has_destroyer: AtomicBool,
     /// The pointer by which the host knows the scheduler.
     pub handle: OnceLock<HostPointer>,
     /// What the [hooks](super::hooks) keep for it.
@@ -147,6 +149,7 @@ impl Executor {
             activity: CachePadded::default(),
             pool,
             has_polls: AtomicBool::new(false),
+            has_destroyer: AtomicBool::new(false),
             hosts: Attachment::default(),
             polls: Attachment::default(),
             planner: Attachment::default(),

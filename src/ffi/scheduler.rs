@@ -10,7 +10,7 @@ use crate::error::HostPointer;
 use crate::executor::{Deadline, Executor, Options, ThreadHooks};
 use crate::host::Workers;
 use crate::scheduler;
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 use crate::sys::thread;
 
 /// Runs tasks, on workers of its own or on the host's.
@@ -117,10 +117,14 @@ pub unsafe extern "C" fn tutti_scheduler_destroy(scheduler: *mut tutti_scheduler
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_scheduler_destroy_later(scheduler: *mut tutti_scheduler) -> tutti_status {
     guard(|| unsafe {
-        borrow(scheduler)?;
+        let has_destroyer = &borrow(scheduler)?.has_destroyer;
+        if has_destroyer.swap(true, Relaxed) {
+            return Ok(());
+        }
         let scheduler = HostPointer::new(scheduler.cast());
         thread::spawn("tutti-destroy".into(), move || _ = tutti_scheduler_destroy(scheduler.get().cast()))
             .map(drop)
+            .inspect_err(|_| has_destroyer.store(false, Relaxed))
     })
 }
 

@@ -193,6 +193,32 @@ TEST(a_scheduler_that_is_destroyed_later_finishes_its_tasks_and_leaves_no_thread
     CHECK_EQ(runs, 1);
 }
 
+TEST(a_scheduler_is_destroyed_once_however_many_ask) {
+    const size_t before = threads().size();
+    for (const bool host_asks : {false, true}) {
+        Counter drops{0};
+        tutti_scheduler_options options = one_worker();
+        options.thread_arg = &drops;
+        options.thread_drop = [](void *count) { ++*static_cast<Counter *>(count); };
+        tutti_scheduler *scheduler = nullptr;
+        CHECK_OK(tutti_scheduler_create(&options, &scheduler));
+        spawn(scheduler, [&] {
+            // The host's count goes when it begins to destroy.
+            for (uint64_t active = 2; host_asks && active == 2; nap()) {
+                CHECK_OK(tutti_scheduler_get_num_active_tasks(scheduler, &active));
+            }
+            CHECK_OK(tutti_scheduler_destroy_later(scheduler));
+            CHECK_OK(tutti_scheduler_destroy_later(scheduler));
+            nap(20000);
+        });
+        if (host_asks) {
+            CHECK_OK(tutti_scheduler_destroy(scheduler));
+        }
+        until_thread_count(before);
+        CHECK_EQ(drops, 1);
+    }
+}
+
 TEST(a_bodys_child_process_takes_sigterm) {
     const auto start_and_stop = [] {
         pid_t child = 0;
