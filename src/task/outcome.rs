@@ -30,7 +30,7 @@ impl Task {
     /// The cause for a task whose own work ended with a nonzero `code`.
     #[cold]
     pub fn failure(self, code: i32, reason: Option<&str>, payload: Option<Payload>) -> Arc<Cause> {
-        let message = match shield::reason(code).or(reason) {
+        let message = match reason.or(shield::reason(code)) {
             Some(reason) => format!("{self} failed with code {code}: {reason}"),
             None => format!("{self} failed with code {code}"),
         };

@@ -154,6 +154,15 @@ TEST(a_body_that_ends_its_thread_fails_and_the_worker_goes_on) {
     })));
 }
 
+TEST(a_body_keeps_its_own_reason_with_the_code_of_an_ended_thread) {
+    const Scheduler scheduler(1);
+    const auto fail = [](void *, tutti_context *context) -> int32_t {
+        CHECK_OK(tutti_context_set_failure_reason(context, "out of paper"));
+        return INT32_MIN;
+    };
+    CHECK_ERROR(outcome(spawn_plain(scheduler, fail)), TUTTI_TASK_FAILED, "out of paper");
+}
+
 TEST(a_body_whose_thread_is_cancelled_fails) {
     const Scheduler scheduler(1);
     const auto cancel = [] {
