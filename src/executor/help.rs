@@ -198,6 +198,10 @@ impl<'a> Helper<'a> {
         false
     }
 
+    pub fn has_busy_peer(&self) -> bool {
+        self.queue.is_some_and(|queue| queue.executor.idle.num_busy() > 1)
+    }
+
     /// Whether the worker keeps some task waiting by staying in its wait.
     pub fn has_others(&self) -> bool {
         self.queue.is_none_or(|queue| queue.executor.has_work())

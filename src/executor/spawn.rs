@@ -158,8 +158,8 @@ impl Executor {
 
     /// Whether the task needs nothing but its dependencies and any of the executor's own workers.
     #[inline(always)]
-    pub fn is_plain(&self, spawn: &Spawn) -> bool {
-        self.runner(spawn.body, spawn.host, 0) == 0 && spawn.priority == 0 && !spawn.deferred
+    pub fn needs_only_a_worker(&self, spawn: &Spawn) -> bool {
+        self.runner(spawn.body, spawn.host, 0) == 0 && !spawn.deferred
     }
 
     #[inline(always)]
@@ -175,19 +175,6 @@ impl Executor {
             (None, true) if flags & Kind::TRANSFER == 0 => Kind::JOIN,
             _ => Kind::HOSTED,
         }
-    }
-}
-
-impl ThreadQueue {
-    /// [`Executor::spawn`] for a task that [is plain](Executor::is_plain) and has no dependencies.
-    #[inline(always)]
-    pub fn spawn_plain(&self, local: &Local, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
-        let (task, slot) = local.slots.take_with_slot()?;
-        let edges = admit(local, self, &[]).inspect_err(|_| local.slots.put(task))?;
-        Spawn { dependencies: &[], ..*spawn }.open((task, slot), Kind::new(self.id, 0), &edges);
-        accepted(task);
-        self.push(task);
-        Ok(())
     }
 }
 

@@ -11,6 +11,15 @@ use std::ops::Range;
 
 use crate::sync::{AtomicU64, Ordering::*};
 
+/// Where to cut about `count` off the front of `units`. Long pieces end at round numbers, so that those of an array
+/// have whole vectors and cache lines.
+#[inline]
+pub fn cut(units: Range<u32>, count: u32) -> u32 {
+    const ROUND: u32 = 16;
+    let end = units.start + count;
+    if count >= 4 * ROUND && end < units.end { end / ROUND * ROUND } else { end }
+}
+
 #[derive(Default)]
 pub struct WorkRange(AtomicU64);
 
@@ -34,11 +43,11 @@ impl WorkRange {
         units(self.0.fetch_update(Relaxed, Relaxed, rest).ok()?).map(&split).map(|[taken, _]| taken)
     }
 
-    /// Takes as many units as `count` makes of those that are left, but at least one.
+    /// Takes about as many units as `count` makes of those that are left, but at least one.
     #[inline]
     pub fn take_front(&self, count: impl Fn(u32) -> u32) -> Option<Range<u32>> {
         self.take(|Range { start, end }| {
-            let middle = start + count(end - start).clamp(1, end - start);
+            let middle = cut(start..end, count(end - start).clamp(1, end - start));
             [start..middle, middle..end]
         })
     }
@@ -47,7 +56,7 @@ impl WorkRange {
     #[inline]
     pub fn take_back(&self, whole: u32) -> Option<Range<u32>> {
         self.take(|Range { start, end }| {
-            let middle = if end - start <= whole { start } else { start + (end - start) / 2 };
+            let middle = if end - start <= whole { start } else { cut(start..end, (end - start) / 2) };
             [middle..end, start..middle]
         })
     }

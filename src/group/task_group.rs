@@ -16,7 +16,7 @@ use crate::sync::{Arc, Ordering::*};
 use crate::sys::thread::PerThread;
 use crate::task::{self, Task};
 use crate::tsan::Key;
-use crate::tuning::{FRUITLESS_LOOKS, HELP_PAUSES, PATROL_DELAY, SEARCH_TIME, WAIT_SPIN};
+use crate::tuning::{FRUITLESS_LOOKS, HELP_PAUSES, PATROL_DELAY, SEARCH_TIME, TIME_SLICE, WAIT_SPIN};
 
 #[derive(Clone, Copy, Default)]
 pub struct GroupOptions {
@@ -105,36 +105,19 @@ impl TaskGroup {
     /// Spawns a member with neither arrays nor a placement. `accepted` gets its handle before it can run.
     #[inline(always)]
     pub fn spawn(&self, local: &Local, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
-        let queue = self.queue(local)?;
-        if spawn.dependencies.is_empty() && queue.executor.is_plain(spawn) && self.priority.load(Relaxed) == 0
-        {
-            queue.spawn_plain(local, spawn, |task| {
-                self.count_in(local, task);
-                accepted(task);
-            })
-        } else {
-            self.spawn_special(local, &queue, self.with_priority(spawn), accepted)
-        }
-    }
-
-    #[inline(never)]
-    fn spawn_special(
-        &self,
-        local: &Local,
-        queue: &ThreadQueue,
-        spawn: Spawn,
-        accepted: impl FnOnce(Task),
-    ) -> Result<()> {
-        let (executor, mut member) = (&queue.executor, None);
-        executor.spawn(&spawn, |task| {
-            self.admit(local, *member.insert(task));
+        let (queue, spawn, mut member) = (self.queue(local)?, self.with_priority(spawn), None);
+        let is_ready = spawn.dependencies.is_empty() && queue.executor.needs_only_a_worker(&spawn);
+        let is_plain = is_ready && spawn.priority == 0;
+        queue.executor.spawn(&spawn, |task| {
+            if is_plain {
+                self.count_in(local, task)
+            } else {
+                self.admit(local, *member.insert(task))
+            }
             accepted(task);
         })?;
-        let is_only_urgent = spawn.priority > 0
-            && spawn.dependencies.is_empty()
-            && executor.is_plain(&Spawn { priority: 0, ..spawn });
         match member {
-            Some(task) if is_only_urgent && queue.is_worker() && self.is_made_by(local) => {
+            Some(task) if is_ready && spawn.priority > 0 && queue.is_worker() && self.is_made_by(local) => {
                 queue.push_copy(task)
             }
             Some(task) => self.linked(task),
@@ -200,7 +183,7 @@ impl TaskGroup {
         self.wait_for_tasks(local, key, deadline)
     }
 
-    /// Whether a glance shows that.
+    /// It may give false after another group has been cancelled.
     #[inline(always)]
     fn has_succeeded(&self) -> bool {
         self.count.unfinished() == 0 && !self.has_notes.load(Relaxed) && self.is_surely_going_on()
@@ -362,7 +345,9 @@ impl CountBelow {
             }
             let now = Instant::now();
             let idle = now - *idle_since.get_or_insert(now);
-            if idle > SEARCH_TIME || idle > WAIT_SPIN && helper.has_others() {
+            // A member that runs on another worker may fork at any moment, and a stand-in would only go to sleep.
+            let patience = if helper.has_busy_peer() { TIME_SLICE / 2 } else { SEARCH_TIME };
+            if idle > patience || idle > WAIT_SPIN && helper.has_others() {
                 return;
             }
             while !self.is_set() && now.elapsed() < pause {

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-use super::partition::{Admission, WorkRange};
+use super::partition::{Admission, WorkRange, cut};
 use super::state::TaskGroup;
 use super::task_group::GroupOptions;
 use crate::error::{Error, Result, ensure, error};
@@ -171,9 +171,10 @@ impl Team {
 
     fn lead(self: &Arc<Self>, local: &Local, current: &Loop) {
         let units = current.units;
-        let bound = |number: usize| (u64::from(units) * number as u64 / current.participants as u64) as u32;
+        let mut start = 0;
         for (number, place) in self.places[..current.participants].iter().enumerate() {
-            place.range.fill(bound(number)..bound(number + 1));
+            let end = cut(start..units, (units - start) / (current.participants - number) as u32);
+            place.range.fill(std::mem::replace(&mut start, end)..end);
         }
         if current.priority > 0 {
             // Those that an earlier loop has called may still be behind a backlog.
