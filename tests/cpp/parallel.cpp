@@ -63,6 +63,22 @@ TEST(a_group_rethrows_its_first_exception_and_then_lets_go_of_it) {
     CHECK_EQ(thrown.use_count(), 1);
 }
 
+TEST(an_exception_comes_up_through_a_recursion_and_every_body_is_destroyed) {
+    const Scheduler scheduler(2);
+    const auto token = std::make_shared<int>();
+    const std::function<void(int, int)> descend = [&](int depth, int path) {
+        if (depth == 0) {
+            return path == 700 ? throw Wrong(path) : void();
+        }
+        const TaskGroup group(scheduler);
+        group.run([&, token, depth, path] { descend(depth - 1, 2 * path); });
+        group.run([&, depth, path](Context) { descend(depth - 1, 2 * path + 1); });
+        group.join();
+    };
+    CHECK_EQ(THROWN(Wrong, scheduler.spawn([&] { descend(10, 0); }).wait()).number, 700);
+    CHECK_EQ(token.use_count(), 1);
+}
+
 TEST(a_group_takes_tasks_with_arrays_and_placements) {
     int value = 0;
     const Device device = Device::simulated("d", 1024);
