@@ -13,7 +13,7 @@ use super::instance::Executor;
 use super::local::{Local, StreamJob};
 use super::signal::Awaited;
 use crate::error::{Error, Result, Status, error};
-use crate::sync::{Arc, AtomicBool, AtomicUsize, Lock, Ordering::*, Parker};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Lock, MutexGuard, Ordering::*, Parker};
 use crate::sys::fork::PerProcess;
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Task};
@@ -51,6 +51,11 @@ impl Sleeper {
             && !self.woken.load(Acquire)
             && self.tasks == earlier.tasks
             && self.awaited.is(&earlier.awaited)
+    }
+
+    /// If this gives the lock, the sleeper reads what is left under it.
+    pub fn lock_interruption_if_asleep(&self) -> Option<MutexGuard<'_, Option<Interruption>>> {
+        self.interruption.try_lock().filter(|_| !self.woken.load(Acquire))
     }
 
     /// Those of its tasks that each take up a host worker.

@@ -42,14 +42,22 @@ pub fn search() -> Orders {
             Some(Phase::Ending) => blocked.iter().any(|sleeper| sleeper.tasks.contains(task)),
             _ => false,
         };
-        let Some(blocked) = blocked.filter(|blocked| component.iter().all(|task| is_stuck(blocked, task)))
-        else {
+        // A sleeper that has just timed out would never learn of its interruption.
+        let locked = blocked.filter(|blocked| component.iter().all(|task| is_stuck(blocked, task))).and_then(
+            |blocked| {
+                blocked
+                    .into_iter()
+                    .map(|it| Some((it, it.lock_interruption_if_asleep()?)))
+                    .collect::<Option<Vec<_>>>()
+            },
+        );
+        let Some(locked) = locked else {
             component.into_iter().for_each(suspect);
             continue;
         };
         let message = describe(&graph.cycle(component[0], |task| members.contains(&task)), &starved);
-        for sleeper in blocked {
-            *sleeper.interruption.lock() =
+        for (sleeper, mut interruption) in locked {
+            *interruption =
                 Some(Interruption::Deadlock { members: members.clone(), message: message.clone() });
             interrupted.push(sleeper.clone());
         }
