@@ -2,6 +2,8 @@
 #include "support.hpp"
 
 #include <cstddef>
+#include <functional>
+#include <set>
 
 TEST(a_diamond_runs_in_order_in_every_way) {
     for (const Way way : WAYS) {
@@ -275,6 +277,31 @@ TEST(ready_tasks_run_by_priority_in_every_way) {
             CHECK_OK(drain(runtime));
             CHECK(order == std::vector<int32_t>{INT32_MAX, 5, 5, 1, 0, 0, 0, -1, -7, INT32_MIN});
         }
+    }
+}
+
+TEST(random_priorities_go_highest_first_and_equal_ones_in_order) {
+    for (const size_t levels : {3, 12, 500}) {
+        const Scheduler scheduler(1);
+        Random random{levels};
+        // Each task as its negated priority and its number.
+        std::set<std::pair<int32_t, int>> ready;
+        int spawned = 0;
+        std::function<void()> spawn_some = [&] {
+            for (size_t more = ready.empty() ? 20 : random.below(3); more > 0 && spawned < 3000; --more) {
+                const std::pair<int32_t, int> own{-1 - static_cast<int32_t>(random.below(levels)), spawned++};
+                ready.insert(own);
+                const auto body = [&, own] {
+                    CHECK(*ready.begin() == own);
+                    ready.erase(own);
+                    spawn_some();
+                };
+                spawn(scheduler, body, {}, {"", -own.first});
+            }
+        };
+        spawn(scheduler, spawn_some);
+        CHECK_OK(drain(scheduler));
+        CHECK(ready.empty() && spawned == 3000);
     }
 }
 
