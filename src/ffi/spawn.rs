@@ -220,19 +220,28 @@ unsafe fn spawn_checked<T: Target>(
 ) -> tutti_status {
     unsafe {
         if given.placement.addr() | given.num_accesses != 0 {
-            spawn::<T, true, true>(target, body, arg, dependencies, count, given, out)
+            match given.num_accesses {
+                0 => spawn::<T, PLACEMENT>(target, body, arg, dependencies, count, given, out),
+                _ => spawn::<T, ARRAYS>(target, body, arg, dependencies, count, given, out),
+            }
         } else if given.describe_more_than_a_call() || tsan::is_on() {
-            spawn::<T, true, false>(target, body, arg, dependencies, count, given, out)
+            spawn::<T, DESCRIPTION>(target, body, arg, dependencies, count, given, out)
         } else {
-            spawn::<T, false, false>(target, body, arg, dependencies, count, given, out)
+            spawn::<T, CALL>(target, body, arg, dependencies, count, given, out)
         }
     }
 }
 
-/// It is compiled once for each part of the options, so that a task does not pay for a frame or for tests that only
-/// others need.
+/// The parts of a task's options.
+const CALL: u8 = 0;
+const DESCRIPTION: u8 = 1;
+const PLACEMENT: u8 = 2;
+const ARRAYS: u8 = 3;
+
+/// It is compiled once for each `LAST` part that a task has, so that none pays for a frame or for tests that only others
+/// need.
 #[inline(never)]
-unsafe extern "C" fn spawn<T: Target, const IS_DESCRIBED: bool, const HAS_NEEDS: bool>(
+unsafe extern "C" fn spawn<T: Target, const LAST: u8>(
     target: *mut T,
     body: tutti_task_fn,
     arg: *mut c_void,
@@ -241,18 +250,20 @@ unsafe extern "C" fn spawn<T: Target, const IS_DESCRIBED: bool, const HAS_NEEDS:
     given: &tutti_task_options,
     out: *mut tutti_task,
 ) -> tutti_status {
-    let _library = IS_DESCRIBED.then(tsan::enter);
+    let _library = (LAST > CALL).then(tsan::enter);
     bare_guard(move || unsafe {
         let (target, mut spawn) = (borrow(target)?, call(body, arg, (dependencies, count), given)?);
-        if IS_DESCRIBED {
+        if LAST >= DESCRIPTION {
             describe(&mut spawn, given)?;
         }
         let write_handle = |task: Task| convert::write_optional(out, task.raw());
-        if !HAS_NEEDS {
+        if LAST < PLACEMENT {
             return T::spawn(target, &spawn, write_handle);
         }
-        let accesses = array::checked_accesses(given.accesses, given.num_accesses)?;
-        let placement = if given.placement.is_null() { None } else { Some(borrow(given.placement)?.lock()) };
+        let accesses =
+            if LAST < ARRAYS { &[] } else { array::checked_accesses(given.accesses, given.num_accesses)? };
+        let has_placement = LAST == PLACEMENT || !given.placement.is_null();
+        let placement = if has_placement { Some(borrow(given.placement)?.lock()) } else { None };
         T::spawn_with_needs(target, &spawn, (placement, accesses), write_handle)
     })
 }

@@ -319,7 +319,9 @@ fn end_planned(slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<
         let pins = Staging::new(std::mem::take(&mut node.uses), Devices::new(), ticket);
         spoiled = Some(Box::new((pins, std::mem::take(&mut node.data))) as Box<dyn Any>);
     }
-    node.uses.clear(&mut released);
+    if node.uses.count() > 0 {
+        node.uses.clear(&mut released);
+    }
     node.forget_dependencies();
     (node.stage, node.data) = (Stage::Ended, Data::Unpinned);
     _choices = node.choices.take();

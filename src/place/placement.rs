@@ -104,8 +104,9 @@ impl Placement {
             self.resolve(&mut all, added);
         }
         let Resolved { choices, spare_refs, has_backlog, .. } = &mut all[0];
-        if spare_refs.is_empty() {
-            *has_backlog = Arc::strong_count(choices) > TASKS_PLANNED_AHEAD;
+        // The count's cache line is the workers', so a task that will be late reads it only with a new batch.
+        if spare_refs.is_empty() || !*has_backlog {
+            *has_backlog = Arc::strong_count(choices) > TASKS_PLANNED_AHEAD + spare_refs.len();
         }
         (spare_refs.take(choices), *has_backlog)
     }

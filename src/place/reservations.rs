@@ -35,6 +35,15 @@ impl MappedSlot {
 }
 
 impl Demand<'_> {
+    /// One device, as most tasks have, takes no loop.
+    #[inline(always)]
+    fn for_each(self, mut visit: impl FnMut(&MappedSlot)) {
+        match self.0 {
+            [only] => visit(only),
+            all => all.iter().for_each(visit),
+        }
+    }
+
     #[inline(always)]
     pub fn shares(self, part: Part) -> impl Iterator<Item = (BudgetId, Share)> + Clone {
         self.0.iter().map(move |slot| (slot.candidate().budget.id, slot.part(part)))
@@ -87,13 +96,16 @@ impl Demand<'_> {
     /// Visits the devices on which the body may allocate, and how much.
     #[inline(always)]
     fn allocations(self, mut visit: impl FnMut(&Device, u64)) {
-        for slot in self.0 {
-            // A data task has no memory.
-            let bytes = slot.candidate().amounts.memory_bytes.min(slot.share[Resource::Memory as usize]);
-            if bytes > 0 {
-                visit(&slot.candidate().device, bytes);
-            }
-        }
+        self.for_each(
+            #[inline(always)]
+            |slot| {
+                // A data task has no memory.
+                let bytes = slot.candidate().amounts.memory_bytes.min(slot.share[Resource::Memory as usize]);
+                if bytes > 0 {
+                    visit(&slot.candidate().device, bytes);
+                }
+            },
+        );
     }
 
     /// Tells the devices to keep copies of arrays out of that. False if some are in its way.
@@ -189,10 +201,12 @@ impl Node {
             return;
         }
         self.release_reservations(orders);
-        for access in self.declared() {
-            access.array.leave(&self.slots[access.slot as usize].candidate().device);
+        if let Some(rare) = &self.rare {
+            for access in &rare.declared {
+                access.array.leave(&self.slots[access.slot as usize].candidate().device);
+            }
         }
-        self.slots.iter().for_each(|mapped| mapped.candidate().budget.count(-1, -i64::from(mapped.load)));
+        self.demand().for_each(|mapped| mapped.candidate().budget.count(-1, -i64::from(mapped.load)));
         self.slots.clear();
     }
 

@@ -67,7 +67,7 @@ pub fn spawn<A: AsAccess>(
             let accepted = &mut |task| accepted.take().into_iter().for_each(|accepted| accepted(task));
             return spawn_again(
                 executor,
-                spawn,
+                &{ *spawn },
                 (placement, accesses),
                 (found.extras.take(), refusal),
                 accepted,
@@ -173,7 +173,9 @@ fn enter<A: AsAccess>(
     admit: impl FnOnce(u32, &mut Dependencies) -> Result<NewTask>,
 ) -> Result<NewTask> {
     let mut arrays = LockedArrays::new(accesses);
-    arrays.infer(&mut node.uses, &mut node.spare_extras, found)?;
+    if !accesses.is_empty() {
+        arrays.infer(&mut node.uses, &mut node.spare_extras, found)?;
+    }
     let mut flags = Kind::EXTENDED;
     if A::DUTY != Duty::Order && (placement.is_some() || found.needs_planning) {
         let (choices, has_backlog) =
@@ -184,6 +186,7 @@ fn enter<A: AsAccess>(
         if !accesses.is_empty() {
             is_late = plan_arrays(node, &mut arrays, accesses, choices.only_device().filter(|_| is_late))?;
         }
+        let fits_alone = choices.array_room.is_some();
         let (synchronization, has_context) =
             (choices.synchronization, runner.has_body && !runner.has_host_payload);
         flags = synchronization.flags(has_context) | if is_late { 0 } else { Kind::LISTENS };
@@ -193,7 +196,7 @@ fn enter<A: AsAccess>(
             has_context,
             if is_late { Timing::AtStart } else { Timing::Early },
         );
-        if !node.can_ever_fit() {
+        if !(accesses.is_empty() && fits_alone || node.can_ever_fit()) {
             return Err(too_large(node, &label()));
         }
     }
