@@ -15,6 +15,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/Mpi.cmake)
+include(cmake/TraceCommand.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(BUILD_TESTING)

@@ -2331,7 +2331,7 @@ tutti_status tutti_graph_get_dot(const tutti_graph *graph, char *out, size_t cap
 
 // ---- Traces -----------------------------------------------------------------------------------------------
 
-// For `tutti_trace_start`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
+// For `tutti_trace_start` and `tutti_trace_convert`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
 // the standard error.
 typedef struct tutti_trace_options {
     uint32_t struct_size;
@@ -2368,12 +2368,23 @@ typedef struct tutti_trace_summary {
     uint64_t data_task_bytes;
 } tutti_trace_summary;
 
+// Convert the events that a file has, even if it lacks others.
+#define TUTTI_TRACE_CONVERT_PARTIAL 1U
+
 // Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The
-// files are written by `tutti_trace_stop`, or else when the process exits.
+// files are written by `tutti_trace_stop`, or else when the process exits. Until then the events are kept
+// beside the first of them, with ".events" added to its name, for `tutti_trace_convert`.
 //
 // `TUTTI_INVALID_ARGUMENT` if a path cannot be written. `TUTTI_INVALID_STATE` if a trace is being recorded,
 // which the variable `TUTTI_TRACE` also brings about.
 tutti_status tutti_trace_start(const tutti_trace_options *options);
+
+// Writes the files that `options` name from the events that a process has left, as the command `tutti-trace` does. Here
+// `%p` is not replaced, and `max_bytes` is ignored.
+//
+// `TUTTI_INVALID_ARGUMENT` if it is no events file, and `TUTTI_UNSUPPORTED` if its format is newer. `TUTTI_INVALID_STATE`
+// if it is truncated, damaged or still being written, unless `flags` is `TUTTI_TRACE_CONVERT_PARTIAL`.
+tutti_status tutti_trace_convert(const char *events_path, const tutti_trace_options *options, uint32_t flags);
 
 // Ends the trace, writes its files and fills in `out`, which may be NULL.
 //

@@ -52,7 +52,7 @@ fn strand() -> ! {
 }
 
 fn serve(local: &Local, executor: &Arc<Executor>, parker: &Arc<WorkerParker>) {
-    let _enlisted = crate::trace::Enlisted::this_thread();
+    let _listed = crate::trace::ListedWorker::this_thread();
     if !executor.idle.sleep(parker) {
         return;
     }

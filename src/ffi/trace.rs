@@ -4,10 +4,10 @@ use std::ffi::c_char;
 
 use super::convert::{self, Growable, bytes};
 use super::status::{guard, tutti_status};
-use crate::error::ensure;
+use crate::error::{Result, ensure};
 use crate::{stall, trace};
 
-/// For `tutti_trace_start`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
+/// For `tutti_trace_start` and `tutti_trace_convert`. Any of the paths may be NULL. In each, `%p` stands for the process id, and `-` is
 /// the standard error.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -59,21 +59,45 @@ unsafe impl Growable for tutti_trace_summary {
 }
 
 /// Starts to record the tasks that are spawned from now on, and streams and copies, in the whole process. The
-/// files are written by `tutti_trace_stop`, or else when the process exits.
+/// files are written by `tutti_trace_stop`, or else when the process exits. Until then the events are kept
+/// beside the first of them, with ".events" added to its name, for `tutti_trace_convert`.
 ///
 /// `TUTTI_INVALID_ARGUMENT` if a path cannot be written. `TUTTI_INVALID_STATE` if a trace is being recorded,
 /// which the variable `TUTTI_TRACE` also brings about.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_trace_start(options: *const tutti_trace_options) -> tutti_status {
     guard(|| unsafe {
-        let options = convert::options(options)?;
-        convert::flags(options.flags, 0, tutti_trace_options::NAME)?;
-        trace::start(&trace::Options {
-            timeline: bytes(options.timeline_path),
-            graph: bytes(options.graph_path),
-            summary: bytes(options.summary_path),
-            max_bytes: options.max_bytes,
-        })
+        let (paths, max_bytes) = read_options(options)?;
+        trace::start(&paths, max_bytes)
+    })
+}
+
+unsafe fn read_options<'a>(options: *const tutti_trace_options) -> Result<(trace::Paths<'a>, u64)> {
+    let options = unsafe { convert::options(options) }?;
+    convert::flags(options.flags, 0, tutti_trace_options::NAME)?;
+    let paths = [options.timeline_path, options.graph_path, options.summary_path];
+    let [timeline, graph, summary] = paths.map(|path| unsafe { bytes(path) });
+    Ok((trace::Paths { timeline, graph, summary }, options.max_bytes))
+}
+
+/// Convert the events that a file has, even if it lacks others.
+pub const TUTTI_TRACE_CONVERT_PARTIAL: u32 = 1;
+
+/// Writes the files that `options` name from the events that a process has left, as the command `tutti-trace` does. Here
+/// `%p` is not replaced, and `max_bytes` is ignored.
+///
+/// `TUTTI_INVALID_ARGUMENT` if it is no events file, and `TUTTI_UNSUPPORTED` if its format is newer. `TUTTI_INVALID_STATE`
+/// if it is truncated, damaged or still being written, unless `flags` is `TUTTI_TRACE_CONVERT_PARTIAL`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tutti_trace_convert(
+    events_path: *const c_char,
+    options: *const tutti_trace_options,
+    flags: u32,
+) -> tutti_status {
+    guard(|| unsafe {
+        ensure!(!events_path.is_null(), InvalidArgument, "`events_path` is NULL");
+        let flags = convert::flags(flags, TUTTI_TRACE_CONVERT_PARTIAL, "tutti_trace_convert")?;
+        trace::convert(bytes(events_path), &read_options(options)?.0, flags != 0)
     })
 }
 

@@ -18,7 +18,7 @@ use crate::sync::{Arc, AtomicU64, Lock, Ordering::*};
 use crate::sys::memory::prefetch;
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Phase, Task, sanitizer};
-use crate::trace::Shift;
+use crate::trace::Assignment;
 use crate::tsan::{self, Key};
 
 pub type StopFn = unsafe extern "C" fn(*mut c_void);
@@ -64,7 +64,7 @@ struct WorkerState {
     /// The host has asked for the task.
     taken: bool,
     /// While it has a traced task.
-    shift: Option<Shift>,
+    traced: Option<Assignment>,
     waiters: Wakers,
 }
 
@@ -265,11 +265,12 @@ impl HostWorker {
     #[inline]
     fn set_activity_in(&self, state: &mut WorkerState, activity: Activity) {
         (state.activity, state.taken) = (activity, false);
-        state.shift = None;
+        state.traced = None;
         if let Activity::Busy { task, .. } = activity
             && task.slot().kind().has(Kind::TRACED)
         {
-            state.shift = Some(Shift::begin(std::ptr::from_ref(self).addr(), task.raw(), || task.name()));
+            state.traced =
+                Some(Assignment::begin(std::ptr::from_ref(self).addr(), task.raw(), || task.name()));
         }
         let call = match activity {
             Activity::New | Activity::Idle => 0,

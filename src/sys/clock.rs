@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::float::NoTraps;
 use super::fork::PerProcess;
 
 #[derive(Clone, Copy)]
@@ -34,10 +35,28 @@ impl Clock {
         self.origin.elapsed().as_nanos() as u64
     }
 
-    /// The length of a tick in nanoseconds, as measured since the start.
-    pub fn tick(&self) -> f64 {
-        if self.counts_cycles { self.nanoseconds() as f64 / self.now(true).max(1) as f64 } else { 1.0 }
+    /// Both clocks at one moment: the best of a few tries, since any may be interrupted.
+    pub fn pace(&self) -> Pace {
+        let attempt = |_| {
+            let (before, nanoseconds) = (self.now(true), self.nanoseconds());
+            let length = self.now(true).saturating_sub(before);
+            (length, Pace { ticks: before + length / 2, nanoseconds })
+        };
+        [(); 3].map(attempt).into_iter().min_by_key(|&(length, _)| length).expect("there are three").1
     }
+
+    /// The length of a tick in nanoseconds, as measured since then.
+    pub fn tick_since(&self, then: Pace) -> f64 {
+        let (now, _quiet) = (self.pace(), NoTraps::begin());
+        let ticks = now.ticks.saturating_sub(then.ticks).max(1);
+        if self.counts_cycles { (now.nanoseconds - then.nanoseconds) as f64 / ticks as f64 } else { 1.0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    ticks: u64,
+    nanoseconds: u64,
 }
 
 /// A number that grows with time, to order what different threads do without a counter that they share.

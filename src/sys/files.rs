@@ -1,7 +1,8 @@
-//! Files and folders that no other user can change.
+//! Files and folders that no other user can change, and files that are in use.
 
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,33 @@ pub fn open_private(path: &Path) -> Option<(File, Metadata)> {
         File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
     let metadata = file.metadata().ok().filter(|it| it.is_file() && is_private(it))?;
     Some((file, metadata))
+}
+
+/// Says that this process is writing the file, until it closes it or ends. Unlike with `flock`, a forked child has no
+/// part in that. A file system without locks says nothing.
+pub fn claim(file: &File) {
+    lock_call(file, libc::F_SETLK);
+}
+
+/// Whether another process has [claimed](claim) it.
+pub fn is_claimed(file: &File) -> bool {
+    lock_call(file, libc::F_GETLK).is_some_and(|lock| i32::from(lock.l_type) != libc::F_UNLCK)
+}
+
+fn lock_call(file: &File, command: libc::c_int) -> Option<libc::flock> {
+    // SAFETY: all zeros stand for the whole file, and both commands take a pointer to this type.
+    unsafe {
+        let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..std::mem::zeroed() };
+        (libc::fcntl(file.as_raw_fd(), command, &raw mut lock) == 0).then_some(lock)
+    }
+}
+
+/// A write beyond this many bytes would raise SIGXFSZ.
+pub fn size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: it writes `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
 }
 
 /// A temporary folder. It is removed, with all that is in it, when dropped.

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 /// It is unmapped when dropped.
@@ -64,13 +65,42 @@ impl Mapping {
         unsafe { libc::madvise(self.start.cast(), self.bytes, libc::MADV_NOHUGEPAGE) };
     }
 
-    /// Gives the pages back and keeps their addresses, which then read as zeros.
+    /// Puts the same bytes of `file` in the place of these. The range begins on a page.
+    ///
+    /// # Safety
+    /// It lies within the mapping and the file, and nothing relies on its contents.
+    pub unsafe fn share(&self, bytes: Range<usize>, file: &File) -> io::Result<()> {
+        /// `MADV_POPULATE_WRITE`, which kernels before 5.14 refuse.
+        const POPULATE: c_int = 23;
+        let (start, kind) = (self.start.wrapping_add(bytes.start).cast(), libc::MAP_SHARED | libc::MAP_FIXED);
+        // SAFETY: the caller's contract.
+        unsafe {
+            if libc::mmap(start, bytes.len(), READ_AND_WRITE, kind, file.as_raw_fd(), bytes.start as _)
+                == libc::MAP_FAILED
+            {
+                let cause = io::Error::last_os_error();
+                // A failure may have left a hole.
+                self.renew_part(bytes);
+                return Err(cause);
+            }
+            libc::madvise(start, bytes.len(), POPULATE);
+        }
+        Ok(())
+    }
+
+    /// Puts fresh pages in the place of all, also of those that are a file's.
     ///
     /// # Safety
     /// Nothing relies on the contents any more.
-    pub unsafe fn discard(&self) {
+    pub unsafe fn renew(&self) {
         // SAFETY: the caller's contract.
-        unsafe { libc::madvise(self.start.cast(), self.bytes, libc::MADV_DONTNEED) };
+        unsafe { self.renew_part(0..self.bytes) }
+    }
+
+    unsafe fn renew_part(&self, bytes: Range<usize>) {
+        let kind = PRIVATE | libc::MAP_NORESERVE | libc::MAP_FIXED;
+        // SAFETY: the bytes are this mapping's, and not needed.
+        unsafe { libc::mmap(self.start.add(bytes.start).cast(), bytes.len(), READ_AND_WRITE, kind, -1, 0) };
     }
 }
 

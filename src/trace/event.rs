@@ -1,7 +1,8 @@
 //! Events, and their form in the log.
 //!
 //! An event is a word of time and tag, and a word for its subject. All but the two that every run has go on
-//! with a word of lengths and detail, a value, a list and text.
+//! with a word of lengths and detail, a value, a list and text. This, and the order in each enum, is part of the
+//! [format](super::format) of files.
 
 use crate::tuning::TRACED_TEXT_BYTES;
 
@@ -134,6 +135,26 @@ impl<'a> Event<'a> {
             // SAFETY: `words` counted room for the text, and any bytes make a word.
             unsafe { letters.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(text.as_ptr(), text.len()) };
         }
+    }
+
+    /// If `words` start with an event that a hook could have written, its time and its [`Self::words`].
+    pub fn check(words: &'a [u64]) -> Option<(u64, usize)> {
+        let tag = *Tag::ALL.get((words.first()? % (1 << TAG_BITS)) as usize)?;
+        let mut length = 2;
+        if !Self::new(tag, 0).is_short() {
+            let (list, text) = (usize::from((words.get(2)? >> 16) as u16), usize::from(words[2] as u16));
+            length = (text <= TRACED_TEXT_BYTES).then_some(4 + list + text.div_ceil(8))?;
+        }
+        let (ticks, Event { subject, detail, list, .. }) = Self::decode(words.get(..length)?);
+        let is_sound = match tag {
+            Tag::Began | Tag::Returned => subject != 0,
+            Tag::Spawned => (detail as usize) < Flavor::ALL.len(),
+            Tag::Hindered => (detail as usize) < Hindrance::ALL.len(),
+            Tag::Ended => (detail as usize) < Outcome::ALL.len(),
+            Tag::StepTook => !list.is_empty(),
+            _ => true,
+        };
+        is_sound.then_some((ticks, length))
     }
 
     /// The event at the start of `words`, and its time.

@@ -5,22 +5,24 @@
 //! writer keeps the mapping alive, so one that is late for the end of a trace writes to a log that nobody reads.
 
 use std::cell::{Cell, RefCell};
+use std::path::Path;
 use std::ptr::NonNull;
 
 use super::event::{Event, Tag};
+use super::format::{
+    CHUNK_BYTES, CHUNK_HEAD_WORDS, CHUNK_WORDS, HEADER_BYTES, Header, MAGIC, Recording, VERSION,
+};
+use super::keeper::Keeper;
 use super::listeners::{LISTENERS, SANITIZER, TOOLS};
 use crate::error::{Result, error};
 use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
-use crate::sys::clock::Clock;
+use crate::sys::clock::{Clock, Pace};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::mapping::Mapping;
 use crate::sys::thread::{PerThread, kernel_id, kernel_name, per_thread};
-use crate::tuning::{TRACE_CHUNK_BYTES, TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
+use crate::tuning::{TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
 
-const CHUNK_WORDS: usize = TRACE_CHUNK_BYTES / 8;
-/// The length, and the writer's thread id.
-const HEADER_WORDS: usize = 2;
-const _: () = assert!(HEADER_WORDS + 4 + TRACED_EDGES_AN_EVENT + TRACED_TEXT_BYTES / 8 < CHUNK_WORDS);
+const _: () = assert!(CHUNK_HEAD_WORDS + 4 + TRACED_EDGES_AN_EVENT + TRACED_TEXT_BYTES / 8 < CHUNK_WORDS);
 
 pub struct Log {
     /// As it stands in [`LISTENERS`].
@@ -29,9 +31,9 @@ pub struct Log {
     chunks: usize,
     /// How many chunks have been asked for.
     taken: AtomicUsize,
-    /// When the first event was dropped. The trace ends there, so that it has no holes.
-    full_at: AtomicU64,
-    dropped: AtomicU64,
+    keeper: Lock<Option<Keeper>>,
+    /// The first reading of the clock against the kernel's.
+    pace: Pace,
     pub clock: Clock,
     /// How many events GPUs still owe.
     pub expected: AtomicUsize,
@@ -57,40 +59,88 @@ pub fn switch_to(log: Option<Arc<Log>>) {
 }
 
 impl Log {
-    /// Its pages cost nothing until they are used.
-    pub fn new(bytes: usize) -> Result<Arc<Self>> {
+    /// Its pages cost nothing until they are used. It is kept in a file beside `output`, if one can be made there.
+    pub fn new(bytes: usize, output: Option<&Path>) -> Result<Arc<Self>> {
         static SERIALS: AtomicU32 = AtomicU32::new(0);
-        let chunks = bytes / TRACE_CHUNK_BYTES;
-        let pages = Mapping::sparse(chunks * TRACE_CHUNK_BYTES)
+        let chunks = bytes / CHUNK_BYTES;
+        let pages = Mapping::sparse(HEADER_BYTES + chunks * CHUNK_BYTES)
             .map_err(|_| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
-        pages.prefer_huge_pages();
+        let clock = Clock::start();
+        let pace = clock.pace();
+        let mut keeper = output.and_then(|output| Keeper::beside(output).ok());
+        // SAFETY: the pages are new.
+        let refused = keeper.take_if(|keeper| unsafe { keeper.cover(&pages, HEADER_BYTES) }.is_err());
+        refused.into_iter().for_each(|mut keeper| keeper.remove());
+        if keeper.is_none() {
+            pages.prefer_huge_pages();
+        }
+        let header = Header {
+            magic: MAGIC,
+            version: VERSION,
+            process: std::process::id(),
+            bytes: (HEADER_BYTES as u64).into(),
+            tick: clock.tick_since(pace).to_bits().into(),
+            full_at: u64::MAX.into(),
+            dropped: 0.into(),
+            cut_at: u64::MAX.into(),
+        };
+        // SAFETY: the pages are new, and begin with room for it.
+        unsafe { pages.start().cast::<Header>().write(header) };
         Ok(Arc::new(Self {
             serial: (SERIALS.fetch_add(1, Relaxed) % (u32::MAX >> 2) + 1) << 2,
             pages,
             chunks,
             taken: AtomicUsize::new(0),
-            full_at: AtomicU64::new(u64::MAX),
-            dropped: AtomicU64::new(0),
-            clock: Clock::start(),
+            keeper: Lock::new(keeper),
+            pace,
+            clock,
             expected: AtomicUsize::new(0),
         }))
     }
 
+    fn header(&self) -> &Header {
+        // SAFETY: `new` has written it. After `discard` only its atomics are used.
+        unsafe { &*self.pages.start().cast() }
+    }
+
     fn chunk(&self, number: usize) -> *mut u64 {
-        self.pages.start().cast::<u64>().wrapping_add(number * CHUNK_WORDS)
+        self.pages.start().wrapping_add(HEADER_BYTES + number * CHUNK_BYTES).cast()
     }
 
     fn take_chunk(&self) -> Option<*mut u64> {
-        let number = self.taken.fetch_add(1, Relaxed);
+        let (number, header) = (self.taken.fetch_add(1, Relaxed), self.header());
         if number >= self.chunks {
-            self.full_at.fetch_min(self.clock.now(true), Relaxed);
-            self.dropped.fetch_add(1, Relaxed);
+            header.full_at.fetch_min(self.clock.now(true), Relaxed);
+            header.dropped.fetch_add(1, Relaxed);
+            return None;
         }
-        (number < self.chunks).then(|| self.chunk(number))
+        let end = HEADER_BYTES + (number + 1) * CHUNK_BYTES;
+        if let Some(keeper) = &mut *self.keeper.lock()
+            && keeper.bytes < end
+            && header.cut_at.load(Relaxed) == u64::MAX
+        {
+            // SAFETY: nobody has got past here with a chunk that the file does not hold.
+            if unsafe { keeper.cover(&self.pages, end) }.is_err() {
+                header.cut_at.store(self.clock.now(true), Relaxed);
+            }
+            header.bytes.store(keeper.bytes as u64, Relaxed);
+            header.tick.store(self.clock.tick_since(self.pace).to_bits(), Relaxed);
+        }
+        Some(self.chunk(number))
     }
 
-    /// The id of the thread that wrote each chunk, and its events so far. A thread's chunks come in order.
-    pub fn read(&self) -> impl Iterator<Item = (u32, &[u64])> {
+    /// The outputs show all that the file holds.
+    pub fn remove_file(&self) {
+        self.keeper.lock().iter_mut().for_each(Keeper::remove);
+    }
+
+    pub fn recording(&self) -> Recording<'_> {
+        let (header, present, tick) = (self.header(), self.clock.now(true), self.clock.tick_since(self.pace));
+        let (full_at, dropped) = (header.full_at.load(Relaxed), self.dropped());
+        Recording { process: header.process, chunks: self.read().collect(), tick, present, full_at, dropped }
+    }
+
+    fn read(&self) -> impl Iterator<Item = (u32, &[u64])> {
         (0..self.taken.load(Relaxed).min(self.chunks)).filter_map(|number| {
             // SAFETY: the chunk is mapped, and what its length covers is never written again.
             let words = unsafe {
@@ -106,26 +156,23 @@ impl Log {
     }
 
     pub fn dropped(&self) -> u64 {
-        self.dropped.load(Relaxed)
-    }
-
-    pub fn full_at(&self) -> u64 {
-        self.full_at.load(Relaxed)
+        self.header().dropped.load(Relaxed)
     }
 
     /// Gives the pages back, since idle threads keep the mapping.
     ///
     /// # Safety
-    /// Nothing that [`Self::read`] returned is used afterwards, and it is not called again.
+    /// Nothing that [`Self::recording`] returned is used afterwards, and it is not called again.
     pub unsafe fn discard(&self) {
+        self.keeper.lock().take();
         // SAFETY: a late writer reads nothing, and finds fresh pages.
-        unsafe { self.pages.discard() };
+        unsafe { self.pages.renew() };
     }
 }
 
 /// One thread's place in a log.
 #[derive(Default)]
-struct Pen {
+struct Writer {
     log: RefCell<Option<Arc<Log>>>,
     /// Those of `log`.
     serial: Cell<u32>,
@@ -136,7 +183,7 @@ struct Pen {
     room: Cell<usize>,
 }
 
-per_thread!(Pen);
+per_thread!(Writer, "thread_local_trace");
 
 /// Records an event, if there is a log and it has room.
 #[inline(always)]
@@ -145,21 +192,21 @@ pub fn append(event: Event) {
     if serial == 0 {
         return;
     }
-    let pen = Pen::get();
-    if (pen.serial.get() != serial || pen.room.get() < words) && !pen.make_room(serial, words) {
+    let writer = Writer::get();
+    if (writer.serial.get() != serial || writer.room.get() < words) && !writer.make_room(serial, words) {
         return;
     }
-    pen.write(event, words);
+    writer.write(event, words);
 }
 
-impl Pen {
+impl Writer {
     /// The chunk has room for the event's `words`.
     #[inline(always)]
     fn write(&self, event: Event, words: usize) {
         let (Some(chunk), Some(clock)) = (self.chunk.get(), self.clock.get()) else { return };
         let used = CHUNK_WORDS - self.room.get();
         self.room.set(self.room.get() - words);
-        // SAFETY: the pen keeps the chunk mapped, and nobody else touches it beyond its published length.
+        // SAFETY: the writer keeps the chunk mapped, and nobody else touches it beyond its published length.
         unsafe {
             let place = std::slice::from_raw_parts_mut(chunk.as_ptr().add(used), words);
             event.encode(clock.now(event.is_ordered()), place);
@@ -188,7 +235,7 @@ impl Pen {
     fn next_chunk(&self) -> bool {
         let chunk = self.log.borrow().as_ref().and_then(|log| log.take_chunk()).and_then(NonNull::new);
         self.chunk.set(chunk);
-        self.room.set(chunk.map_or(0, |_| CHUNK_WORDS - HEADER_WORDS));
+        self.room.set(chunk.map_or(0, |_| CHUNK_WORDS - CHUNK_HEAD_WORDS));
         // SAFETY: the chunk is this thread's, and its length is still 0.
         chunk.inspect(|chunk| unsafe { chunk.add(1).write(self.thread.get().into()) }).is_some()
     }

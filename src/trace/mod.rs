@@ -2,9 +2,13 @@
 //!
 //! A hook appends an [`Event`] to its thread's part of the [`log`]. Everything else is worked out when the
 //! trace is written: [`replay`] turns the events into a [`model`], and [`write`] turns that into files.
+//! The log lies in a file, which [`convert`] reads if the process did not live to do that.
 //! Tasks are known here only by their handles.
 
+mod convert;
 mod event;
+mod format;
+mod keeper;
 mod listeners;
 mod log;
 mod model;
@@ -13,13 +17,16 @@ mod output;
 mod replay;
 mod roster;
 mod session;
+mod stored;
 mod write;
 
+pub use self::convert::convert;
 use self::event::{Event, Tag};
 pub use self::event::{Flavor, Hindrance, Outcome};
 pub use self::listeners::{is_on, is_recording, notice_sanitizer};
-pub use self::roster::Enlisted;
-pub use self::session::{Options, checkpoint, flush, start, start_from_environment, stop};
+pub use self::output::Paths;
+pub use self::roster::ListedWorker;
+pub use self::session::{checkpoint, flush, start, start_from_environment, stop};
 
 use crate::sync::Ordering::Relaxed;
 use crate::tuning::TRACED_EDGES_AN_EVENT;
@@ -70,19 +77,19 @@ pub fn run<T>(task: u64, name: impl FnOnce() -> Vec<u8>, body: impl FnOnce() -> 
 }
 
 /// The time for which a host worker has a task. It may end on another thread than it began on.
-pub struct Shift {
+pub struct Assignment {
     task: u64,
     range: Option<u64>,
 }
 
-impl Shift {
+impl Assignment {
     pub fn begin(worker: usize, task: u64, name: impl FnOnce() -> Vec<u8>) -> Self {
         record(Event { value: worker as u64, ..Event::new(Tag::Assigned, task) });
         Self { task, range: nvtx::profiler().map(|profiler| profiler.start(&name())) }
     }
 }
 
-impl Drop for Shift {
+impl Drop for Assignment {
     fn drop(&mut self) {
         record(Event::new(Tag::HandedBack, self.task));
         self.range.zip(nvtx::profiler()).inspect(|(range, profiler)| profiler.end(*range));

@@ -10,6 +10,7 @@ pub const HINDRANCES: usize = Hindrance::ALL.len();
 
 #[derive(Default)]
 pub struct Model<'a> {
+    pub process: u32,
     pub totals: Totals,
     pub tracks: Vec<Track>,
     pub tasks: Vec<Task<'a>>,
@@ -21,6 +22,8 @@ pub struct Model<'a> {
     pub waiting: [Waiting; HINDRANCES],
     /// Runs, from the first to the last. One that waited for others in its body comes up again after them.
     pub critical_path: Vec<usize>,
+    /// Those that were under way at the end.
+    pub unfinished_runs: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -2,12 +2,64 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, Seek, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 
-use super::model::Model;
-use super::write::Format;
-use crate::error::{Error, Result, error};
+use super::format::Recording;
+use super::model::{Model, Totals};
+use super::replay::replay;
+use super::write::{self, Format};
+use crate::error::{Error, Result, ensure, error};
+use crate::sync::{AtomicI32, Ordering::Relaxed};
+use crate::sys::float::NoTraps;
+use crate::sys::fork::ChildHandler;
+use crate::sys::memory::has_room_for;
+use crate::tuning::TRACE_MODEL_GROWTH;
+
+/// Empty means none.
+pub struct Paths<'a> {
+    pub timeline: &'a [u8],
+    pub graph: &'a [u8],
+    pub summary: &'a [u8],
+}
+
+impl<'a> Paths<'a> {
+    pub(super) fn wanted(&self) -> impl Iterator<Item = (&'a [u8], Format)> {
+        let all: [(_, Format); 3] =
+            [(self.timeline, write::timeline), (self.graph, write::graph), (self.summary, write::summary)];
+        all.into_iter().filter(|(path, _)| !path.is_empty())
+    }
+}
+
+/// Writes every output that it can, and reports the first that it cannot.
+pub fn write_all(outputs: &mut [Output], recording: &Recording, is_last: bool) -> Result<Totals> {
+    let used: usize = recording.chunks.iter().map(|(_, events)| size_of_val(*events)).sum();
+    ensure!(
+        has_room_for(TRACE_MODEL_GROWTH * used + 1),
+        OutOfResources,
+        "out of memory for writing a trace of {used} bytes; allow it fewer"
+    );
+    let _quiet = NoTraps::begin();
+    let model = replay(recording);
+    let results: Vec<_> = outputs.iter_mut().map(|output| output.write(&model, is_last)).collect();
+    results.into_iter().collect::<Result<()>>().map(|()| model.totals)
+}
+
+/// The descriptors of the trace that is being recorded, or -1. A forked child closes them: it would otherwise keep the
+/// files locked after this process has died.
+static RECORDED_TO: [AtomicI32; 3] = [const { AtomicI32::new(-1) }; _];
+
+pub fn withhold_from_children(outputs: &[Output]) {
+    extern "C" fn close() {
+        for descriptor in RECORDED_TO.iter().map(|place| place.swap(-1, Relaxed)).filter(|&it| it >= 0) {
+            // SAFETY: the child never uses the state that owns it.
+            unsafe { libc::close(descriptor) };
+        }
+    }
+    static CLOSE: ChildHandler = ChildHandler::new(close);
+    CLOSE.install();
+    RECORDED_TO.iter().zip(outputs).for_each(|(place, output)| place.store(output.file.as_raw_fd(), Relaxed));
+}
 
 pub struct Output {
     path: PathBuf,
@@ -50,6 +102,11 @@ impl Output {
         })
     }
 
+    /// Its path, unless it is a pipe or a terminal.
+    pub fn regular_path(&self) -> Option<&Path> {
+        self.is_regular.then_some(&self.path)
+    }
+
     /// Whether [`Self::write`] would do anything. A stream is written once, at the end.
     pub fn is_due(&self, is_last: bool) -> bool {
         self.is_regular || is_last && !self.is_written
@@ -80,7 +137,10 @@ impl Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        // Neither failure leaves anything to do. A forked child would keep the lock if the file were only closed.
+        RECORDED_TO
+            .iter()
+            .for_each(|place| _ = place.compare_exchange(self.file.as_raw_fd(), -1, Relaxed, Relaxed));
+        // Neither failure leaves anything to do. A child could keep the lock if the file were only closed.
         if self.is_new {
             let _ = std::fs::remove_file(&self.path);
         }

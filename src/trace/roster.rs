@@ -12,9 +12,9 @@ use crate::sys::thread::{kernel_id, kernel_name};
 static WORKERS: PerProcess<Lock<BTreeMap<u32, Vec<u8>>>> = PerProcess::new();
 
 /// The thread that made this is a worker until it is dropped.
-pub struct Enlisted(u32);
+pub struct ListedWorker(u32);
 
-impl Enlisted {
+impl ListedWorker {
     pub fn this_thread() -> Self {
         let (id, name) = (kernel_id(), std::thread::current().name().map_or_else(kernel_name, Vec::from));
         let mut workers = WORKERS.get().lock();
@@ -24,7 +24,7 @@ impl Enlisted {
     }
 }
 
-impl Drop for Enlisted {
+impl Drop for ListedWorker {
     fn drop(&mut self) {
         WORKERS.get().lock().remove(&self.0);
     }

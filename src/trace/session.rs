@@ -7,27 +7,13 @@ use std::time::{Duration, Instant};
 
 use super::log::{self, Log};
 use super::model::{Model, Totals};
-use super::output::Output;
-use super::replay::replay;
-use super::write::{self, Format};
+use super::output::{self, Output, Paths};
 use super::{nvtx, roster};
 use crate::error::{Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicU32, Lock, Ordering::*};
 use crate::sys::fork::PerProcess;
-use crate::sys::memory::has_room_for;
 use crate::sys::{env, process};
-use crate::tuning::{
-    DEFAULT_TRACE_BYTES, TRACE_BYTES, TRACE_GPU_PATIENCE, TRACE_MODEL_GROWTH, TRACE_REWRITE_BYTES,
-};
-
-/// Empty or 0 means none, or the default.
-#[derive(Default)]
-pub struct Options<'a> {
-    pub timeline: &'a [u8],
-    pub graph: &'a [u8],
-    pub summary: &'a [u8],
-    pub max_bytes: u64,
-}
+use crate::tuning::{DEFAULT_TRACE_BYTES, TRACE_BYTES, TRACE_GPU_PATIENCE, TRACE_REWRITE_BYTES};
 
 struct Session {
     log: Arc<Log>,
@@ -45,8 +31,9 @@ struct State {
 
 static STATE: PerProcess<Lock<State>> = PerProcess::new();
 
-pub fn start(options: &Options) -> Result<()> {
-    STATE.get().lock().start(options)
+/// A `max_bytes` of 0 means the default.
+pub fn start(paths: &Paths, max_bytes: u64) -> Result<()> {
+    STATE.get().lock().start(paths, max_bytes)
 }
 
 /// Does what the environment asks for, once in a process. A trace that is being recorded goes first.
@@ -73,7 +60,7 @@ pub fn start_from_environment() -> Result<()> {
         let [timeline, graph, summary] = &paths;
         let max_bytes = env::bytes("TUTTI_TRACE_MAX_BYTES")?.unwrap_or(0);
         state
-            .start(&Options { timeline, graph, summary, max_bytes })
+            .start(&Paths { timeline, graph, summary }, max_bytes)
             .map_err(|why| why.context(asked.join(", ")))?;
         OWNER.store(std::process::id(), Relaxed);
     }
@@ -93,28 +80,29 @@ fn expand(mut path: &[u8]) -> PathBuf {
 }
 
 impl State {
-    fn start(&mut self, options: &Options) -> Result<()> {
+    fn start(&mut self, paths: &Paths, max_bytes: u64) -> Result<()> {
         ensure!(self.session.is_none(), InvalidState, "a trace is already being recorded; stop it first");
-        let bytes = if options.max_bytes == 0 { DEFAULT_TRACE_BYTES } else { options.max_bytes };
+        let bytes = if max_bytes == 0 { DEFAULT_TRACE_BYTES } else { max_bytes };
         let (least, most) = TRACE_BYTES.into_inner();
         ensure!(
             TRACE_BYTES.contains(&bytes),
             InvalidArgument,
             "a trace cannot be limited to {bytes} bytes; the limit is from {least} to {most}"
         );
-        let formats: [(_, Format); 3] = [
-            (options.timeline, write::timeline),
-            (options.graph, write::graph),
-            (options.summary, write::summary),
-        ];
-        let wanted = formats.into_iter().filter(|(path, _)| !path.is_empty());
-        let mut outputs: Vec<_> =
-            wanted.map(|(path, format)| Output::open(&expand(path), format)).collect::<Result<_>>()?;
-        let log = Log::new(bytes as usize)?;
+        let mut outputs: Vec<_> = paths
+            .wanted()
+            .map(|(path, format)| Output::open(&expand(path), format))
+            .collect::<Result<_>>()?;
+        let log = Log::new(bytes as usize, outputs.iter().find_map(Output::regular_path))?;
         // A process that is killed leaves an empty trace and not an old one.
-        outputs.iter_mut().try_for_each(|output| output.write(&Model::default(), false))?;
+        let empty = Model { process: std::process::id(), ..Model::default() };
+        outputs
+            .iter_mut()
+            .try_for_each(|output| output.write(&empty, false))
+            .inspect_err(|_| log.remove_file())?;
 
         write_at_exit();
+        output::withhold_from_children(&outputs);
         log::switch_to(Some(log.clone()));
         roster::announce_workers();
         self.session = Some(Session { log, outputs, written_bytes: 0, written_dropped: 0 });
@@ -128,7 +116,12 @@ fn write_at_exit() {
         let _library = crate::tsan::enter();
         // There is nobody left to report a failure to.
         let _ = std::panic::catch_unwind(|| {
-            STATE.get().lock().session.as_mut().map(|session| session.update(true))
+            STATE
+                .get()
+                .lock()
+                .session
+                .as_mut()
+                .map(|session| session.update(true).map(|()| session.log.remove_file()))
         });
     }
     static REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -146,6 +139,9 @@ pub fn stop(wanted: bool) -> Result<Totals> {
     log::switch_to(None);
     let totals =
         if wanted || !session.outputs.is_empty() { session.write(true) } else { Ok(Totals::default()) };
+    if totals.is_ok() {
+        session.log.remove_file();
+    }
     // SAFETY: only the session reads its log, and that ends here.
     unsafe { session.log.discard() };
     totals
@@ -184,18 +180,10 @@ impl Session {
         if self.outputs.iter().any(is_due) { self.write(is_last).map(drop) } else { Ok(()) }
     }
 
-    /// Writes every output that it can, and reports the first that it cannot.
     fn write(&mut self, is_last: bool) -> Result<Totals> {
         let (used, dropped) = (self.log.used_bytes(), self.log.dropped());
-        ensure!(
-            has_room_for(TRACE_MODEL_GROWTH * used + 1),
-            OutOfResources,
-            "out of memory for writing a trace of {used} bytes; allow it fewer"
-        );
-        let model = replay(&self.log);
-        let results: Vec<_> = self.outputs.iter_mut().map(|output| output.write(&model, is_last)).collect();
-        results.into_iter().collect::<Result<()>>()?;
+        let totals = output::write_all(&mut self.outputs, &self.log.recording(), is_last)?;
         (self.written_bytes, self.written_dropped) = (used, dropped);
-        Ok(model.totals)
+        Ok(totals)
     }
 }

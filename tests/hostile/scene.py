@@ -1,6 +1,8 @@
 """Valid arguments for any function of the library, and the objects that they name."""
 
 import ctypes
+import os
+import shutil
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -192,6 +194,11 @@ class Scene:
             case "command_buffer_cancel_update":
                 self.run("command_buffer_finalize")
                 self.run("command_buffer_update")
+            case "trace_convert":
+                path = f"{os.getpid()}.json".encode()
+                self.run("trace_start", options=struct("trace_options", timeline_path=path))
+                given = {"events_path": shutil.copy(path + b".events", path + b".copy")}
+                ok("trace_stop", None)
             case "trace_stop":
                 self.run("trace_start")
             case "parla_scheduler_create":

@@ -57,7 +57,7 @@ MAY_BE_ANYTHING = re.compile(
     | .*\.(max_threads|offload_size|cache_max_bytes|declaration\.size_bytes|options\.ordinal)
     | device_create\.options\.(memory_bytes|vcus|copy_engines) | .*\.entries\.pattern_size
     | parallel_(for|reduce)\.end | parallel_\w+\.options\.\w*grain | task_group_wait_below\.limit
-    | cuda_set_pinned_limit\.max_bytes
+    | cuda_set_pinned_limit\.max_bytes | trace_convert\.options\.max_bytes
     | (barrier_add_count\.count|array_set_size\.size_bytes) | .*\.groups\.geometry\..*
     | parla_(device_create|array_\w+|task_add_\w+)\.\w+ | parla_.*\.(parent_id|change|multi_device|is_data)""",
     re.VERBOSE,

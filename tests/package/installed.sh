@@ -25,6 +25,7 @@ installs() {
     "$cmake" --install "$build_dir" --config "$config" --prefix "$PWD/original"
     mv original "$prefix"
     diff -r "$source_dir/include" "$prefix/$includedir"
+    "$prefix/bin/tutti-trace" --help
     if grep -rIF -e "$source_dir/" -e "$build_dir/" "$prefix"; then fail "installed files name this tree"; fi
 }
 

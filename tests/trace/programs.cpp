@@ -138,6 +138,14 @@ TEST(program_on_a_gpu) {
     use_stream(tutti::Device::cuda(), tutti::Kernel({"idle", ptx}));
 }
 
+TEST(program_with_every_kind_of_event) {
+    test_program_with_every_kind_of_waiting();
+    test_program_with_failures();
+    test_program_with_a_host_worker();
+    test_program_with_copies();
+    _exit(0);
+}
+
 TEST(program_of_a_long_chain) { spawn_chain(tutti::Scheduler(2), 5000); }
 
 TEST(program_that_exits_inside_a_task_while_workers_run) {
@@ -156,6 +164,35 @@ TEST(program_that_exits_inside_a_task_while_workers_run) {
     };
     scheduler.spawn_task(quits, quit, {}, named("quits"));
     scheduler.wait();
+}
+
+/// A chain of 3000 tasks, and one more that does what `ENDING` says.
+TEST(program_that_dies) {
+    const tutti::Scheduler scheduler(2);
+    spawn_chain(scheduler, 3000);
+    scheduler.wait();
+    const char *asked = std::getenv("ENDING"); // NOLINT(concurrency-mt-unsafe)
+    const std::string ending = asked != nullptr ? asked : "";
+    const auto last = [&] {
+        nap(20);
+        tutti::Trace::mark("late");
+        if (ending == "abort") {
+            std::abort();
+        } else if (ending == "throw") {
+            throw std::runtime_error("nobody catches this");
+        } else if (ending == "hang") {
+            // A child that outlives the process is not taken for the writer.
+            if (fork() == 0) {
+                std::getchar();
+                _exit(0);
+            }
+            std::puts("hanging");
+            std::fflush(stdout);
+            std::getchar();
+        }
+    };
+    const tutti::Task task = scheduler.spawn(last, {}, named("last"));
+    std::thread([&] { task.wait(); }).join();
 }
 
 TEST(program_that_skips_its_exit_handlers) {

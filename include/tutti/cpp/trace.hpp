@@ -57,6 +57,12 @@ public:
     static void mark(CString text) { check(tutti_trace_mark(text.get())); }
     static void flush() { check(tutti_trace_flush()); }
 
+    /// Writes the files of a trace from the events that a process has left.
+    static void convert(CString events_path, const TraceOptions &options, uint32_t flags = 0) {
+        const tutti_trace_options raw = options.raw();
+        check(tutti_trace_convert(events_path.get(), &raw, flags));
+    }
+
 private:
     bool recording_ = true;
 };

@@ -10,18 +10,19 @@ use rustc_hash::FxHashMap;
 
 use self::state::{Frame, Key, Replay};
 use super::event::{Event, Flavor, Hindrance, Outcome, Tag};
-use super::log::Log;
+use super::format::Recording;
 use super::model::{Model, Role, Slice};
 
-pub fn replay(log: &Log) -> Model<'_> {
-    let (present, tick) = (log.clock.now(true), log.clock.tick());
-    let (end, nanoseconds) = (present.min(log.full_at()), |ticks| (ticks as f64 * tick) as u64);
+pub fn replay<'a>(log: &Recording<'a>) -> Model<'a> {
+    let (present, tick) = (log.present, log.tick);
+    let (end, nanoseconds) = (present.min(log.full_at), |ticks| (ticks as f64 * tick) as u64);
     let mut replay = Replay::default();
+    replay.model.process = log.process;
     let totals = &mut replay.model.totals;
-    (totals.elapsed, totals.dropped_events) = (nanoseconds(end), log.dropped());
+    (totals.elapsed, totals.dropped_events) = (nanoseconds(end), log.dropped);
 
     let (mut events, mut latest) = (Vec::new(), FxHashMap::<u32, u64>::default());
-    for (thread, mut words) in log.read() {
+    for &(thread, mut words) in &log.chunks {
         let latest = latest.entry(thread).or_default();
         while !words.is_empty() {
             let (ticks, event) = Event::decode(words);
@@ -31,7 +32,7 @@ pub fn replay(log: &Log) -> Model<'_> {
                 *latest = nanoseconds(ticks).max(*latest + 2);
                 events.push((*latest, thread, own));
             } else if ticks <= present {
-                totals.dropped_events += 1;
+                totals.dropped_events = totals.dropped_events.saturating_add(1);
             }
             words = rest;
         }

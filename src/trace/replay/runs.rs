@@ -85,9 +85,10 @@ impl<'a> Replay<'a> {
         if let Some(Open { run, working_since: Some(since) }) = self.open.get_mut(&task) {
             let (work, run) = (self.now - std::mem::replace(since, self.now), &mut self.model.runs[*run]);
             run.work += work;
-            self.model.tracks[run.track].busy += work;
-            self.model.totals.work += work;
-            self.progress[task].path.length += work;
+            let (busy, path) = (&mut self.model.tracks[run.track].busy, &mut self.progress[task].path);
+            for sum in [busy, &mut self.model.totals.work, &mut path.length] {
+                *sum = sum.saturating_add(work);
+            }
         }
     }
 
@@ -205,6 +206,7 @@ impl<'a> Replay<'a> {
     pub(super) fn close_tasks(&mut self) {
         for task in 0..self.progress.len() {
             let is_running = self.open.contains_key(&task);
+            self.model.unfinished_runs.extend(self.open.get(&task).map(|open| open.run));
             self.stop(task);
             self.progress[task].released_at.take_if(|_| is_running);
         }

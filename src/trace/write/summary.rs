@@ -61,5 +61,14 @@ pub fn summary(model: &Model, out: &mut Out) -> io::Result<()> {
         let (time, name) = (Time(run.work.into()).to_string(), model.tasks[run.task].title());
         writeln!(out, "  {time:>10}  {}", printable(name.as_bytes()))?;
     }
+
+    if !model.unfinished_runs.is_empty() {
+        writeln!(out, "\nrunning at the end")?;
+    }
+    for run in model.unfinished_runs.iter().map(|&run| &model.runs[run]) {
+        let (track, name) =
+            (printable(model.tracks[run.track].name.as_bytes()), model.tasks[run.task].title());
+        writeln!(out, "  {track:<24}{}", printable(name.as_bytes()))?;
+    }
     Ok(())
 }

@@ -145,7 +145,7 @@ impl Serialize for Events<'_> {
 
 impl<'a> Events<'a> {
     fn new(model: &'a Model) -> Self {
-        let (process, tracks) = (std::process::id(), &model.tracks);
+        let (process, tracks) = (model.process, &model.tracks);
         // Viewers sort tracks by their ids.
         let mut order: Vec<_> = (0..tracks.len()).collect();
         order.sort_by_key(|&at| (tracks[at].role, tracks[at].name.len(), &tracks[at].name));
