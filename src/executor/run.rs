@@ -14,7 +14,12 @@ use crate::{GROUPS, HOSTS, PLANNER, trace};
 impl Batch<'_> {
     #[inline(always)]
     pub(super) fn run(&mut self, task: Task, claimed: State) {
-        let slot = task.slot();
+        self.run_in(task.slot(), task, claimed);
+    }
+
+    /// The same for a caller that has found the slot already.
+    #[inline(always)]
+    pub(super) fn run_in(&mut self, slot: &Slot, task: Task, claimed: State) {
         let returned = if claimed.is_poisoned() {
             Returned(0, None)
         } else if !slot.kind().has(Kind::PLANNED | Kind::TRACED | Kind::GROUPED)

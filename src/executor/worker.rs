@@ -98,32 +98,37 @@ impl Worker<'_> {
         let mut batch = Batch::for_worker(self.local, queue);
         let mut offered = Some(task);
         loop {
-            let claimed = offered.and_then(|task| Some((task, task.slot().gate.claim(task.generation())?)));
-            let Some((task, state)) = claimed.or_else(|| queue.claim_newest()) else {
+            let claimed = offered.and_then(|task| {
+                let slot = task.slot();
+                Some((task, slot, slot.gate.claim(task.generation())?))
+            });
+            let newest = || queue.claim_newest().map(|(task, state)| (task, task.slot(), state));
+            let Some((task, slot, state)) = claimed.or_else(newest) else {
                 offered = executor.handed_over.pop();
                 if offered.is_some() || queue.share_lazy() { continue } else { break }
             };
-            batch.run(task, state);
+            batch.run_in(slot, task, state);
             batch.finish();
-            let mut next = batch.next.take();
             if executor.has_polls.load(Relaxed) {
-                next = HOSTS.poll_between_tasks(queue, next);
+                batch.next = HOSTS.poll_between_tasks(queue, batch.next.take());
             }
-            let (is_over, mut other) = (slice.is_over(), None);
+            let is_over = slice.is_over();
             if is_over || executor.ranked.reaches(URGENT) || executor.idle.has_surplus() {
+                let next = batch.next.take();
                 if executor.idle.has_surplus() {
                     executor.handed_over.add(queue.drain().into_iter().chain(next));
                     break;
                 }
-                other = executor.ranked.pop(URGENT);
+                let mut other = executor.ranked.pop(URGENT);
                 if is_over {
                     other = other.or_else(|| self.searcher.steal_oldest());
                 }
                 if let (Some(_), Some(next)) = (other, next) {
                     queue.push(next);
                 }
+                batch.next = other.or(next);
             }
-            offered = other.or(next);
+            offered = batch.next.take();
         }
     }
 

@@ -19,12 +19,11 @@ const NO_TRAPS: u32 = if cfg!(target_arch = "x86_64") { TRAPS } else { 0 };
 #[inline(always)]
 pub fn reading() -> u32 {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: it writes the word.
+    // SAFETY: without `nostack`, what lies below the stack pointer is free to use.
     unsafe {
-        let mut word = std::mem::MaybeUninit::<u32>::uninit();
-        let value;
-        asm!("stmxcsr [{0}]", "mov {1:e}, [{0}]", in(reg) word.as_mut_ptr(), lateout(reg) value, options(nostack, preserves_flags));
-        value
+        let word;
+        asm!("stmxcsr [rsp - 4]", "mov {:e}, [rsp - 4]", out(reg) word, options(preserves_flags));
+        word
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: it only reads.
