@@ -28,7 +28,7 @@ pub const SLOT_SHARDS: usize = 16;
 
 /// Address space that must be left for each task slot: enough for all tasks to be cancelled with a message
 /// each. It is never touched, so it matters only under a limit such as `RLIMIT_AS`.
-pub const HEADROOM_PER_TASK: usize = 512;
+pub const HEADROOM_PER_TASK: usize = 640;
 
 /// How many allocations ahead a free slot is prefetched. It was last written on another core, and
 /// arrives in about the time that this many spawns take.
