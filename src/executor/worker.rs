@@ -98,12 +98,13 @@ impl Worker<'_> {
         let mut batch = Batch::for_worker(self.local, queue);
         let mut offered = Some(task);
         loop {
-            let claimed = offered.and_then(|task| {
-                let slot = task.slot();
-                Some((task, slot, slot.gate.claim(task.generation())?))
-            });
-            let newest = || queue.claim_newest().map(|(task, state)| (task, task.slot(), state));
-            let Some((task, slot, state)) = claimed.or_else(newest) else {
+            let (task, slot, state) = if let Some((task, slot)) = offered.map(|task| (task, task.slot()))
+                && let Some(state) = slot.gate.claim(task.generation())
+            {
+                (task, slot, state)
+            } else if let Some((task, state)) = queue.claim_newest() {
+                (task, task.slot(), state)
+            } else {
                 offered = executor.handed_over.pop();
                 if offered.is_some() || queue.share_lazy() { continue } else { break }
             };

@@ -1,9 +1,12 @@
 // Tutti, through the C API of the shared library.
 #include "runtime.hpp"
 
+#include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <tutti/tutti.h>
+#include <unistd.h>
 
 namespace {
 
@@ -15,6 +18,12 @@ void require(tutti_status status) {
         std::cerr << tutti_last_error() << '\n';
         std::_Exit(1);
     }
+}
+
+const std::string &summary_path() {
+    static const std::string path =
+        std::filesystem::temp_directory_path() / ("tutti-bench-" + std::to_string(getpid()));
+    return path;
 }
 
 int32_t run_task(void *argument, tutti_context * /*context*/) {
@@ -96,7 +105,12 @@ public:
     }
 
     void trace_tasks() override {
-        require(tutti_trace_start(nullptr));
+        // With an output, the events are kept in a file beside it.
+        tutti_trace_options options{};
+        options.struct_size = sizeof options;
+        options.summary_path = summary_path().c_str();
+        require(tutti_trace_start(&options));
+        std::remove(options.summary_path);
         traced_ = true;
     }
 
