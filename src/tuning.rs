@@ -233,7 +233,7 @@ pub const WATCHDOG_PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::
 pub const DEFAULT_TRACE_BYTES: u64 = 512 << 20;
 pub const TRACE_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 40;
 
-/// The most by which an events file grows at a time. Threads that need a chunk wait meanwhile.
+/// The most by which an events file grows at a time. Larger steps are a little cheaper, and hold one thread up for longer.
 pub const TRACE_FILE_STEP_BYTES: usize = 1 << 20;
 
 /// An event must fit in a chunk, so names are cut short and long lists of edges are split.

@@ -70,8 +70,6 @@ impl Mapping {
     /// # Safety
     /// It lies within the mapping and the file, and nothing relies on its contents.
     pub unsafe fn share(&self, bytes: Range<usize>, file: &File) -> io::Result<()> {
-        /// `MADV_POPULATE_WRITE`, which kernels before 5.14 refuse.
-        const POPULATE: c_int = 23;
         let (start, kind) = (self.start.wrapping_add(bytes.start).cast(), libc::MAP_SHARED | libc::MAP_FIXED);
         // SAFETY: the caller's contract.
         unsafe {
@@ -83,7 +81,6 @@ impl Mapping {
                 self.renew_part(bytes);
                 return Err(cause);
             }
-            libc::madvise(start, bytes.len(), POPULATE);
         }
         Ok(())
     }

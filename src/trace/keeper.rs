@@ -4,11 +4,11 @@
 //! over it. So an event costs no more than in memory, and is the kernel's as soon as it is written.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::io::{self, IoSlice, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::format::{HEADER_BYTES, MAGIC};
+use super::format::{CHUNK_BYTES, HEADER_BYTES, MAGIC};
 use crate::sys::files;
 use crate::sys::mapping::Mapping;
 use crate::tuning::TRACE_FILE_STEP_BYTES;
@@ -42,18 +42,18 @@ impl Keeper {
     /// # Safety
     /// What it does not hold yet is unused.
     pub unsafe fn cover(&mut self, pages: &Mapping, bytes: usize) -> io::Result<()> {
-        while self.bytes < bytes {
+        while self.bytes < bytes.min(pages.bytes()) {
             let step = self.bytes.clamp(HEADER_BYTES, TRACE_FILE_STEP_BYTES).min(pages.bytes() - self.bytes);
             if (self.bytes + step) as u64 > files::size_limit() {
                 return Err(io::ErrorKind::FileTooLarge.into());
             }
             // Writing finds a full disk, which a store would only with SIGBUS. It also makes pages faster than faults do.
-            // SAFETY: the caller's contract, by which these bytes are zeros that nobody writes.
-            unsafe {
-                let zeros = std::slice::from_raw_parts(pages.start().add(self.bytes), step);
-                self.file.write_all_at(zeros, self.bytes as u64)?;
-                pages.share(self.bytes..self.bytes + step, &self.file)?;
+            static ZEROS: [u8; CHUNK_BYTES] = [0; _];
+            if self.file.write_vectored(&vec![IoSlice::new(&ZEROS); step / CHUNK_BYTES])? < step {
+                return Err(io::ErrorKind::StorageFull.into());
             }
+            // SAFETY: the caller's contract.
+            unsafe { pages.share(self.bytes..self.bytes + step, &self.file) }?;
             self.bytes += step;
         }
         Ok(())

@@ -20,7 +20,7 @@ use crate::sys::clock::{Clock, Pace};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::mapping::Mapping;
 use crate::sys::thread::{PerThread, kernel_id, kernel_name, per_thread};
-use crate::tuning::{TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
+use crate::tuning::{TRACE_FILE_STEP_BYTES, TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
 
 const _: () = assert!(CHUNK_HEAD_WORDS + 4 + TRACED_EDGES_AN_EVENT + TRACED_TEXT_BYTES / 8 < CHUNK_WORDS);
 
@@ -114,16 +114,22 @@ impl Log {
             header.dropped.fetch_add(1, Relaxed);
             return None;
         }
-        let end = HEADER_BYTES + (number + 1) * CHUNK_BYTES;
-        if let Some(keeper) = &mut *self.keeper.lock()
-            && keeper.bytes < end
+        // The file grows ahead of need, so that other threads seldom wait for that.
+        let (end, kept) = (HEADER_BYTES + (number + 1) * CHUNK_BYTES, header.bytes.load(Acquire) as usize);
+        let ahead = end + end.min(TRACE_FILE_STEP_BYTES) / 2;
+        let mut keeper = if kept < end {
+            Some(self.keeper.lock())
+        } else {
+            (kept < ahead).then(|| self.keeper.try_lock()).flatten()
+        };
+        if let Some(Some(keeper)) = keeper.as_deref_mut()
             && header.cut_at.load(Relaxed) == u64::MAX
         {
             // SAFETY: nobody has got past here with a chunk that the file does not hold.
-            if unsafe { keeper.cover(&self.pages, end) }.is_err() {
+            if unsafe { keeper.cover(&self.pages, ahead) }.is_err() {
                 header.cut_at.store(self.clock.now(true), Relaxed);
             }
-            header.bytes.store(keeper.bytes as u64, Relaxed);
+            header.bytes.store(keeper.bytes as u64, Release);
             header.tick.store(self.clock.tick_since(self.pace).to_bits(), Relaxed);
         }
         Some(self.chunk(number))

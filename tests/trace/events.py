@@ -123,7 +123,7 @@ def test_another_file_of_that_name_is_left_alone() -> None:
 
 
 def test_a_file_that_cannot_grow_costs_the_process_nothing() -> None:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2 * HEADER, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4 * HEADER, resource.RLIM_INFINITY))
     run(program("that_dies"), TUTTI_TRACE_SUMMARY=str(SUMMARY))
     assert " 3001\n" in SUMMARY.read_text()
     die("abort")
