@@ -168,7 +168,7 @@ public:
         : Owner(adopt, create(options.raw(), std::make_unique<ThreadHooks>(std::move(hooks)))) {}
 
     /// Unlike the destructor, it throws in one of the scheduler's own tasks, and keeps the scheduler.
-    void destroy() {
+    void destroy() { // NOLINT(bugprone-derived-method-shadowing-base-method)
         check(raw_ != nullptr ? tutti_scheduler_destroy(raw_) : TUTTI_OK);
         raw_ = nullptr;
     }
