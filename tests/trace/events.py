@@ -137,7 +137,7 @@ def test_version_1_is_read_as_it_is_documented() -> None:
     convert(EVENTS)
     timeline = Timeline(TIMELINE)
     first, second = timeline.only("a"), timeline.only("b")
-    assert (first.track, first.start * 1000, first.end * 1000) == ("main", 500, 1500)
+    assert first.track == "main" and [first.start * 1000, first.end * 1000] == [500, 1500]
     assert timeline.arrows == [(first, second)] and timeline.marks == ["end"]
     assert second.args["outcome"] == "unfinished" and '"pid":4321,' in TIMELINE.read_text()
 
