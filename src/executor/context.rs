@@ -60,19 +60,11 @@ pub struct Returned(pub(super) i32, pub(super) Option<Box<Requests>>);
 pub fn call_body(local: &Local, task: Task, slot: &Slot) -> Returned {
     let Some(body) = slot.body() else { return Returned(0, None) };
     // SAFETY: the host gave this body for this argument.
-    unsafe { call::<true>(local, task, slot, (body, slot.arg()), std::ptr::null()) }
-}
-
-/// The same in the caller's floating-point mode, as for a piece of a loop. Reading that takes a sixth of a lazy task's time.
-#[inline(always)]
-pub(super) fn call_lazy_body(local: &Local, task: Task, slot: &Slot) -> Returned {
-    let Some(body) = slot.body() else { return Returned(0, None) };
-    // SAFETY: the host gave this body for this argument.
-    unsafe { call::<false>(local, task, slot, (body, slot.arg()), std::ptr::null()) }
+    unsafe { call(local, task, slot, (body, slot.arg()), std::ptr::null()) }
 }
 
 #[inline(always)]
-unsafe fn call<const RESETS_MODE: bool>(
+unsafe fn call(
     local: &Local,
     task: Task,
     slot: &Slot,
@@ -85,7 +77,7 @@ unsafe fn call<const RESETS_MODE: bool>(
     context.this.store(std::ptr::from_ref(&context).addr(), Relaxed);
     // SAFETY: the caller's contract.
     let code = local.enter(&context.frame, || unsafe {
-        if !RESETS_MODE || float::reading() == local.good_float_reading.get() {
+        if float::reading() == local.good_float_reading.get() {
             shield::call(body, (arg, raw))
         } else {
             call_in_creators_mode(arg, raw, body, local)
@@ -144,7 +136,7 @@ pub unsafe fn call_replayed(
         if code == 0 { Ok(()) } else { Err(Box::new(Failed { code, reason, payload })) }
     }
     // SAFETY: the caller's contract.
-    match unsafe { call::<true>(local, task, task.slot(), closure, replayed) } {
+    match unsafe { call(local, task, task.slot(), closure, replayed) } {
         Returned(0, None) => Ok(()),
         returned => follow(local, returned),
     }

@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::time::Instant;
 
 use super::batch::Batch;
-use super::context::{Returned, call_lazy_body};
+use super::context::{Returned, call_body};
 use super::local::Local;
 use super::queue::Lane;
 use super::thread_queue::{ThreadQueue, make_ready};
@@ -80,7 +80,7 @@ impl ThreadQueue {
         let Some((task, slot)) = self.lane.lazy.pop_with(choose) else { return false };
         slot.gate.start(task.generation(), Phase::Running, 0);
         slot.links.open();
-        let returned = call_lazy_body(local, task, slot);
+        let returned = call_body(local, task, slot);
         // A body that asks for its handle leaves the gate noted.
         let is_simple = slot.kind().flags() == Kind::GROUPED && slot.gate.state().is_clean();
         if returned.0 != 0 || returned.1.is_some() || !is_simple {

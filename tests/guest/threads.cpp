@@ -94,6 +94,15 @@ TEST(every_body_starts_in_the_floating_point_mode_of_the_schedulers_creator) {
             check_rounding(FE_UPWARD);
         })));
     }
+    CHECK_OK(outcome(spawn(scheduler, [&] {
+        const Group group(scheduler);
+        untidy();
+        // Enough of them that some are lazy.
+        for (int i = 0; i < 1000; ++i) {
+            group.run(untidy);
+        }
+        CHECK_OK(group.wait());
+    })));
     check_rounding(FE_TONEAREST);
 }
 
