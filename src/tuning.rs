@@ -95,7 +95,7 @@ pub const REPORT_ENDS_AFTER: [usize; 2] = [64, 16];
 
 /// A loop's pieces aim at the second of these times, and are not cut below the first for the sake of balance. They are in
 /// ticks of `clock::stamp`: cycles, or else nanoseconds.
-pub const PIECE_TICKS: [u64; 2] = [1_500, 40_000];
+pub const PIECE_TICKS: [u64; 2] = [1_500, 160_000];
 
 /// A loop that takes fewer ticks than this wakes no worker, unless it comes that soon after another.
 pub const WAKING_TICKS: u64 = 60_000;
