@@ -2231,7 +2231,7 @@ typedef tutti_status (*tutti_record_fn)(void *arg);
 // For `tutti_graph_record`.
 typedef struct tutti_graph_options {
     uint32_t struct_size;
-    // Must be 0.
+    // None is defined yet, so it must be 0.
     uint32_t flags;
     // What messages and traces call the graph and its runs.
     const char *name;

@@ -34,7 +34,7 @@ pub type tutti_record_fn = Option<unsafe extern "C" fn(arg: *mut c_void) -> tutt
 #[derive(Clone, Copy)]
 pub struct tutti_graph_options {
     pub struct_size: u32,
-    /// Must be 0.
+    /// None is defined yet, so it must be 0.
     pub flags: u32,
     /// What messages and traces call the graph and its runs.
     pub name: *const c_char,
