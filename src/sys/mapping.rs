@@ -26,6 +26,20 @@ impl Mapping {
         Self::new(bytes, READ_AND_WRITE, PRIVATE | libc::MAP_NORESERVE, -1)
     }
 
+    /// The same at a multiple of `alignment`, which is one of the page size.
+    pub fn sparse_aligned(bytes: usize, alignment: usize) -> io::Result<Self> {
+        let used = bytes.next_multiple_of(alignment);
+        let whole = std::mem::ManuallyDrop::new(Self::sparse(used + alignment)?);
+        let lead = whole.start.addr().next_multiple_of(alignment) - whole.start.addr();
+        let start = whole.start.wrapping_add(lead);
+        // SAFETY: these are the ends of the new mapping. An empty one is refused, which does no harm.
+        unsafe {
+            libc::munmap(whole.start.cast(), lead);
+            libc::munmap(start.add(used).cast(), alignment - lead);
+        }
+        Ok(Self { start, bytes: used })
+    }
+
     /// Zeroed pages that will all be used, so the kernel should refuse them if it lacks the memory.
     pub fn dense(bytes: usize) -> io::Result<Self> {
         Self::new(bytes, READ_AND_WRITE, PRIVATE, -1)

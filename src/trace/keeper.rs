@@ -42,7 +42,7 @@ impl Keeper {
     /// # Safety
     /// What it does not hold yet is unused.
     pub unsafe fn cover(&mut self, pages: &Mapping, bytes: usize) -> io::Result<()> {
-        while self.bytes < bytes.min(pages.bytes()) {
+        while self.bytes < bytes {
             let step = self.bytes.clamp(HEADER_BYTES, TRACE_FILE_STEP_BYTES).min(pages.bytes() - self.bytes);
             if (self.bytes + step) as u64 > files::size_limit() {
                 return Err(io::ErrorKind::FileTooLarge.into());

@@ -19,6 +19,7 @@ use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
 use crate::sys::clock::{Clock, Pace};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::mapping::Mapping;
+use crate::sys::memory::HUGE_PAGE;
 use crate::sys::thread::{PerThread, kernel_id, kernel_name, per_thread};
 use crate::tuning::{TRACE_FILE_STEP_BYTES, TRACED_EDGES_AN_EVENT, TRACED_TEXT_BYTES};
 
@@ -63,7 +64,8 @@ impl Log {
     pub fn new(bytes: usize, output: Option<&Path>) -> Result<Arc<Self>> {
         static SERIALS: AtomicU32 = AtomicU32::new(0);
         let chunks = bytes / CHUNK_BYTES;
-        let pages = Mapping::sparse(HEADER_BYTES + chunks * CHUNK_BYTES)
+        // Only if addresses and offsets agree does one fault map all of a large page of the file.
+        let pages = Mapping::sparse_aligned(HEADER_BYTES + chunks * CHUNK_BYTES, HUGE_PAGE)
             .map_err(|_| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
         let clock = Clock::start();
         let pace = clock.pace();
@@ -116,7 +118,7 @@ impl Log {
         }
         // The file grows ahead of need, so that other threads seldom wait for that.
         let (end, kept) = (HEADER_BYTES + (number + 1) * CHUNK_BYTES, header.bytes.load(Acquire) as usize);
-        let ahead = end + end.min(TRACE_FILE_STEP_BYTES) / 2;
+        let ahead = (end + end.min(TRACE_FILE_STEP_BYTES) / 2).min(HEADER_BYTES + self.chunks * CHUNK_BYTES);
         let mut keeper = if kept < end {
             Some(self.keeper.lock())
         } else {
