@@ -7,7 +7,6 @@
 #include <array>
 
 namespace stress {
-namespace {
 
 enum class Way : uint8_t { on_host, placed, capturable };
 
@@ -28,6 +27,8 @@ struct Turnover {
     /// The low byte of that word is then 0 half of the time, and can end a run.
     bool sets_flag;
 };
+
+namespace {
 
 /// A recorded task's argument.
 struct Body {
