@@ -157,7 +157,7 @@ impl ThreadQueue {
     /// A thief may have taken it.
     #[inline(always)]
     pub fn newest(&self) -> Option<Task> {
-        self.queue.peek(0).map(Task::from_raw)
+        self.below_newest(0)
     }
 
     /// The same for the one under so many `others`.
