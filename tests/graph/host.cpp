@@ -5,6 +5,7 @@
 #include <tutti/cpp/trace.hpp>
 #include <tutti/cpp/worker.hpp>
 
+#include <array>
 #include <cfenv>
 #include <thread>
 
@@ -26,6 +27,21 @@ TEST(a_recording_runs_nothing_and_each_round_runs_all_in_order) {
     CHECK_EQ(order, "ababab");
     CHECK_EQ(kinds(step), "ccc");
     scheduler.record([] {}).run(UINT64_MAX).wait();
+}
+
+TEST(a_mutable_body_of_any_size_keeps_its_state_between_rounds) {
+    const tutti::Scheduler scheduler(2);
+    static int small = 0;
+    std::array<int, 3> marks{};
+    int large = 0;
+    const Graph step = scheduler.record([&] {
+        scheduler.spawn([calls = 0]() mutable { small = ++calls; });
+        scheduler.spawn([next = marks.data()]() mutable { *next++ = 1; });
+        scheduler.spawn([calls = 0, &large]() mutable { large = ++calls; });
+    });
+    step.run(2);
+    step.run().wait();
+    CHECK(small == 3 && large == 3 && marks[2] == 1);
 }
 
 TEST(the_spawns_of_other_threads_are_not_recorded) {

@@ -42,11 +42,19 @@ inline constexpr bool fits_in_task =
     std::is_trivially_copyable_v<Body> && sizeof(Body) <= TUTTI_MAX_ARG_SIZE &&
     alignof(Body) <= alignof(std::max_align_t);
 
+/// False for a `mutable` lambda, and for an object whose call is overloaded or a template.
+template <class Body, class = void> inline constexpr bool has_const_call = std::is_pointer_v<Body>;
+template <class Body>
+inline constexpr bool has_const_call<Body, std::void_t<decltype(&Body::operator())>> =
+    std::is_invocable_v<const Body &>;
+
 /// Whether a body that fits there can even stand in for the `arg` pointer, which saves the task a cache line.
-/// Each call then gets a new copy, so it must have no state to keep for a continuation.
+/// Each call then gets a new copy, so it must have no state to keep for a continuation or a graph's next
+/// round.
 template <class Body>
 inline constexpr bool fits_in_pointer =
-    sizeof(Body) <= sizeof(void *) && (std::is_empty_v<Body> || !std::is_invocable_v<Body &, Context &>);
+    sizeof(Body) <= sizeof(void *) &&
+    (std::is_empty_v<Body> || (!std::is_invocable_v<Body &, Context &> && has_const_call<Body>));
 
 template <class Body> int32_t call_body_in_pointer(void *arg, tutti_context *raw) {
     alignas(void *) unsigned char body[sizeof arg];
