@@ -44,6 +44,21 @@ TEST(the_host_gets_no_range_with_gaps_and_no_view_of_another_size) {
     CHECK_EQ(matrix.whole.tile({3, 0}, {0, 2}).extents()[1], 0);
 }
 
+TEST(a_view_that_is_assigned_another_releases_its_array) {
+    const tutti::Scheduler scheduler(1);
+    std::vector<int> first{1}, second{2, 3};
+    const TypedArray a("a", first), b("b", second);
+    auto view = a.read();
+    view = b.read();
+    CHECK(view.size() == 2 && view(1) == 3);
+    scheduler.spawn(inout(a), [](View<int> x) { x(0) = 4; }).wait();
+    const Task held = scheduler.spawn(inout(b), [](View<int> x) { x(0) = 5; });
+    CHECK(!held.wait_for(std::chrono::milliseconds(1)));
+    view = a.read();
+    held.wait();
+    CHECK_EQ(view(0), 4);
+}
+
 TEST(a_body_takes_views_of_its_typed_arrays) {
     const tutti::Scheduler scheduler(2);
     const std::vector<float> weights{1, 2, 3};

@@ -25,6 +25,18 @@ template <class T, size_t Rank> class AcquiredView : public View<T, Rank> {
 
     Array array_;
     Acquired<T> hold_;
+
+public:
+    AcquiredView(AcquiredView &&) noexcept = default;
+    ~AcquiredView() = default;
+
+    /// The old hold is released before its array is destroyed.
+    AcquiredView &operator=(AcquiredView &&other) noexcept {
+        View<T, Rank>::operator=(other);
+        hold_ = std::move(other.hold_);
+        array_ = std::move(other.array_);
+        return *this;
+    }
 };
 
 /// A copyable reference to a typed array or a tile.
