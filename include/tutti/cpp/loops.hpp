@@ -41,17 +41,13 @@ struct LoopOptions {
     return {grain, 0, TUTTI_LOOP_DETERMINISTIC};
 }
 
-/// The indices from `begin` up to, but not including, `end`.
-struct Range {
-    size_t begin = 0;
-    size_t end = 0;
-};
-
 namespace detail {
 
 template <class Begin, class End>
 using IndexOf = typename std::enable_if_t<std::is_integral_v<Begin> && std::is_integral_v<End>,
                                           std::common_type<Begin, End>>::type;
+
+template <class T> inline constexpr bool is_index = std::is_integral_v<T> || std::is_enum_v<T>;
 
 /// A range of any integer type, as offsets from its start. It is empty unless it ends after it begins.
 template <class Index> class Offsets {
@@ -165,6 +161,28 @@ T reduce(SchedulerRef scheduler, size_t size, T identity, Add add, Combine combi
 }
 
 } // namespace detail
+
+/// The indices from `begin` up to, but not including, `end`.
+struct Range {
+    Range() = default;
+
+    /// Integers of any type. It is empty unless it ends after it begins, and cannot begin below 0.
+    template <class Begin, class End,
+              class = std::enable_if_t<detail::is_index<Begin> && detail::is_index<End>>>
+    Range(Begin first, End last) : begin(static_cast<size_t>(first)), end(static_cast<size_t>(last)) {
+        if constexpr (std::is_signed_v<Begin>) {
+            if (first < 0) {
+                detail::refuse(TUTTI_INVALID_ARGUMENT, "a range of rows or columns begins below 0");
+            }
+        }
+        if constexpr (std::is_signed_v<End>) {
+            end = last < 0 ? begin : end;
+        }
+    }
+
+    size_t begin = 0;
+    size_t end = 0;
+};
 
 /// Calls `body(index)` for each index, or `body(begin, end)` for each piece, from several threads at once.
 template <class Begin, class End, class Body, class Index = detail::IndexOf<Begin, End>>
