@@ -136,16 +136,11 @@ impl Target for tutti_task_group {
         accepted: impl FnOnce(Task),
     ) -> Result<()> {
         let (local, mut member) = (Local::get(), None);
-        place::spawn(
-            &group.queue(local)?.executor,
-            &group.with_priority(spawn),
-            placement,
-            accesses,
-            |task| {
-                group.admit(local, *member.insert(task));
-                accepted(task);
-            },
-        )?;
+        let queue = group.queue(local)?;
+        place::spawn(&queue.executor, &group.as_member(local, &queue, spawn), placement, accesses, |task| {
+            group.admit(local, *member.insert(task));
+            accepted(task);
+        })?;
         member.into_iter().for_each(|task| group.linked(task));
         Ok(())
     }

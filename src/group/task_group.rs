@@ -95,17 +95,27 @@ impl TaskGroup {
 
     /// What the member is spawned with.
     #[inline]
-    pub fn with_priority<'a>(&self, spawn: &Spawn<'a>) -> Spawn<'a> {
+    pub fn as_member<'a>(&self, local: &Local, queue: &ThreadQueue, spawn: &Spawn<'a>) -> Spawn<'a> {
         Spawn {
             priority: if spawn.priority == 0 { self.priority.load(Relaxed) } else { spawn.priority },
+            is_job: queue.executor.is_hosted() && self.stays_on_own_workers(local, queue, spawn),
             ..*spawn
         }
+    }
+
+    /// A loop's pieces run on the executor's own workers even if all tasks go to the host's. So must what they fork: the
+    /// host's workers may all be waiting for the loop.
+    #[cold]
+    fn stays_on_own_workers(&self, local: &Local, queue: &ThreadQueue, spawn: &Spawn) -> bool {
+        let is_from_inside = self.is_made_by(local) || local.group() == Some(self.index());
+        queue.is_worker() && is_from_inside && spawn.body.is_some() && spawn.host.is_null()
     }
 
     /// Spawns a member with neither arrays nor a placement. `accepted` gets its handle before it can run.
     #[inline(always)]
     pub fn spawn(&self, local: &Local, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
-        let (queue, spawn, mut member) = (self.queue(local)?, self.with_priority(spawn), None);
+        let queue = self.queue(local)?;
+        let (spawn, mut member) = (self.as_member(local, &queue, spawn), None);
         let is_ready = spawn.dependencies.is_empty() && queue.executor.needs_only_a_worker(&spawn);
         let is_plain = is_ready && spawn.priority == 0;
         queue.executor.spawn(&spawn, |task| {

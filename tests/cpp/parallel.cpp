@@ -187,6 +187,32 @@ TEST(invoke_and_sort_need_no_free_worker) {
     scheduler.wait();
 }
 
+TEST(a_loops_pieces_may_fork_and_join_while_the_only_host_worker_is_its_caller) {
+    const Scheduler scheduler({3, TUTTI_SCHEDULER_HOST_WORKERS_ONLY});
+    std::atomic<int> pieces{0}, calls{0};
+    const auto piece = [&](size_t, size_t) {
+        for (++pieces; pieces < 2;) {
+            nap();
+        }
+        parallel_invoke(scheduler, [&] { ++calls; }, [&] { ++calls; });
+        const TaskGroup group(scheduler);
+        group.run([&] { group.run([&] { ++calls; }); });
+        group.wait();
+    };
+    const Worker worker(scheduler);
+    worker.enqueue();
+    const Task task = scheduler.spawn([&] { parallel_for(scheduler, {0, 2}, {0, 1}, piece, {1, 1}); });
+    CHECK(worker.wait());
+    worker.run_task();
+    task.wait();
+    CHECK_EQ(calls, 6);
+
+    std::vector<int> numbers(50'000);
+    std::iota(numbers.rbegin(), numbers.rend(), 0);
+    parallel_sort(scheduler, numbers.begin(), numbers.end());
+    CHECK(std::is_sorted(numbers.begin(), numbers.end()));
+}
+
 TEST(a_failure_in_invoke_cancels_what_the_first_function_runs) {
     const Scheduler scheduler(2);
     const auto invoke = [&] {
@@ -223,7 +249,13 @@ TEST(loops_take_any_integers_and_rethrow) {
                  [&](size_t row, size_t column) { sum += static_cast<int>(row * column); });
     CHECK_EQ(sum.exchange(0), 6 * 21);
     parallel_for(scheduler, {0, 9}, {0, 7}, [&](Range, Range) { ++sum; }, {3, 4});
-    CHECK_EQ(sum, 6);
+    CHECK_EQ(sum.exchange(0), 6);
+    for (const int rows : {-2, 3}) {
+        parallel_for(scheduler, {0, rows}, {1L, 5U}, [&](size_t, size_t) { ++sum; });
+    }
+    CHECK_EQ(sum, 12);
+    CHECK_ERROR(parallel_for(scheduler, {-1, 3}, {0, 1}, [](Range, Range) {}), TUTTI_INVALID_ARGUMENT,
+                "below 0");
     CHECK_ERROR(parallel_for(scheduler, -1, size_t{3}, [](size_t) {}), TUTTI_INVALID_ARGUMENT, "below 0");
     const auto nested = [&](int row) {
         parallel_for(scheduler, 0, 100,
