@@ -108,20 +108,20 @@ unsafe extern "C" fn personality(
         // An exception, which so ends the process as it would at the top of any thread.
         return NO_HANDLER;
     }
-    if let Some(strand) = STRAND.get().filter(|_| python_is_exiting()) {
-        strand();
+    if let Some(park_forever) = PARK_FOREVER.get().filter(|_| python_is_exiting()) {
+        park_forever();
     }
     // SAFETY: the frame is the unwinder's, and register 0 holds a function's result.
     unsafe { _Unwind_SetGR(frame, 0, EXITED as usize) };
     RESUME_HERE
 }
 
-thread_local!(static STRAND: Cell<Option<fn() -> !>> = const { Cell::new(None) });
+thread_local!(static PARK_FOREVER: Cell<Option<fn() -> !>> = const { Cell::new(None) });
 
 /// CPython ends the threads that call it while it exits, and crashes in those that call it later. So a thread that
-/// it has ended must not go on to the next task. This one calls `strand` instead.
-pub fn if_python_exits(strand: fn() -> !) {
-    STRAND.set(Some(strand));
+/// it has ended must not go on to the next task. This one calls `park_forever` instead.
+pub fn if_python_exits(park_forever: fn() -> !) {
+    PARK_FOREVER.set(Some(park_forever));
 }
 
 fn python_is_exiting() -> bool {

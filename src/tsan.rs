@@ -107,21 +107,21 @@ impl Key {
     }
 }
 
-/// A stretch of the library's code or of the host's. Dropping it goes back to the other.
+/// A region of the library's code or of the host's. Dropping it goes back to the other.
 #[must_use]
-pub struct Stretch {
+pub struct Region {
     /// Whether the thread was in the library before, if that has changed.
     before: Option<bool>,
 }
 
-impl Stretch {
+impl Region {
     #[inline(always)]
     fn begin(in_library: bool) -> Self {
         Self { before: (is_on() && switch(in_library)).then_some(!in_library) }
     }
 }
 
-impl Drop for Stretch {
+impl Drop for Region {
     #[inline(always)]
     fn drop(&mut self) {
         self.before.inspect(|&before| _ = switch(before));
@@ -147,13 +147,13 @@ fn switch(to_library: bool) -> bool {
 
 /// The thread runs the library's code until the result is dropped.
 #[inline(always)]
-pub fn enter() -> Stretch {
-    Stretch::begin(true)
+pub fn enter() -> Region {
+    Region::begin(true)
 }
 
 #[inline(always)]
 pub fn call_host<T>(call: impl FnOnce() -> T) -> T {
-    let _host = Stretch::begin(false);
+    let _host = Region::begin(false);
     call()
 }
 

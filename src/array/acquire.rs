@@ -19,7 +19,7 @@ use crate::error::{Error, Result, Status, ensure, error};
 use crate::executor::{self, Awaited, Deadline, wait_unavoidably, wait_until_ended};
 use crate::sync::{Arc, Lock, MutexGuard};
 use crate::sys::thread::this_thread;
-use crate::task::{Kind, Outside, Phase, Task};
+use crate::task::{EndCondition, Kind, Phase, Task};
 use crate::tsan::{self, Key};
 
 /// Gives the unfinished tasks whose uses pass a test. It is called with no lock held.
@@ -30,7 +30,7 @@ type Wait<'a> = &'a mut dyn FnMut(Task) -> Result<()>;
 fn token(array: &Array) -> Result<Task> {
     let token = executor::create_named(format!("the host's hold on {array}").as_bytes())?;
     token.slot().add_flags(Kind::RECORDED);
-    token.slot().record().rare().outside = Outside::Awaited;
+    token.slot().record().cold().end_condition = EndCondition::AwaitsHost;
     token.slot().gate.rearm(Phase::Parked, 0);
     Ok(token)
 }

@@ -20,7 +20,7 @@ use crate::device::Device;
 use crate::error::{Error, Result, Status};
 use crate::executor::Executor;
 use crate::sync::{Arc, Parker};
-use crate::task::{Seen, Task};
+use crate::task::{HandleState, Task};
 
 /// By slot.
 pub type Devices = SmallVec<[Arc<Device>; 1]>;
@@ -235,7 +235,7 @@ impl Staging {
             let (array, own) = (need.array(all, parts), need.pinned.expect("all needs are pinned"));
             let mut state = array.lock();
             // A task that was cancelled has ended without waiting for this. Later writers may have been here since.
-            if matches!(Task::look_up(self.ticket), Seen::Succeeded | Seen::Ended) {
+            if matches!(Task::look_up(self.ticket), HandleState::Succeeded | HandleState::Ended) {
                 return (false, pending);
             }
             let copies = state.copies();

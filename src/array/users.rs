@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::mode::Mode;
 use crate::error::Result;
 use crate::executor::spawn_join;
-use crate::task::{Seen, Task};
+use crate::task::{HandleState, Task};
 use crate::{trace, tsan};
 
 /// Up to this many tasks get an edge each where a join point could stand for them.
@@ -21,7 +21,7 @@ pub type Tasks = SmallVec<[Task; FEW_TASKS]>;
 
 #[inline(always)]
 fn can_forget(task: Task) -> bool {
-    task.look() == Seen::Succeeded && !trace::is_on()
+    task.look() == HandleState::Succeeded && !trace::is_on()
 }
 
 /// Each depends on the last writer. Some that have ended are left out, but never all that have failed.
@@ -66,9 +66,11 @@ impl Readers {
         }
         let mut has_failure = false;
         self.0.retain(|reader| match reader.look() {
-            Seen::Unfinished => true,
-            Seen::Ended => reader.recall_cause().is_some() && !std::mem::replace(&mut has_failure, true),
-            Seen::Succeeded | Seen::NeverIssued => false,
+            HandleState::Unfinished => true,
+            HandleState::Ended => {
+                reader.recall_cause().is_some() && !std::mem::replace(&mut has_failure, true)
+            }
+            HandleState::Succeeded | HandleState::NeverIssued => false,
         });
     }
 }

@@ -111,7 +111,7 @@ impl Work {
         let mut next = self.next_chunk(false);
         // Only the library's own threads are moved: the host's may be watched, or set from elsewhere.
         let home = self.home.filter(|_| next.is_some() && Executor::owns_this_thread());
-        let _visit = home.and_then(numa::Visit::to);
+        let _pin = home.and_then(numa::TemporaryPin::to);
         while let Some(chunk) = next {
             self.run_chunk(&chunk);
             next = self.next_chunk(true);

@@ -12,7 +12,7 @@ use super::thread_queue::ThreadQueue;
 use crate::error::Cause;
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
-use crate::task::{Arrival, Kind, Listeners, Outside, Phase, Slot, Successors, Task, rank};
+use crate::task::{Arrival, EndCondition, Kind, Listeners, Phase, Slot, Successors, Task, rank};
 use crate::{GROUPS, HOSTS, PLANNER};
 
 /// The consequences of one call into the executor. It must be [finished](Batch::finish).
@@ -191,23 +191,23 @@ impl<'a> Batch<'a> {
             return self.end(task, failure);
         }
         let mut record = slot.record();
-        let Some(rare) = record.existing_rare() else {
+        let Some(cold) = record.existing_cold() else {
             drop(record);
             return self.end(task, failure);
         };
-        if rare.continuation.is_some() || !rare.probes.is_empty() {
-            let continuation = rare.continuation.take();
+        if cold.continuation.is_some() || !cold.probes.is_empty() {
+            let continuation = cold.continuation.take();
             drop(record);
             return self.proceed(task, NextStep { failure, continuation });
         }
-        let cause = match (rare.poison.clone().or(failure), &rare.outside) {
+        let cause = match (cold.poison.clone().or(failure), &cold.end_condition) {
             // Its own trouble is a cycle.
-            (cause, Outside::Forgiven) => cause.filter(|cause| cause.task == task.raw()),
+            (cause, EndCondition::IgnoresPoison) => cause.filter(|cause| cause.task == task.raw()),
             (Some(cause), _) => Some(cause),
-            (None, Outside::Completed(failure)) => failure.clone(),
-            (None, Outside::No) => None,
-            (None, Outside::Expected | Outside::Awaited) => {
-                rare.outside = Outside::Awaited;
+            (None, EndCondition::Completed(failure)) => failure.clone(),
+            (None, EndCondition::Usual) => None,
+            (None, EndCondition::Deferred | EndCondition::AwaitsHost) => {
+                cold.end_condition = EndCondition::AwaitsHost;
                 let planned = slot.kind().has(Kind::PLANNED);
                 slot.gate.rearm(Phase::Parked, 0);
                 drop(record);
@@ -386,7 +386,7 @@ impl<'a> Batch<'a> {
         let poisoned = slot.gate.state().is_poisoned();
         if kind.has(Kind::RELAY) {
             let target = slot.relay_target();
-            let cause = poisoned.then(|| slot.record().rare().poison.take()).flatten();
+            let cause = poisoned.then(|| slot.record().cold().poison.take()).flatten();
             self.local.slots.put(task);
             cause.iter().for_each(|cause| Slot::at(target).poison(cause));
             self.count_down(target);
@@ -419,6 +419,6 @@ impl<'a> Batch<'a> {
 
 #[cold]
 fn wake_waiters(slot: &Slot) {
-    let waiters = std::mem::take(&mut slot.record().rare().waiters);
+    let waiters = std::mem::take(&mut slot.record().cold().waiters);
     waiters.into_iter().for_each(std::task::Waker::wake);
 }

@@ -252,7 +252,7 @@ impl Context {
     pub fn poll(&self, probe: Probe) {
         let slot = self.task.slot();
         slot.add_flags(Kind::RECORDED);
-        slot.record().rare().probes.push(probe);
+        slot.record().cold().probes.push(probe);
     }
 
     /// Changes what is recalled when the body returns.

@@ -56,7 +56,7 @@ impl Orders {
     /// A task that the caller has aborted is to end with `cause`, whatever else has happened to it.
     #[cold]
     pub fn fail(&mut self, task: Task, cause: Cause) {
-        let earlier = task.slot().record().rare().replace_poison(Arc::new(cause), false);
+        let earlier = task.slot().record().cold().replace_poison(Arc::new(cause), false);
         task.slot().gate.poison();
         drop(earlier);
         self.conclude(task);
@@ -101,8 +101,8 @@ pub trait Planner: Sync {
     fn pause(&self, task: Task, orders: &mut Orders) -> bool;
     /// True if a paused task may go on. Otherwise `waker` is woken when that may have changed.
     fn resume(&self, task: Task, waker: Option<&Waker>, orders: &mut Orders) -> bool;
-    /// A running task waits for this one.
-    fn urge(&self, task: Task, orders: &mut Orders);
+    /// A running task waits for this one, which so goes first in line for memory.
+    fn note_awaited(&self, task: Task, orders: &mut Orders);
     /// Whether any task may be holding a reservation.
     fn is_in_use(&self) -> bool;
 }

@@ -14,7 +14,7 @@ use crate::HOSTS;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Attachment, Lock, Ordering::Relaxed};
 use crate::sys::fork::PerProcess;
-use crate::sys::thread::{Heritage, Thread};
+use crate::sys::thread::{Thread, ThreadSettings};
 use crate::sys::{cpus, signals};
 use crate::task::{Task, rank, sanitizer};
 use crate::tuning::{DEFAULT_SPARE_THREADS, MAX_SPARE_THREADS, MAX_STACK_BYTES, MAX_WORKERS};
@@ -84,7 +84,7 @@ pub(super) struct Pool {
     pub max_spares: usize,
     pub pinned: bool,
     /// The creating thread's.
-    pub heritage: Heritage,
+    pub settings: ThreadSettings,
     pub hooks: ThreadHooks,
     /// How many threads other than the workers have been given a worker index.
     pub guests: AtomicU32,
@@ -123,12 +123,12 @@ impl Executor {
             InvalidArgument,
             "a stack of {stack_bytes} bytes is over the limit of {MAX_STACK_BYTES}"
         );
-        let mut heritage = Heritage::current();
-        heritage.stack_bytes = heritage.stack_bytes.max(stack_bytes);
-        let workers = if workers == 0 { cpus::usable(&heritage.cpus).min(MAX_WORKERS) } else { workers };
+        let mut settings = ThreadSettings::current();
+        settings.stack_bytes = settings.stack_bytes.max(stack_bytes);
+        let workers = if workers == 0 { cpus::usable(&settings.cpus).min(MAX_WORKERS) } else { workers };
         let max_spares = if spares == 0 { DEFAULT_SPARE_THREADS } else { spares };
         let (guests, threads, blocked_hint) = Default::default();
-        let pool = Pool { workers, max_spares, pinned, heritage, hooks, guests, threads, blocked_hint };
+        let pool = Pool { workers, max_spares, pinned, settings, hooks, guests, threads, blocked_hint };
 
         crate::trace::start_from_environment()?;
         crate::sync::prepare_fences();

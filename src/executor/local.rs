@@ -10,7 +10,6 @@ use super::thread_queue::ThreadQueue;
 use crate::error::{Result, error};
 use crate::sync::Arc;
 use crate::sys::float;
-use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, nesting_stack, per_thread, stack_position};
 use crate::task::{Kind, Phase, SlotCache, Task};
 
@@ -61,15 +60,10 @@ pub struct Local {
     pub spare_requests: Cell<Option<Box<dyn Any>>>,
 }
 
-per_thread!(Local, "thread_local_executor");
+per_thread!(Local, "thread_local_executor"; after_fork = forget);
 
 impl Default for Local {
     fn default() -> Self {
-        extern "C" fn forget() {
-            Local::forget();
-        }
-        static FORGET: ChildHandler = ChildHandler::new(forget);
-        FORGET.install();
         Self {
             slots: SlotCache::default(),
             innermost: Cell::new(std::ptr::null()),

@@ -14,7 +14,7 @@ use super::spawn::{NewTask, admit};
 use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::thread::PerThread;
-use crate::task::{Body, DropFn, Kind, Outside, Phase, Record, Slot, Task, expect_bytes};
+use crate::task::{Body, DropFn, EndCondition, Kind, Phase, Record, Slot, Task, expect_bytes};
 use crate::tuning::MAX_DEPENDENCIES;
 
 /// Makes a task that the host holds until it releases it.
@@ -186,7 +186,7 @@ pub fn skip_with_its_group(task: Task) {
 /// Ends a member as cancelled, unless it is running or has ended. Work that it has left to the host counts as running.
 pub fn cancel_with_its_group(task: Task) {
     let Some(mut record) = task.record() else { return };
-    if !record.existing_rare().is_some_and(|rare| matches!(rare.outside, Outside::Awaited)) {
+    if !record.existing_cold().is_some_and(|cold| matches!(cold.end_condition, EndCondition::AwaitsHost)) {
         cancel_locked(task, record, WITH_ITS_GROUP);
     }
 }
@@ -241,19 +241,19 @@ pub fn complete(task: Task, code: i32, reason: Option<&str>) -> Result<()> {
     let record = task.record().filter(|_| task.is_unfinished());
     let mut record = record.ok_or_else(|| refusal("it has already ended"))?;
     task.release_key();
-    let why = match record.rare().outside {
-        Outside::Expected => {
-            record.rare().outside = Outside::Completed(failure);
+    let why = match record.cold().end_condition {
+        EndCondition::Deferred => {
+            record.cold().end_condition = EndCondition::Completed(failure);
             return Ok(());
         }
-        Outside::Awaited if task.slot().gate.abort(task.generation()).is_ok() => {
+        EndCondition::AwaitsHost if task.slot().gate.abort(task.generation()).is_ok() => {
             drop(record);
             end(task, failure);
             return Ok(());
         }
-        Outside::Awaited => "it has already ended",
-        Outside::Completed(_) => "it has already been completed",
-        Outside::No | Outside::Forgiven => "it was not deferred",
+        EndCondition::AwaitsHost => "it has already ended",
+        EndCondition::Completed(_) => "it has already been completed",
+        EndCondition::Usual | EndCondition::IgnoresPoison => "it was not deferred",
     };
     drop(record);
     Err(refusal(why))

@@ -25,8 +25,8 @@ impl Executor {
             && pool.hooks.start.is_none()
             && !self.is_hosted()
             && local.frames().next().is_none()
-            && local.has_stack_of(pool.heritage.stack_bytes)
-            && float::Mode::current() == pool.heritage.float_mode
+            && local.has_stack_of(pool.settings.stack_bytes)
+            && float::Mode::current() == pool.settings.float_mode
     }
 }
 

@@ -18,7 +18,7 @@ use crate::tsan;
 impl Pool {
     /// The one CPU of thread `number`, if it is pinned.
     fn pin_for(&self, number: usize) -> Option<usize> {
-        self.heritage
+        self.settings
             .cpus
             .iter()
             .copied()
@@ -48,8 +48,8 @@ impl Executor {
         let role = if number < self.pool.workers { "worker" } else { "spare" };
         let parker = WorkerParker::new(number);
         let index = if number < self.pool.workers { number as u32 } else { self.pool.new_index() };
-        let (executor, own_parker, heritage) = (self.clone(), parker.clone(), self.pool.heritage.clone());
-        threads.started.push(thread::spawn_with(heritage, format!("tutti-{role}-{number}"), move || {
+        let (executor, own_parker, settings) = (self.clone(), parker.clone(), self.pool.settings.clone());
+        threads.started.push(thread::spawn_with(settings, format!("tutti-{role}-{number}"), move || {
             // If the CPU has been taken away, the thread keeps the others.
             let _ = executor.pool.pin_for(number).map(|cpu| cpus::confine(&[cpu]));
             worker::run(executor, own_parker, index);
@@ -128,9 +128,9 @@ impl Drop for StandIn<'_> {
 }
 
 /// A worker that sleeps in a wait and keeps its place.
-pub struct Unreplaced<'a>(&'a Executor);
+pub struct SleepWithoutSpare<'a>(&'a Executor);
 
-impl<'a> Unreplaced<'a> {
+impl<'a> SleepWithoutSpare<'a> {
     pub fn new(executor: &'a Executor) -> Self {
         executor.pool.threads.lock().unreplaced += 1;
         Self(executor)
@@ -142,7 +142,7 @@ impl<'a> Unreplaced<'a> {
     }
 }
 
-impl Drop for Unreplaced<'_> {
+impl Drop for SleepWithoutSpare<'_> {
     fn drop(&mut self) {
         self.0.pool.threads.lock().unreplaced -= 1;
     }

@@ -47,7 +47,7 @@ pub(super) fn put_first(local: &Local, awaited: impl FnOnce() -> Vec<Task>) -> V
     let (priority, awaited) = (local.priority(), awaited());
     let mut orders = Orders::default();
     let planned = awaited.iter().filter(|task| task.slot().kind().has(Kind::PLANNED));
-    planned.for_each(|&task| PLANNER.urge(task, &mut orders));
+    planned.for_each(|&task| PLANNER.note_awaited(task, &mut orders));
     carry_out(orders);
     if priority != 0 {
         raise(local, awaited.iter().copied(), priority, rank(priority, true));

@@ -82,7 +82,7 @@ impl Batch<'_> {
         let done = continuation.is_none() && !awaits_host && !slot.gate.state().is_poisoned();
         if continuation.is_some() {
             slot.add_flags(Kind::RECORDED);
-            slot.record().rare().continuation = continuation;
+            slot.record().cold().continuation = continuation;
         }
         PLANNER.returned(task, done, &mut self.orders);
     }
@@ -93,7 +93,7 @@ impl Batch<'_> {
         if slot.kind().has(Kind::LINGERS) {
             return self.linger(task, next_step);
         }
-        let has_probes = || slot.record().existing_rare().is_some_and(|rare| !rare.probes.is_empty());
+        let has_probes = || slot.record().existing_cold().is_some_and(|cold| !cold.probes.is_empty());
         if slot.kind().has(Kind::RECORDED) && has_probes() {
             let Some(answered) = HOSTS.poll(task, next_step) else { return };
             next_step = answered;

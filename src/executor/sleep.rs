@@ -10,7 +10,7 @@ use super::batch::carry_out;
 use super::hooks::Orders;
 use super::local::Local;
 use super::observe;
-use super::pool::{StandIn, Unreplaced};
+use super::pool::{SleepWithoutSpare, StandIn};
 use super::priority::put_first;
 use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleepers::{Listed, Sleeper, check_for_panic};
@@ -74,7 +74,7 @@ fn cover<'a>(
     queue: &'a ThreadQueue,
     signal: &dyn Signal,
     has_slept: bool,
-) -> Result<(Option<StandIn<'a>>, Option<Unreplaced<'a>>)> {
+) -> Result<(Option<StandIn<'a>>, Option<SleepWithoutSpare<'a>>)> {
     let refusal = match StandIn::reserve(queue, false) {
         Ok(stand_in) => return Ok((Some(stand_in), None)),
         Err(refusal) => refusal,
@@ -83,7 +83,7 @@ fn cover<'a>(
     let unreplaced = match at_limit {
         AtLimit::Refuse => return Err(refusal),
         AtLimit::Exceed => return Ok((Some(StandIn::reserve(queue, true)?), None)),
-        AtLimit::Sleep | AtLimit::SleepUnlessLast => Unreplaced::new(&queue.executor),
+        AtLimit::Sleep | AtLimit::SleepUnlessLast => SleepWithoutSpare::new(&queue.executor),
     };
     let exceeds = at_limit == AtLimit::SleepUnlessLast && has_slept && unreplaced.holds_up_work();
     Ok(if exceeds { (Some(StandIn::reserve(queue, true)?), None) } else { (None, Some(unreplaced)) })
@@ -165,7 +165,7 @@ pub fn paused<T>(local: &Local, awaited: Option<Task>, wait: impl FnOnce() -> T)
         return wait();
     }
     let mut orders = Orders::default();
-    awaited.into_iter().for_each(|task| PLANNER.urge(task, &mut orders));
+    awaited.into_iter().for_each(|task| PLANNER.note_awaited(task, &mut orders));
     let waiter = waiter.filter(|&task| PLANNER.pause(task, &mut orders));
     carry_out(orders);
     let working = local.working.take();

@@ -13,7 +13,7 @@ use super::priority::pass_on;
 use super::thread_queue::ThreadQueue;
 use crate::error::{HostPointer, Result};
 use crate::sys::thread::PerThread;
-use crate::task::{Body, DropFn, Edges, Kind, Outside, Phase, Slot, Task};
+use crate::task::{Body, DropFn, Edges, EndCondition, Kind, Phase, Slot, Task};
 
 /// All that a task can be given, but for arrays and a placement.
 #[derive(Clone, Copy, Default)]
@@ -214,7 +214,7 @@ fn join(name: &str, dependencies: &[u64], forgives: bool) -> Result<Task> {
         &edges,
     );
     if forgives {
-        slot.record().rare().outside = Outside::Forgiven;
+        slot.record().cold().end_condition = EndCondition::IgnoresPoison;
     }
     if edges.gate_count() > 0 {
         edges.link((task, slot, kind), dependencies, |_| (), |index| count_down(local, index));

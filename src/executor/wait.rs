@@ -113,12 +113,12 @@ impl Signal for Ended {
         let slot = self.task.slot();
         let mut record = slot.record();
         if slot.links.mark_waited(self.task.generation()) {
-            record.rare().waiters.push(waker.clone());
+            record.cold().waiters.push(waker.clone());
         }
     }
 
     fn unwatch(&self, waker: &Waker) {
-        self.task.slot().record().rare().waiters.retain(|other| other.data() != waker.data());
+        self.task.slot().record().cold().waiters.retain(|other| other.data() != waker.data());
     }
 
     fn urgent_tasks(&self) -> Vec<Task> {

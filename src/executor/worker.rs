@@ -16,7 +16,7 @@ use crate::HOSTS;
 use crate::shield;
 use crate::sync::{Arc, Ordering::Relaxed};
 use crate::sys::float;
-use crate::sys::signals::Shutter;
+use crate::sys::signals::WorkerMasks;
 use crate::sys::thread::{self, PerThread};
 use crate::task::Task;
 use crate::tsan::{self, Key};
@@ -33,7 +33,7 @@ pub fn run(executor: Arc<Executor>, parker: Arc<WorkerParker>, index: u32) {
         };
         hook.inspect(|&hook| local.enter(&local.frame(Role::Callback, executor.id), || call(hook)));
     };
-    shield::if_python_exits(strand);
+    shield::if_python_exits(park_forever);
     call(hooks.start);
     local.float_mode.set(Some(float::Mode::current()));
     local.good_float_reading.set(float::reading());
@@ -45,10 +45,10 @@ pub fn run(executor: Arc<Executor>, parker: Arc<WorkerParker>, index: u32) {
 }
 
 /// The task that the calling worker is running will never end.
-fn strand() -> ! {
+fn park_forever() -> ! {
     let executor = Local::get().own_index.get().and_then(|(key, _)| Executor::find(key as u16));
     executor.inspect(|executor| executor.note_loss("Python has ended a worker as it exits".into()));
-    thread::strand()
+    thread::park_forever()
 }
 
 fn serve(local: &Local, executor: &Arc<Executor>, parker: &Arc<WorkerParker>) {
@@ -56,14 +56,14 @@ fn serve(local: &Local, executor: &Arc<Executor>, parker: &Arc<WorkerParker>) {
     if !executor.idle.sleep(parker) {
         return;
     }
-    let shutter = Shutter::new(executor.pool.heritage.blocked_signals);
-    shutter.open();
+    let masks = WorkerMasks::new(executor.pool.settings.blocked_signals);
+    masks.set_awake();
     let queue = local.become_worker(executor.clone());
     let mut worker =
-        Worker { executor, local, queue: &queue, parker, shutter, searcher: Searcher::new(&queue) };
+        Worker { executor, local, queue: &queue, parker, masks, searcher: Searcher::new(&queue) };
     // More searchers than there are CPUs would only slow the busy workers.
     let max_searchers =
-        (executor.pool.workers / 2).max(2).min(executor.pool.heritage.cpus.len().max(1)) as u32;
+        (executor.pool.workers / 2).max(2).min(executor.pool.settings.cpus.len().max(1)) as u32;
     let (mut now, mut patience) = (Instant::now(), SEARCH_TIME);
     while let Some(found) = worker.search_or_sleep(now, patience) {
         worker.work(found.task, Slice::since(found.time));
@@ -87,7 +87,7 @@ struct Worker<'a> {
     local: &'a Local,
     queue: &'a ThreadQueue,
     parker: &'a Arc<WorkerParker>,
-    shutter: Shutter,
+    masks: WorkerMasks,
     searcher: Searcher<'a>,
 }
 
@@ -143,11 +143,11 @@ impl Worker<'_> {
             }
             idle_poll::stop_polling();
             idle.give_up(self.parker, || executor.has_work());
-            self.shutter.close();
+            self.masks.set_asleep();
             if !idle.sleep(self.parker) {
                 return None;
             }
-            self.shutter.open();
+            self.masks.set_awake();
             (now, patience) = (Instant::now(), SEARCH_TIME);
         }
     }

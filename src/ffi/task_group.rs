@@ -149,7 +149,7 @@ impl Target for tutti_task_group {
 /// `tutti_spawn` for a member of the group. Any thread may, also a member. In a group that is cancelled the task ends
 /// as `TUTTI_CANCELLED`.
 ///
-/// The group reports the failures of its members. A wait for the scheduler waits for them, but does not.
+/// The group reports the failures of its members. A wait for the scheduler covers the members, but does not report those.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_task_group_spawn(
     group: *mut tutti_task_group,

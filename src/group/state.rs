@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::member_count::MemberCount;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicI32, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*};
-use crate::sys::fork::{ChildHandler, PerProcess};
+use crate::sys::fork::PerProcess;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::{Task, expect_bytes};
 use crate::tuning::{MAX_TASK_GROUPS, SPARE_GROUPS};
@@ -169,12 +169,13 @@ impl TaskGroup {
 }
 
 /// One thread's spare states.
+#[derive(Default)]
 struct Spares {
     first: Cell<Option<&'static TaskGroup>>,
     len: Cell<usize>,
 }
 
-per_thread!(Spares, "thread_local_groups");
+per_thread!(Spares, "thread_local_groups"; after_fork = forget);
 
 impl Spares {
     #[inline(always)]
@@ -182,17 +183,6 @@ impl Spares {
         let next = self.first.replace(Some(group)).map_or(std::ptr::null(), std::ptr::from_ref);
         group.next_spare.store(next.cast_mut(), Relaxed);
         self.len.set(self.len.get() + 1);
-    }
-}
-
-impl Default for Spares {
-    fn default() -> Self {
-        extern "C" fn forget() {
-            Spares::forget();
-        }
-        static FORGET: ChildHandler = ChildHandler::new(forget);
-        FORGET.install();
-        Self { first: Cell::new(None), len: Cell::new(0) }
     }
 }
 

@@ -19,7 +19,6 @@ use crate::error::{Error, Result, ensure, error};
 use crate::executor::{AtLimit, Awaited, Deadline, Executor, Group, Local, Role, Signal, Wakers, sleep};
 use crate::sync::{Arc, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*, fence};
 use crate::sys::clock;
-use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 use crate::tsan::Key;
@@ -71,20 +70,10 @@ struct Team {
 }
 
 /// A team is taken out while in use, since loops nest.
+#[derive(Default)]
 struct IdleTeams(RefCell<Vec<Arc<Team>>>);
 
-per_thread!(IdleTeams);
-
-impl Default for IdleTeams {
-    fn default() -> Self {
-        extern "C" fn forget() {
-            IdleTeams::forget();
-        }
-        static FORGET: ChildHandler = ChildHandler::new(forget);
-        FORGET.install();
-        Self(RefCell::default())
-    }
-}
+per_thread!(IdleTeams; after_fork = forget);
 
 /// Calls `body` on pieces of `0..units`. After a failure or a cancellation, those not yet begun are skipped.
 pub(super) fn run_loop(executor: &Arc<Executor>, units: u32, body: &Body) -> Result<()> {

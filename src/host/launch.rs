@@ -7,7 +7,6 @@ use std::ffi::c_void;
 use crate::error::HostPointer;
 use crate::executor::{Deadline, Local, Role};
 use crate::shield;
-use crate::sys::fork::ChildHandler;
 use crate::sys::thread::{PerThread, per_thread};
 use crate::task::Task;
 use crate::tsan;
@@ -23,24 +22,14 @@ pub struct Launch {
 }
 
 /// The calls that one thread owes.
+#[derive(Default)]
 pub struct Launches {
     owed: RefCell<VecDeque<Launch>>,
     /// How many callbacks are on its stack.
     depth: Cell<u32>,
 }
 
-per_thread!(Launches);
-
-impl Default for Launches {
-    fn default() -> Self {
-        extern "C" fn forget() {
-            Launches::forget();
-        }
-        static FORGET: ChildHandler = ChildHandler::new(forget);
-        FORGET.install();
-        Self { owed: RefCell::default(), depth: Cell::new(0) }
-    }
-}
+per_thread!(Launches; after_fork = forget);
 
 impl Launches {
     pub fn owe(&self, launch: Launch) {

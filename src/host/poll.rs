@@ -88,7 +88,7 @@ fn polls(executor: &Executor) -> &Polls {
 /// Calls a claimed task's probes. Gives `next_step` back if all answer, and otherwise keeps the task until they have.
 #[cold]
 pub(super) fn poll(task: Task, next_step: NextStep) -> Option<NextStep> {
-    let probes = std::mem::take(&mut task.slot().record().rare().probes);
+    let probes = std::mem::take(&mut task.slot().record().cold().probes);
     let mut polled = Polled { task, probes, next_step };
     if polled.advance(Local::get(), false) {
         return Some(polled.next_step);
@@ -109,7 +109,7 @@ impl Executor {
         let slot = task.slot();
         slot.set_kind(observe::spawned(task, slot.kind(), false, name.as_bytes(), &[]));
         accepted(task);
-        slot.record().rare().probes.push(probe);
+        slot.record().cold().probes.push(probe);
         let local = Local::get();
         let mut batch = Batch::new(local, local.worker());
         batch.proceed(task, NextStep::default());

@@ -20,7 +20,7 @@ use crate::executor::{Context, Executor, Orders, carry_out};
 use crate::host::HostWorker;
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
-use crate::task::{Kind, Milestone, Seen, Task};
+use crate::task::{HandleState, Kind, Milestone, Task};
 use crate::text::counted;
 
 type Marks = SmallVec<[Mark; 4]>;
@@ -136,7 +136,7 @@ fn work_ahead(task: Task, device: &Arc<Device>, dependencies: &[Task], marks: &m
 
 /// Why a task that has let go of its node did not succeed. That is known a moment before it is seen to have ended.
 fn failure_of(task: Task) -> Option<Arc<Cause>> {
-    (task.look() != Seen::Succeeded).then(|| task.recall_cause())?
+    (task.look() != HandleState::Succeeded).then(|| task.recall_cause())?
 }
 
 /// Finds or makes the pool, and leaves it where the later tasks of this placement look.

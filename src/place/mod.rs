@@ -113,7 +113,7 @@ impl Planner for Hooks {
         Node::of(task).is_none_or(|mut node| node.resume(waker, orders))
     }
 
-    fn urge(&self, task: Task, orders: &mut Orders) {
+    fn note_awaited(&self, task: Task, orders: &mut Orders) {
         milestones::urge(&[task], orders);
     }
 

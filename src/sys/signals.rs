@@ -74,25 +74,25 @@ pub fn note_waker() {
 }
 
 /// A worker's masks.
-pub struct Shutter {
+pub struct WorkerMasks {
     asleep: Mask,
     of_creator: Mask,
 }
 
-impl Shutter {
+impl WorkerMasks {
     /// What the calling thread does not block now, it never will.
     pub fn new(of_creator: Mask) -> Self {
         Self { asleep: Mask::current(), of_creator }
     }
 
-    pub fn open(&self) {
+    pub fn set_awake(&self) {
         // One that is pending is blocked by every thread of the host's, whatever it was last seen to block.
         // SAFETY: it writes the set.
         let pending = Mask::read(|set| unsafe { libc::sigpending(set) });
         Mask(self.asleep.0 & (self.of_creator.0 | OF_HOST.load(Relaxed) | pending.0)).set();
     }
 
-    pub fn close(&self) {
+    pub fn set_asleep(&self) {
         self.asleep.set();
     }
 }

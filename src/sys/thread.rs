@@ -8,6 +8,7 @@ use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::fork::ChildHandler;
 use super::signals::{self, Mask};
 use super::thread_exit::at_thread_exit;
 use super::{cpus, float};
@@ -20,7 +21,7 @@ use crate::tuning::{LEAST_STACK_BYTES, NESTING_STACK_BYTES};
 /// What a thread would inherit from the one that starts it. That is often a worker in the middle of a body, so the
 /// library's threads hand on what they were given instead.
 #[derive(Clone)]
-pub struct Heritage {
+pub struct ThreadSettings {
     pub cpus: Arc<[usize]>,
     pub float_mode: float::Mode,
     pub blocked_signals: Mask,
@@ -28,7 +29,7 @@ pub struct Heritage {
     pub stack_bytes: usize,
 }
 
-impl Heritage {
+impl ThreadSettings {
     /// That of the calling thread as it is now.
     pub fn current() -> Self {
         Self {
@@ -60,8 +61,8 @@ pub struct Thread {
 }
 
 struct Shared {
-    heritage: Heritage,
-    is_stranded: AtomicBool,
+    settings: ThreadSettings,
+    is_parked_forever: AtomicBool,
     /// Told when the thread has done its work, or never will.
     joiner: Parker,
 }
@@ -83,18 +84,18 @@ fn own() -> Option<Arc<Shared>> {
 }
 
 impl Thread {
-    /// Waits until it has ended or is [stranded](strand). An error is its panic.
+    /// Waits until it has ended or is [parked for good](park_forever). An error is its panic.
     pub fn join(self) -> std::thread::Result<()> {
         self.shared.joiner.park();
-        if self.shared.is_stranded.load(Ordering::Relaxed) { Ok(()) } else { self.handle.join() }
+        if self.shared.is_parked_forever.load(Ordering::Relaxed) { Ok(()) } else { self.handle.join() }
     }
 }
 
 /// Puts the calling thread to sleep for good.
-pub fn strand() -> ! {
+pub fn park_forever() -> ! {
     Mask::FROM_OUTSIDE.set();
     if let Some(shared) = own() {
-        shared.is_stranded.store(true, Ordering::Relaxed);
+        shared.is_parked_forever.store(true, Ordering::Relaxed);
         shared.joiner.unpark();
     }
     loop {
@@ -104,20 +105,24 @@ pub fn strand() -> ! {
 
 /// Starts a named thread that takes none of the host's [signals].
 pub fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
-    spawn_with(own().map_or_else(Heritage::current, |own| own.heritage.clone()), name, run)
+    spawn_with(own().map_or_else(ThreadSettings::current, |own| own.settings.clone()), name, run)
 }
 
-pub fn spawn_with(heritage: Heritage, name: String, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
+pub fn spawn_with(
+    settings: ThreadSettings,
+    name: String,
+    run: impl FnOnce() + Send + 'static,
+) -> Result<Thread> {
     const LONGEST_NAME: usize = 15;
-    let stack_bytes = heritage.stack_bytes + NESTING_STACK_BYTES;
-    let shared = Arc::new(Shared { heritage, is_stranded: false.into(), joiner: Parker::default() });
+    let stack_bytes = settings.stack_bytes + NESTING_STACK_BYTES;
+    let shared = Arc::new(Shared { settings, is_parked_forever: false.into(), joiner: Parker::default() });
     let given = shared.clone();
     let run = move || {
         let _library = tsan::enter();
         signals::adopt_this_thread();
-        given.heritage.float_mode.set();
+        given.settings.float_mode.set();
         // The set may have shrunk since it was read. The thread then stays where the kernel put it.
-        let _ = cpus::confine(&given.heritage.cpus);
+        let _ = cpus::confine(&given.settings.cpus);
         OWN.with(|own| _ = own.0.set(given));
         run();
     };
@@ -174,7 +179,7 @@ pub fn nesting_stack() -> Range<usize> {
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
     }
-    base.addr() + own().map_or(size / 2, |own| own.heritage.stack_bytes)..base.addr() + size
+    base.addr() + own().map_or(size / 2, |own| own.settings.stack_bytes)..base.addr() + size
 }
 
 /// How long the calling thread has run. Unlike the clock, this stands still while the process is stopped.
@@ -213,8 +218,13 @@ pub trait PerThread: Default + 'static {
         unsafe { Self::pointer().get().as_ref() }
     }
 
+    /// What a forked child does about the value of the thread that forked.
+    fn child_handler() -> Option<&'static ChildHandler> {
+        None
+    }
+
     /// Leaks the calling thread's value, so that the next use makes a new one.
-    fn forget() {
+    extern "C" fn forget() {
         Self::pointer().set(std::ptr::null());
     }
 }
@@ -229,6 +239,7 @@ fn create<'a, T: PerThread>() -> &'a T {
         }
     }
 
+    T::child_handler().inspect(|handler| handler.install());
     let value = Box::into_raw(Box::<T>::default());
     T::pointer().set(value);
     at_thread_exit(destroy::<T>, std::ptr::null_mut());
@@ -236,19 +247,20 @@ fn create<'a, T: PerThread>() -> &'a T {
     unsafe { &*value }
 }
 
-/// Implements [`PerThread`] for a type. One that every task uses gives a symbol for a [`thread_word!`].
+/// Implements [`PerThread`] for a type. One that every task uses gives a symbol for a [`thread_word!`]. One that
+/// a forked child must not use ends in `; after_fork = forget`.
 macro_rules! per_thread {
-    ($type:ty) => {
+    ($type:ty $(; after_fork = $handler:ident)?) => {
         $crate::sys::thread::per_thread!($type, at {
             thread_local!(static WORD: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
             WORD.with(std::cell::Cell::as_ptr)
-        });
+        } $(; after_fork = $handler)?);
     };
-    ($type:ty, $symbol:literal) => {
+    ($type:ty, $symbol:literal $(; after_fork = $handler:ident)?) => {
         $crate::sys::thread_word::thread_word!(thread_word, $symbol);
-        $crate::sys::thread::per_thread!($type, at { thread_word() });
+        $crate::sys::thread::per_thread!($type, at { thread_word() } $(; after_fork = $handler)?);
     };
-    ($type:ty, at $word:block) => {
+    ($type:ty, at $word:block $(; after_fork = $handler:ident)?) => {
         impl $crate::sys::thread::PerThread for $type {
             #[inline(always)]
             fn pointer<'a>() -> &'a std::cell::Cell<*const Self> {
@@ -256,6 +268,12 @@ macro_rules! per_thread {
                 // SAFETY: the word is the calling thread's own, and lasts as long as that does.
                 unsafe { &*word.cast() }
             }
+
+            $(fn child_handler() -> Option<&'static $crate::sys::fork::ChildHandler> {
+                use $crate::sys::{fork::ChildHandler, thread::PerThread};
+                static HANDLER: ChildHandler = ChildHandler::new(<$type as PerThread>::$handler);
+                Some(&HANDLER)
+            })?
         }
     };
 }

@@ -10,7 +10,7 @@ use super::free::SlotCache;
 use super::gate::Phase;
 use super::handle::Task;
 use super::kind::Kind;
-use super::links::{Milestone, Seen};
+use super::links::{HandleState, Milestone};
 use super::slab;
 use super::slot::{INLINE_EDGES, Slot};
 use crate::error::{Error, Result, error};
@@ -57,9 +57,9 @@ pub fn check_dependencies(dependencies: &[u64]) -> Result<(u32, bool)> {
         return Err(too_many(total));
     }
     for &raw in dependencies {
-        match Task::checked_and_seen(raw)? {
-            (_, Seen::Unfinished) => unfinished += 1,
-            (_, Seen::Succeeded) => {}
+        match Task::checked_with_state(raw)? {
+            (_, HandleState::Unfinished) => unfinished += 1,
+            (_, HandleState::Succeeded) => {}
             _ => has_history = true,
         }
     }
@@ -184,7 +184,7 @@ fn fill_relays(
 #[cold]
 fn inherit_failures(task: Task, dependencies: &[u64]) {
     let all = dependencies.iter().map(|&raw| Task::from_raw(raw));
-    all.filter(|other| other.look() == Seen::Ended).for_each(|other| inherit_failure(task, other));
+    all.filter(|other| other.look() == HandleState::Ended).for_each(|other| inherit_failure(task, other));
 }
 
 /// Links an edge of `task` to the next of its dependencies that is still unfinished, if one is.
@@ -194,7 +194,7 @@ fn push_edge(task: Task, edge: u32, next: &AtomicU32, dependencies: &mut Iter<u6
         match dependency.slot().links.push(dependency.generation(), edge, next, list_end(dependency.index()))
         {
             Ok(reached) => return Some(reached),
-            Err(Seen::Ended) => inherit_failure(task, dependency),
+            Err(HandleState::Ended) => inherit_failure(task, dependency),
             Err(_) => {}
         }
     }

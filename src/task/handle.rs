@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::gate::Phase;
-use super::links::{GENERATION_BITS, Seen};
+use super::links::{GENERATION_BITS, HandleState};
 use super::record::Record;
 use super::slab::{self, INDEX_BITS};
 use super::slot::Slot;
@@ -41,24 +41,24 @@ impl Task {
     /// Checks a handle that comes from the host.
     #[inline]
     pub fn checked(raw: u64) -> Result<Self> {
-        Self::checked_and_seen(raw).map(|(task, _)| task)
+        Self::checked_with_state(raw).map(|(task, _)| task)
     }
 
     #[inline(always)]
-    pub fn checked_and_seen(raw: u64) -> Result<(Self, Seen)> {
+    pub fn checked_with_state(raw: u64) -> Result<(Self, HandleState)> {
         match Self::look_up(raw) {
-            Seen::NeverIssued => Err(Self::invalid(raw)),
+            HandleState::NeverIssued => Err(Self::invalid(raw)),
             seen => Ok((Self(raw), seen)),
         }
     }
 
     /// What any value from the host means now.
     #[inline(always)]
-    pub fn look_up(raw: u64) -> Seen {
+    pub fn look_up(raw: u64) -> HandleState {
         if raw >> TAG_SHIFT == TAG && slab::exists(Self(raw).index()) {
             Self(raw).look()
         } else {
-            Seen::NeverIssued
+            HandleState::NeverIssued
         }
     }
 
@@ -102,13 +102,13 @@ impl Task {
     }
 
     #[inline]
-    pub fn look(self) -> Seen {
+    pub fn look(self) -> HandleState {
         self.slot().links.look(self.generation())
     }
 
     #[inline]
     pub fn is_unfinished(self) -> bool {
-        self.look() == Seen::Unfinished
+        self.look() == HandleState::Unfinished
     }
 
     /// Whether a worker could take the task now.
@@ -136,7 +136,7 @@ impl Task {
         if self.slot().links.generation() == self.generation() {
             return record.name().to_vec();
         }
-        let details = record.existing_rare().and_then(|rare| rare.history.details(self.generation()));
+        let details = record.existing_cold().and_then(|cold| cold.history.details(self.generation()));
         details.map(|details| details.name.to_vec()).unwrap_or_default()
     }
 

@@ -7,7 +7,7 @@ pub struct Kind(pub(super) u32);
 
 impl Kind {
     const EXECUTOR: u32 = 0xffff;
-    /// Its annex has a drop function.
+    /// It has a drop function.
     pub const DROPS: u32 = 1 << 16;
     /// Its record has a say in its end.
     pub const RECORDED: u32 = 1 << 17;

@@ -60,7 +60,7 @@ impl Milestone {
 /// What a handle means now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Seen {
+pub enum HandleState {
     Unfinished,
     Succeeded,
     /// Ended; the slot's history says how.
@@ -100,18 +100,18 @@ fn generation_of(word: u64) -> u32 {
 }
 
 #[inline(always)]
-fn interpret(word: u64, generation: u32) -> Seen {
+fn interpret(word: u64, generation: u32) -> HandleState {
     let current = generation_of(word);
     if word & (u64::MAX << GENERATION_SHIFT | ISSUED | CLOSED)
         == u64::from(generation) << GENERATION_SHIFT | ISSUED
     {
-        Seen::Unfinished
+        HandleState::Unfinished
     } else if current < generation || (current == generation && word & ISSUED == 0) {
-        Seen::NeverIssued
+        HandleState::NeverIssued
     } else if word & HISTORY == 0 {
-        Seen::Succeeded
+        HandleState::Succeeded
     } else {
-        Seen::Ended
+        HandleState::Ended
     }
 }
 
@@ -138,7 +138,7 @@ impl Links {
     }
 
     #[inline]
-    pub fn look(&self, generation: u32) -> Seen {
+    pub fn look(&self, generation: u32) -> HandleState {
         interpret(self.0.load(Ordering::Acquire), generation)
     }
 
@@ -146,13 +146,19 @@ impl Links {
     pub fn head(&self, generation: u32) -> Option<u32> {
         // SeqCst pairs with `push`: of two tasks that link to each other, one sees the other's edge.
         let word = self.0.load(Ordering::SeqCst);
-        (interpret(word, generation) == Seen::Unfinished).then_some((word & HEAD) as u32)
+        (interpret(word, generation) == HandleState::Unfinished).then_some((word & HEAD) as u32)
     }
 
     /// Adds `edge`, whose link field is `next`, if the task is unfinished. Gives the milestone that it had reached.
     /// The first edge gets `end` there.
     #[inline(always)]
-    pub fn push(&self, generation: u32, edge: u32, next: &AtomicU32, end: u32) -> Result<Milestone, Seen> {
+    pub fn push(
+        &self,
+        generation: u32,
+        edge: u32,
+        next: &AtomicU32,
+        end: u32,
+    ) -> Result<Milestone, HandleState> {
         let add = |word| {
             next.store(if word & HEAD == 0 { end } else { (word & HEAD) as u32 }, Ordering::Relaxed);
             word & !HEAD | u64::from(edge)
@@ -166,12 +172,12 @@ impl Links {
     }
 
     #[inline(always)]
-    fn update(&self, generation: u32, change: impl Fn(u64) -> u64) -> Result<u64, Seen> {
+    fn update(&self, generation: u32, change: impl Fn(u64) -> u64) -> Result<u64, HandleState> {
         let mut word = self.0.load(Ordering::Acquire);
         loop {
             match interpret(word, generation) {
-                Seen::Unfinished => {}
-                seen => return Err(seen),
+                HandleState::Unfinished => {}
+                state => return Err(state),
             }
             match self.0.compare_exchange_weak(word, change(word), Ordering::SeqCst, Ordering::Acquire) {
                 Ok(_) => return Ok(word),

@@ -5,7 +5,7 @@
 
 use super::handle::Task;
 use super::history::Details;
-use super::links::Seen;
+use super::links::HandleState;
 use crate::error::{Cause, Error, Payload, Result, Status};
 use crate::shield;
 use crate::sync::{Arc, Lock};
@@ -64,7 +64,7 @@ impl Task {
         let mut record = self.slot().record();
         let statuses = [self.status_after(cause), cause.inherited];
         let details = Details { name: record.name().into(), cause: cause.clone(), listed };
-        let outdated = record.rare().history.add(self.generation(), statuses, details);
+        let outdated = record.cold().history.add(self.generation(), statuses, details);
         drop((record, heirs));
         drop(outdated);
     }
@@ -72,7 +72,7 @@ impl Task {
     /// Lets go of a listed failure's payload and, unless `keep_message`, of all but its status.
     pub fn forget_failure(self, keep_message: bool) {
         let mut record = self.slot().record();
-        let history = &mut record.rare().history;
+        let history = &mut record.cold().history;
         let keeps = keep_message && history.is_last(self.generation());
         let Some(details) = history.details(self.generation()) else { return };
         details.listed = false;
@@ -92,7 +92,7 @@ impl Task {
     #[cold]
     pub fn recall_cause(self) -> Option<Arc<Cause>> {
         let mut record = self.slot().record();
-        let history = &mut record.existing_rare()?.history;
+        let history = &mut record.existing_cold()?.history;
         let [status, inherited] = history.statuses(self.generation())?;
         Some(history.details(self.generation()).map_or_else(
             || {
@@ -108,9 +108,9 @@ impl Task {
     #[inline]
     pub fn outcome(self) -> Option<Result<()>> {
         match self.look() {
-            Seen::Succeeded => Some(Ok(())),
-            Seen::Ended => Some(self.recall_cause().map_or(Ok(()), |cause| Err(self.error(cause)))),
-            Seen::Unfinished | Seen::NeverIssued => None,
+            HandleState::Succeeded => Some(Ok(())),
+            HandleState::Ended => Some(self.recall_cause().map_or(Ok(()), |cause| Err(self.error(cause)))),
+            HandleState::Unfinished | HandleState::NeverIssued => None,
         }
     }
 

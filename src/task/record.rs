@@ -7,18 +7,19 @@ use super::history::History;
 use crate::error::{Cause, HostPointer, Result};
 use crate::sync::{Arc, Lock};
 
-/// Whether a task ends only when the host says so.
+/// What a task needs to end, beyond its body and its edges.
 #[derive(Default)]
-pub enum Outside {
+pub enum EndCondition {
     #[default]
-    No,
-    Expected,
-    /// Nothing else is left to wait for.
-    Awaited,
+    Usual,
+    /// The host is to complete it.
+    Deferred,
+    /// The same, and nothing else is left to wait for.
+    AwaitsHost,
     /// The host came first, with this failure or none.
     Completed(Option<Arc<Cause>>),
     /// It waits for no host, and succeeds even if it has been poisoned.
-    Forgiven,
+    IgnoresPoison,
 }
 
 /// Asks whether some work elsewhere is over. With `true` it is asked to give that work up.
@@ -51,21 +52,22 @@ pub struct Record {
     generation: u32,
     /// How many times the task has been continued.
     pub instance: u32,
-    /// More than [`SHORT_NAME`] if the name is among the rare fields.
+    /// More than [`SHORT_NAME`] if the name is among the cold fields.
     name_length: u8,
     short_name: [u8; SHORT_NAME],
     pub host: HostPointer,
     /// The dependency of a task that is not spawned yet, if it has just one. [`Self::SEVERAL`] if it has more.
     queued: u64,
     /// Made on first need, and kept for the slot's later tasks.
-    rare: Option<Box<Rare>>,
+    cold: Option<Box<ColdFields>>,
 }
 
+/// What few tasks need, behind a pointer so that a record stays small.
 #[derive(Default)]
-pub struct Rare {
+pub struct ColdFields {
     long_name: Vec<u8>,
     queued: Vec<u64>,
-    pub outside: Outside,
+    pub end_condition: EndCondition,
     /// Of a task that lingers after its body.
     pub continuation: Option<Continuation>,
     /// What the running body has asked to have polled.
@@ -79,7 +81,7 @@ pub struct Rare {
     pub history: History,
 }
 
-impl Rare {
+impl ColdFields {
     /// The earlier cause is to be dropped with no lock held.
     pub fn replace_poison(&mut self, cause: Arc<Cause>, is_provisional: bool) -> Option<Arc<Cause>> {
         self.is_poison_provisional = is_provisional;
@@ -99,27 +101,27 @@ impl Record {
         }
     }
 
-    pub fn rare(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub fn cold(&mut self) -> &mut ColdFields {
+        self.cold.get_or_insert_default()
     }
 
     #[inline]
-    pub fn existing_rare(&mut self) -> Option<&mut Rare> {
-        self.rare.as_deref_mut()
+    pub fn existing_cold(&mut self) -> Option<&mut ColdFields> {
+        self.cold.as_deref_mut()
     }
 
     pub fn notes(&mut self) -> &mut Notes {
-        self.rare().notes.get_or_insert_default()
+        self.cold().notes.get_or_insert_default()
     }
 
     #[inline]
     pub fn existing_notes(&mut self) -> Option<&mut Notes> {
-        self.existing_rare()?.notes.as_deref_mut()
+        self.existing_cold()?.notes.as_deref_mut()
     }
 
     #[inline]
     pub fn name(&self) -> &[u8] {
-        let long = || self.rare.as_ref().map_or(&[][..], |rare| &rare.long_name);
+        let long = || self.cold.as_ref().map_or(&[][..], |cold| &cold.long_name);
         self.short_name.get(..self.name_length.into()).unwrap_or_else(long)
     }
 
@@ -128,15 +130,15 @@ impl Record {
         self.name_length = name.len().min(SHORT_NAME + 1) as u8;
         match self.short_name.get_mut(..name.len()) {
             Some(short) => short.copy_from_slice(name),
-            None => name.clone_into(&mut self.rare().long_name),
+            None => name.clone_into(&mut self.cold().long_name),
         }
     }
 
     #[inline]
     pub fn queued(&self) -> &[u64] {
-        match (self.queued, &self.rare) {
+        match (self.queued, &self.cold) {
             (0, _) => &[],
-            (Self::SEVERAL, Some(rare)) => &rare.queued,
+            (Self::SEVERAL, Some(cold)) => &cold.queued,
             _ => std::slice::from_ref(&self.queued),
         }
     }
@@ -149,7 +151,7 @@ impl Record {
             self.queued = dependency;
             return true;
         }
-        let (first, all) = (self.queued, &mut self.rare().queued);
+        let (first, all) = (self.queued, &mut self.cold().queued);
         if all.try_reserve(2).is_err() {
             return false;
         }
@@ -165,7 +167,7 @@ impl Record {
     #[inline]
     pub fn clear_queued(&mut self) {
         if std::mem::take(&mut self.queued) == Self::SEVERAL {
-            let all = &mut self.rare().queued;
+            let all = &mut self.cold().queued;
             all.clear();
             all.shrink_to(8);
         }
@@ -173,21 +175,23 @@ impl Record {
 
     /// Has the task end only once the host has completed it.
     pub fn defer(&mut self) {
-        if let outside @ Outside::No = &mut self.rare().outside {
-            *outside = Outside::Expected;
+        if let condition @ EndCondition::Usual = &mut self.cold().end_condition {
+            *condition = EndCondition::Deferred;
         }
     }
 
     /// Whether the task needs more than its body's return to end.
     pub fn awaits_host(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| !matches!(rare.outside, Outside::No) || !rare.probes.is_empty())
+        self.cold
+            .as_ref()
+            .is_some_and(|cold| !matches!(cold.end_condition, EndCondition::Usual) || !cold.probes.is_empty())
     }
 
     /// Readies the record for the slot's next task, and returns what must be dropped with no lock held.
     #[must_use]
     pub fn reset(&mut self) -> impl Sized + use<> {
-        self.rare
+        self.cold
             .as_mut()
-            .map(|rare| (std::mem::take(&mut rare.outside), rare.poison.take(), rare.notes.take()))
+            .map(|cold| (std::mem::take(&mut cold.end_condition), cold.poison.take(), cold.notes.take()))
     }
 }

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use rustc_hash::FxHashMap;
 
 use super::handle::Task;
-use super::links::Seen;
+use super::links::HandleState;
 use super::slot::INLINE_ARG_BYTES;
 use crate::sync::{Lock, MutexGuard};
 use crate::sys::fork::PerProcess;
@@ -76,7 +76,7 @@ pub fn catch_up(task: Task) -> bool {
     let mut table = table();
     let Some(entry) = table.get_mut(&task) else { return false };
     entry.dependencies.retain(|&dependency| {
-        let has_run_ahead = Task::look_up(dependency) == Seen::Unfinished;
+        let has_run_ahead = Task::look_up(dependency) == HandleState::Unfinished;
         Key::task(dependency).acquire();
         has_run_ahead
     });

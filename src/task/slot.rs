@@ -1,6 +1,6 @@
 //! A slot: the one cache line that a plain task lives in, and the parts that lie beside it for other tasks.
 //!
-//! A *segment* has a huge page of slots, one of their annexes, one of their records, and then the pointers to their
+//! A *segment* has a huge page of slots, one of their inline arguments, one of their records, and then the pointers to their
 //! extensions, all in the same order. So each part is found by its slot's address, and takes no memory until
 //! some task uses it.
 
@@ -27,7 +27,7 @@ pub const INLINE_EDGES: usize = 5;
 pub const INLINE_ARG_BYTES: usize = 56;
 
 pub(super) const SEGMENT_SLOTS: u32 = (HUGE_PAGE / size_of::<Slot>()) as u32;
-const ANNEXES: usize = HUGE_PAGE;
+const INLINE_ARGS: usize = HUGE_PAGE;
 const RECORDS: usize = 2 * HUGE_PAGE;
 pub(super) const EXTENSIONS: usize = 3 * HUGE_PAGE;
 pub(super) const SEGMENT_BYTES: usize = EXTENSIONS + SEGMENT_SLOTS as usize * size_of::<usize>();
@@ -48,13 +48,15 @@ pub struct Slot {
     pub(super) edges: [AtomicU32; INLINE_EDGES],
 }
 
+/// The copy of a small argument, and the drop function of any.
 #[repr(C, align(64))]
-struct Annex {
+struct InlineArg {
     arg: UnsafeCell<MaybeUninit<[u8; INLINE_ARG_BYTES]>>,
     drop: UnsafeCell<Option<DropFn>>,
 }
 
-const _: () = assert!(size_of::<Slot>() == 64 && size_of::<Annex>() == 64 && size_of::<Lock<Record>>() == 64);
+const _: () =
+    assert!(size_of::<Slot>() == 64 && size_of::<InlineArg>() == 64 && size_of::<Lock<Record>>() == 64);
 
 impl Slot {
     /// # Safety
@@ -66,9 +68,9 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn annex(&self) -> &Annex {
+    fn inline_arg(&self) -> &InlineArg {
         // SAFETY: the segment's layout.
-        unsafe { self.part(ANNEXES) }
+        unsafe { self.part(INLINE_ARGS) }
     }
 
     /// Where the planner keeps what it has made for this slot's tasks. It is null at first, and then never changes.
@@ -110,9 +112,9 @@ impl Slot {
 
     fn poison_as(&self, cause: &Arc<Cause>, is_provisional: bool) {
         let mut record = self.record();
-        let rare = record.rare();
-        let replaced = (rare.poison.is_none() || rare.is_poison_provisional && !is_provisional)
-            .then(|| rare.replace_poison(cause.clone(), is_provisional));
+        let cold = record.cold();
+        let replaced = (cold.poison.is_none() || cold.is_poison_provisional && !is_provisional)
+            .then(|| cold.replace_poison(cause.clone(), is_provisional));
         drop((record, replaced));
         self.gate.poison();
     }
@@ -189,8 +191,8 @@ impl Slot {
     #[inline]
     pub fn copy_arg(&self, bytes: &[MaybeUninit<u8>]) {
         assert!(bytes.len() <= INLINE_ARG_BYTES);
-        let copy = self.annex().arg.get();
-        // SAFETY: the length was checked, and rule 3 makes this thread the only user of the annex.
+        let copy = self.inline_arg().arg.get();
+        // SAFETY: the length was checked, and rule 3 makes this thread the only user of the inline argument.
         let copy_part = |at: usize, count: usize| unsafe {
             std::ptr::copy_nonoverlapping(
                 bytes.as_ptr().add(at),
@@ -211,10 +213,10 @@ impl Slot {
     /// The same for whole words that have only just been written. A wider load would have to wait for those stores.
     #[inline(always)]
     pub fn copy_arg_words(&self, words: &[MaybeUninit<usize>]) {
-        let copy = self.annex().arg.get().cast::<MaybeUninit<usize>>();
+        let copy = self.inline_arg().arg.get().cast::<MaybeUninit<usize>>();
         for at in 0..INLINE_ARG_BYTES / size_of::<usize>() {
             let Some(word) = words.get(at) else { break };
-            // SAFETY: it fits, and rule 3 makes this thread the only user of the annex.
+            // SAFETY: it fits, and rule 3 makes this thread the only user of the inline argument.
             unsafe { copy.add(at).write(std::ptr::read_volatile(word)) };
         }
         self.set_arg(copy.cast());
@@ -222,16 +224,16 @@ impl Slot {
 
     /// The argument, if it is still the copy that [`Self::copy_arg`] made. The caller pins the slot.
     pub fn copied_arg(&self) -> Option<MaybeUninit<[u8; INLINE_ARG_BYTES]>> {
-        let copy = self.annex().arg.get();
-        // SAFETY: rule 3 makes this thread the only user of the annex.
+        let copy = self.inline_arg().arg.get();
+        // SAFETY: rule 3 makes this thread the only user of the inline argument.
         (self.arg() == copy.cast()).then(|| unsafe { copy.read() })
     }
 
     /// The caller also sets [`Kind::DROPS`].
     #[inline]
     pub fn set_drop(&self, drop: Option<DropFn>) {
-        // SAFETY: rule 3 makes this thread the only user of the annex.
-        unsafe { *self.annex().drop.get() = drop };
+        // SAFETY: rule 3 makes this thread the only user of the inline argument.
+        unsafe { *self.inline_arg().drop.get() = drop };
     }
 
     /// Calls the drop function. Only for the thread that ends a task of kind [`Kind::DROPS`].
@@ -239,7 +241,7 @@ impl Slot {
     pub fn drop_arg(&self) {
         // SAFETY: the slot is pinned (rule 2), and the host gave the function for this argument.
         unsafe {
-            if let Some(drop) = *self.annex().drop.get() {
+            if let Some(drop) = *self.inline_arg().drop.get() {
                 shield::call(drop, (self.arg(),));
             }
         }

@@ -9,10 +9,10 @@ use std::path::Path;
 use std::ptr::NonNull;
 
 use super::event::{Event, Tag};
+use super::events_file::EventsFile;
 use super::format::{
     CHUNK_BYTES, CHUNK_HEAD_WORDS, CHUNK_WORDS, HEADER_BYTES, Header, MAGIC, Recording, VERSION,
 };
-use super::keeper::Keeper;
 use super::listeners::{LISTENERS, SANITIZER, TOOLS};
 use crate::error::{Result, error};
 use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
@@ -32,7 +32,7 @@ pub struct Log {
     chunks: usize,
     /// How many chunks have been asked for.
     taken: AtomicUsize,
-    keeper: Lock<Option<Keeper>>,
+    file: Lock<Option<EventsFile>>,
     /// The first reading of the clock against the kernel's.
     pace: Pace,
     pub clock: Clock,
@@ -69,11 +69,11 @@ impl Log {
             .map_err(|_| error!(OutOfResources, "no room for a trace of {bytes} bytes; allow it fewer"))?;
         let clock = Clock::start();
         let pace = clock.pace();
-        let mut keeper = output.and_then(|output| Keeper::beside(output).ok());
+        let mut file = output.and_then(|output| EventsFile::beside(output).ok());
         // SAFETY: the pages are new.
-        let refused = keeper.take_if(|keeper| unsafe { keeper.cover(&pages, HEADER_BYTES) }.is_err());
-        refused.into_iter().for_each(|mut keeper| keeper.remove());
-        if keeper.is_none() {
+        let refused = file.take_if(|file| unsafe { file.cover(&pages, HEADER_BYTES) }.is_err());
+        refused.into_iter().for_each(|mut file| file.remove());
+        if file.is_none() {
             pages.prefer_huge_pages();
         }
         let header = Header {
@@ -93,7 +93,7 @@ impl Log {
             pages,
             chunks,
             taken: AtomicUsize::new(0),
-            keeper: Lock::new(keeper),
+            file: Lock::new(file),
             pace,
             clock,
             expected: AtomicUsize::new(0),
@@ -119,19 +119,19 @@ impl Log {
         // The file grows ahead of need, so that other threads seldom wait for that.
         let (end, kept) = (HEADER_BYTES + (number + 1) * CHUNK_BYTES, header.bytes.load(Acquire) as usize);
         let ahead = (end + end.min(TRACE_FILE_STEP_BYTES) / 2).min(HEADER_BYTES + self.chunks * CHUNK_BYTES);
-        let mut keeper = if kept < end {
-            Some(self.keeper.lock())
+        let mut file = if kept < end {
+            Some(self.file.lock())
         } else {
-            (kept < ahead).then(|| self.keeper.try_lock()).flatten()
+            (kept < ahead).then(|| self.file.try_lock()).flatten()
         };
-        if let Some(Some(keeper)) = keeper.as_deref_mut()
+        if let Some(Some(file)) = file.as_deref_mut()
             && header.cut_at.load(Relaxed) == u64::MAX
         {
             // SAFETY: nobody has got past here with a chunk that the file does not hold.
-            if unsafe { keeper.cover(&self.pages, ahead) }.is_err() {
+            if unsafe { file.cover(&self.pages, ahead) }.is_err() {
                 header.cut_at.store(self.clock.now(true), Relaxed);
             }
-            header.bytes.store(keeper.bytes as u64, Release);
+            header.bytes.store(file.bytes as u64, Release);
             header.tick.store(self.clock.tick_since(self.pace).to_bits(), Relaxed);
         }
         Some(self.chunk(number))
@@ -139,7 +139,7 @@ impl Log {
 
     /// The outputs show all that the file holds.
     pub fn remove_file(&self) {
-        self.keeper.lock().iter_mut().for_each(Keeper::remove);
+        self.file.lock().iter_mut().for_each(EventsFile::remove);
     }
 
     pub fn recording(&self) -> Recording<'_> {
@@ -172,7 +172,7 @@ impl Log {
     /// # Safety
     /// Nothing that [`Self::recording`] returned is used afterwards, and it is not called again.
     pub unsafe fn discard(&self) {
-        self.keeper.lock().take();
+        self.file.lock().take();
         // SAFETY: a late writer reads nothing, and finds fresh pages.
         unsafe { self.pages.renew() };
     }

@@ -7,8 +7,8 @@
 
 mod convert;
 mod event;
+mod events_file;
 mod format;
-mod keeper;
 mod listeners;
 mod log;
 mod model;

@@ -6,7 +6,7 @@
 use loom::cell::Cell;
 
 use crate::real::gate::{Arrival, Gate, Phase};
-use crate::real::links::{Links, Milestone, Seen};
+use crate::real::links::{HandleState, Links, Milestone};
 use crate::sync::{Arc, AtomicU32, Ordering::Relaxed};
 use crate::{check, spawn};
 
@@ -26,11 +26,14 @@ impl Dependency {
         this
     }
 
-    fn add(&self, edge: u32) -> Seen {
+    fn add(&self, edge: u32) -> HandleState {
         self.owners[edge as usize - 1].set(edge);
-        let seen =
-            self.links.push(0, edge, &self.next[edge as usize - 1], 0).err().unwrap_or(Seen::Unfinished);
-        if seen != Seen::Unfinished {
+        let seen = self
+            .links
+            .push(0, edge, &self.next[edge as usize - 1], 0)
+            .err()
+            .unwrap_or(HandleState::Unfinished);
+        if seen != HandleState::Unfinished {
             assert_eq!(self.result.get(), 7);
         }
         seen
@@ -48,7 +51,7 @@ impl Dependency {
 }
 
 /// Races two edges against `finish`, which gives the head of the list, and against the slot's reuse.
-fn race_edges(refusal: Seen, finish: fn(&Links) -> u32) {
+fn race_edges(refusal: HandleState, finish: fn(&Links) -> u32) {
     check(3, move || {
         let task = Dependency::open();
         let adders = [1, 2].map(|edge| spawn(&task, move |task| (edge, task.add(edge))));
@@ -57,7 +60,7 @@ fn race_edges(refusal: Seen, finish: fn(&Links) -> u32) {
         task.links.open();
 
         for (edge, seen) in adders.map(|adder| adder.join().unwrap()) {
-            assert_eq!(seen, if fired.contains(&edge) { Seen::Unfinished } else { refusal });
+            assert_eq!(seen, if fired.contains(&edge) { HandleState::Unfinished } else { refusal });
         }
         assert_eq!(task.links.head(1), Some(0), "an edge landed on the slot's next task");
     });
@@ -65,12 +68,12 @@ fn race_edges(refusal: Seen, finish: fn(&Links) -> u32) {
 
 #[test]
 fn an_edge_is_fired_or_sees_the_success() {
-    race_edges(Seen::Succeeded, |links| links.close_and_recycle().head());
+    race_edges(HandleState::Succeeded, |links| links.close_and_recycle().head());
 }
 
 #[test]
 fn an_edge_is_fired_or_sees_the_failure() {
-    race_edges(Seen::Ended, |links| {
+    race_edges(HandleState::Ended, |links| {
         let head = links.close(false).head();
         links.recycle();
         head
@@ -112,7 +115,7 @@ fn a_waiter_is_woken_or_sees_the_result() {
     check(3, || {
         let task = Dependency::open();
         let waiter = spawn(&task, |task| {
-            let sleeps = task.links.look(0) == Seen::Unfinished && task.links.mark_waited(0);
+            let sleeps = task.links.look(0) == HandleState::Unfinished && task.links.mark_waited(0);
             assert!(sleeps || task.result.get() == 7);
             sleeps
         });

@@ -7,7 +7,7 @@ mod pin;
 mod topology;
 
 pub use self::pages::{allocate, free, node_of};
-pub use self::pin::{Visit, pin_to_cpu, pin_to_node, unpin};
+pub use self::pin::{TemporaryPin, pin_to_cpu, pin_to_node, unpin};
 pub use self::topology::{Node, Topology};
 
 /// Where memory is, or where a thread may run, as the kernel reports it after a request.

@@ -93,9 +93,9 @@ pub fn unpin() -> Placement {
 }
 
 /// Keeps the calling thread on a node until dropped. It holds the CPUs to go back to.
-pub struct Visit(Vec<usize>);
+pub struct TemporaryPin(Vec<usize>);
 
-impl Visit {
+impl TemporaryPin {
     /// Nothing if the thread cannot run on `node`, or cannot run anywhere else.
     pub fn to(node: &Node) -> Option<Self> {
         let before = cpus::allowed();
@@ -104,7 +104,7 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for TemporaryPin {
     fn drop(&mut self) {
         // This fails only if all those CPUs have been taken away, and then the kernel has chosen others.
         let _ = cpus::confine(&self.0);

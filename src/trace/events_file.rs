@@ -13,14 +13,14 @@ use crate::sys::files;
 use crate::sys::mapping::Mapping;
 use crate::tuning::TRACE_FILE_STEP_BYTES;
 
-pub struct Keeper {
+pub struct EventsFile {
     file: File,
     path: PathBuf,
     /// How much of the log is in the file.
     pub bytes: usize,
 }
 
-impl Keeper {
+impl EventsFile {
     /// Makes an empty file beside `output`, and as private. It replaces no file but an earlier one of its kind.
     pub fn beside(output: &Path) -> io::Result<Self> {
         let mut path = output.canonicalize()?.into_os_string();
