@@ -402,7 +402,7 @@ tutti_status tutti_task_group_destroy(tutti_task_group *group);
 // `tutti_spawn` for a member of the group. Any thread may, also a member. In a group that is cancelled the task ends
 // as `TUTTI_CANCELLED`.
 //
-// The group reports the failures of its members. A wait for the scheduler waits for them, but does not.
+// The group reports the failures of its members. A wait for the scheduler covers the members, but does not report those.
 tutti_status tutti_task_group_spawn(tutti_task_group *group, tutti_task_fn body, void *arg,
                                     const tutti_task *dependencies, size_t num_dependencies,
                                     const tutti_task_options *options, tutti_task *out);
