@@ -34,7 +34,7 @@ pub const HEADROOM_PER_TASK: usize = 640;
 /// arrives in about the time that this many spawns take.
 pub const SLOT_PREFETCH: usize = 12;
 
-/// The same for the node of a task with arrays or a placement, whose spawn takes longer.
+/// The same for the node or the record of a task whose spawn takes longer.
 pub const NODE_PREFETCH: usize = 3;
 
 /// Firing an edge prefetches the slot this far beyond the dependent's. Graphs mostly run in about the order in

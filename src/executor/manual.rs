@@ -15,7 +15,7 @@ use crate::error::{Cause, Error, Result, Status, ensure, error};
 use crate::sync::{Arc, MutexGuard};
 use crate::sys::thread::PerThread;
 use crate::task::{Body, DropFn, EndCondition, Kind, Phase, Record, Slot, Task, expect_bytes};
-use crate::tuning::MAX_DEPENDENCIES;
+use crate::tuning::{MAX_DEPENDENCIES, NODE_PREFETCH};
 
 /// Makes a task that the host holds until it releases it.
 pub fn create() -> Result<Task> {
@@ -25,8 +25,9 @@ pub fn create() -> Result<Task> {
 #[inline(always)]
 pub fn create_named(name: &[u8]) -> Result<Task> {
     crate::trace::notice_sanitizer();
-    let task = Local::get().slots.take()?;
-    let slot = task.slot();
+    let slots = &Local::get().slots;
+    let (task, slot) = slots.take_with_slot()?;
+    slots.upcoming(NODE_PREFETCH).prefetch();
     slot.set_body(None);
     slot.set_arg(std::ptr::null_mut());
     slot.set_kind(Kind::new(0, 0));

@@ -1,6 +1,7 @@
 //! Task spaces: tasks by integer key, where naming a key creates its task.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::barrier::Barrier;
 use crate::error::{Result, ensure};
@@ -10,6 +11,9 @@ use crate::task::{Task, expect_bytes};
 
 /// Most programs use their keys in runs, so the handles of this many neighbouring keys share an entry of the map.
 const PAGE_KEYS: usize = 8;
+
+/// New tasks go to the barrier so many at a time, unless somebody waits for it.
+const BARRIER_BATCH: usize = 64;
 
 pub struct Space {
     /// The length of its name and a bracket.
@@ -27,6 +31,9 @@ struct Tasks {
     last_page: Option<(i64, usize)>,
     /// The name of the task that was created last, or just its prefix.
     text: Vec<u8>,
+    /// Those that the barrier does not have yet.
+    new: SmallVec<[Task; BARRIER_BATCH]>,
+    num_waiters: usize,
 }
 
 impl Tasks {
@@ -64,25 +71,44 @@ impl Space {
         };
         let at = page + key as usize % PAGE_KEYS;
         if tasks.handles[at] == 0 {
-            tasks.handles[at] = self.create(key, &mut tasks.text)?.raw();
+            tasks.handles[at] = self.create(key, &mut tasks)?.raw();
         }
         Ok(Task::from_raw(tasks.handles[at]))
     }
 
     #[inline]
-    fn create(&self, key: i64, name: &mut Vec<u8>) -> Result<Task> {
+    fn create(&self, key: i64, tasks: &mut Tasks) -> Result<Task> {
         expect_bytes(self.prefix)?;
+        let name = &mut tasks.text;
         name.truncate(self.prefix);
         name.extend_from_slice(itoa::Buffer::new().format(key).as_bytes());
         name.push(b']');
         let task = executor::create_named(name)?;
-        self.barrier.add_tasks(&[task]).inspect_err(|_| drop(executor::release(task)))?;
+        tasks.new.push(task);
+        if tasks.new.len() == BARRIER_BATCH || tasks.num_waiters > 0 {
+            self.fill_barrier(tasks).inspect_err(|_| drop(tasks.new.pop().map(executor::release)))?;
+        }
         Ok(task)
+    }
+
+    #[inline(never)]
+    fn fill_barrier(&self, tasks: &mut Tasks) -> Result<()> {
+        if !tasks.new.is_empty() {
+            self.barrier.add_tasks(&tasks.new)?;
+            tasks.new.clear();
+        }
+        Ok(())
     }
 
     /// Waits for every task that has been named.
     pub fn wait(&self, deadline: Deadline) -> Result<()> {
-        self.barrier.wait(deadline)
+        let mut tasks = self.tasks.lock();
+        self.fill_barrier(&mut tasks)?;
+        tasks.num_waiters += 1;
+        drop(tasks);
+        let outcome = self.barrier.wait(deadline);
+        self.tasks.lock().num_waiters -= 1;
+        outcome
     }
 
     /// Releases every task, which fails the dependents of those never spawned.

@@ -175,6 +175,22 @@ TEST(a_space_waits_for_keys_that_were_only_named) {
     CHECK_OK(tutti_space_destroy(space));
 }
 
+TEST(a_space_waits_for_keys_that_are_named_during_the_wait) {
+    const Scheduler scheduler;
+    tutti_space *space = new_space("t");
+    const tutti_task first = at(space, 0);
+    Thread waiter(
+        [&] { CHECK_ERROR(tutti_space_wait(space, TUTTI_FOREVER), TUTTI_DEPENDENCY_FAILED, "'input'"); });
+    waiter.until_asleep();
+    const tutti_task second = at(space, 1);
+    start(scheduler, first);
+    CHECK_OK(outcome(first));
+    waiter.until_asleep();
+    start(scheduler, second, {spawn_failing(scheduler, "input")});
+    waiter.join();
+    CHECK_OK(tutti_space_destroy(space));
+}
+
 TEST(destroying_a_space_fails_only_what_awaits_unspawned_keys) {
     const Scheduler scheduler;
     tutti_space *space = new_space("t");
