@@ -313,9 +313,10 @@ impl Worker {
             Node::of(task)
         } else {
             let dispatcher = membership.dispatcher.clone();
-            MutexGuard::unlocked(&mut inner, || {
-                (!dispatcher.is_stopping()).then(|| dispatcher.make_data_task(task))?
-            })
+            drop(inner);
+            let node = (!dispatcher.is_stopping()).then(|| dispatcher.make_data_task(task)).flatten();
+            inner = self.lock();
+            node
         };
         node.iter().for_each(|node| node.note_launch());
 
