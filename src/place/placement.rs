@@ -47,6 +47,9 @@ pub fn release_devices(executor: &Executor) {
     drop((pools, added));
 }
 
+/// Workers often clear a backlog while its spawner naps or waits. This gives the spawner time to build the next.
+const LATE_BATCHES: u8 = (TASKS_PLANNED_AHEAD / SpareRefs::<Choices>::LARGEST_BATCH) as u8 + 1;
+
 #[derive(Default)]
 pub struct Placement {
     /// Each lists the task's devices by slot.
@@ -63,7 +66,8 @@ struct Resolved {
     added: Vec<Arc<Device>>,
     choices: Arc<Choices>,
     spare_refs: SpareRefs<Choices>,
-    has_backlog: bool,
+    /// For how many more batches of those it counts as having a backlog.
+    late_batches: u8,
 }
 
 impl Placement {
@@ -95,7 +99,7 @@ impl Placement {
         Ok(())
     }
 
-    /// The choices of a task on `executor`, and whether many tasks that had them before it have yet to end.
+    /// The choices of a task on `executor`, and whether many tasks that had them were lately unfinished.
     #[inline(always)]
     pub(super) fn choices(&self, executor: &Executor) -> (Arc<Choices>, bool) {
         let added = self.depends_on_scheduler.then(|| Devices::of(executor).added.lock());
@@ -103,12 +107,13 @@ impl Placement {
         if !all.first().is_some_and(|first| first.is_for(added)) {
             self.resolve(&mut all, added);
         }
-        let Resolved { choices, spare_refs, has_backlog, .. } = &mut all[0];
+        let Resolved { choices, spare_refs, late_batches, .. } = &mut all[0];
         // The count's cache line is the workers', so a task that will be late reads it only with a new batch.
-        if spare_refs.is_empty() || !*has_backlog {
-            *has_backlog = Arc::strong_count(choices) > TASKS_PLANNED_AHEAD + spare_refs.len();
+        if spare_refs.is_empty() || *late_batches == 0 {
+            let has_backlog = Arc::strong_count(choices) > TASKS_PLANNED_AHEAD + spare_refs.len();
+            *late_batches = if has_backlog { LATE_BATCHES } else { late_batches.saturating_sub(1) };
         }
-        (spare_refs.take(choices), *has_backlog)
+        (spare_refs.take(choices), *late_batches > 0)
     }
 
     #[cold]
@@ -119,7 +124,7 @@ impl Placement {
             added: added.to_vec(),
             choices: Arc::new(Choices::new(&self.alternatives, self.synchronization, added)),
             spare_refs: SpareRefs::default(),
-            has_backlog: false,
+            late_batches: 0,
         });
         all.truncate(REMEMBERED - 1);
         all.insert(0, resolved);

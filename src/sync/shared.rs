@@ -32,7 +32,7 @@ impl<T> Default for SpareRefs<T> {
 }
 
 impl<T> SpareRefs<T> {
-    const LARGEST_BATCH: usize = 32;
+    pub const LARGEST_BATCH: usize = 32;
 
     #[inline(always)]
     pub fn take(&mut self, value: &Arc<T>) -> Arc<T> {

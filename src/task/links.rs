@@ -137,7 +137,7 @@ impl Links {
         self.0.store(self.0.load(Ordering::Relaxed) | ISSUED, Ordering::Release);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn look(&self, generation: u32) -> HandleState {
         interpret(self.0.load(Ordering::Acquire), generation)
     }
