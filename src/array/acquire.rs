@@ -251,7 +251,7 @@ impl Array {
         };
         if let Some(&blank) = blanks.first() {
             let part = array.layout.describe(blank);
-            state.rare().loss = Some(format!("{part} of {array} were discarded, and not written again"));
+            state.cold().loss = Some(format!("{part} of {array} were discarded, and not written again"));
         }
         state.unregister();
         drop(state);
@@ -269,7 +269,7 @@ impl Array {
         array.unclaim();
         Ok(failure
             .map_or(written.and(settled), Err)
-            .inspect_err(|why| array.lock().rare().loss = Some(why.message())))
+            .inspect_err(|why| array.lock().cold().loss = Some(why.message())))
     }
 
     /// The body that had delegated this array has returned. Ready once no task can touch its memory, with an error
@@ -286,7 +286,7 @@ impl Array {
             }
             return Poll::Ready(Err(error!(InvalidState, "its body returned without unregistering {self}")));
         }
-        let loss = array.lock().rare().loss.take();
+        let loss = array.lock().cold().loss.take();
         Poll::Ready(loss.map_or(Ok(()), |why| Err(Error::new(Status::TaskFailed, why))))
     }
 

@@ -88,14 +88,14 @@ pub struct State {
     is_unregistered: bool,
     layout: Arc<Layout>,
     copies: Option<Box<Copies>>,
-    rare: Option<Box<Rare>>,
+    cold: Option<Box<ColdFields>>,
     /// By their span's start and end.
     pub(super) holds: BTreeMap<(u64, u64), SmallVec<[Hold; 1]>>,
 }
 
 /// What most arrays do without.
 #[derive(Default)]
-pub(super) struct Rare {
+pub(super) struct ColdFields {
     unordered: Option<Unordered>,
     /// The last in line among the tasks that commute.
     turns: Option<Ranges<Option<Task>>>,
@@ -121,13 +121,13 @@ impl State {
         self.copies.get_or_insert_with(|| new_copies(&self.layout))
     }
 
-    pub(super) fn rare(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub(super) fn cold(&mut self) -> &mut ColdFields {
+        self.cold.get_or_insert_default()
     }
 
     fn find_usual_modes(&mut self) {
         let has_others =
-            self.rare.as_ref().is_some_and(|rare| rare.unordered.is_some() || !rare.reductions.is_empty());
+            self.cold.as_ref().is_some_and(|cold| cold.unordered.is_some() || !cold.reductions.is_empty());
         self.usual_modes = match (self.is_unregistered || has_others, self.is_read_only) {
             (true, _) => 0,
             (false, true) => Mode::In as u8 + 1,
@@ -145,12 +145,12 @@ impl State {
 
     pub(super) fn unordered(&mut self) -> &mut Unordered {
         self.usual_modes = 0;
-        self.rare.get_or_insert_default().unordered.get_or_insert_with(|| Unordered::new(&self.layout))
+        self.cold.get_or_insert_default().unordered.get_or_insert_with(|| Unordered::new(&self.layout))
     }
 
     /// Makes the order have all that a use of `span` must wait for, but for the members of reductions.
     pub(super) fn close_unordered(&mut self, span: Span, mode: Mode, array: &Managed) -> Result<()> {
-        let Some(Rare { unordered: slot, .. }) = self.rare.as_deref_mut() else { return Ok(()) };
+        let Some(ColdFields { unordered: slot, .. }) = self.cold.as_deref_mut() else { return Ok(()) };
         slot.as_mut().map_or(Ok(()), |unordered| unordered.close(&mut self.order, span, mode, array))?;
         if slot.take_if(|unordered| mode.is_basic() && unordered.has_become_empty()).is_some() {
             self.find_usual_modes();
@@ -159,38 +159,38 @@ impl State {
     }
 
     pub(super) fn turns(&mut self) -> &mut Ranges<Option<Task>> {
-        self.rare.get_or_insert_default().turns.get_or_insert_with(|| Ranges::new(&self.layout, None))
+        self.cold.get_or_insert_default().turns.get_or_insert_with(|| Ranges::new(&self.layout, None))
     }
 
     pub(super) fn set_turn(&mut self, span: Span, last: Option<Task>) {
-        let Some(turns) = self.rare.as_mut().and_then(|rare| rare.turns.as_mut()) else { return };
+        let Some(turns) = self.cold.as_mut().and_then(|cold| cold.turns.as_mut()) else { return };
         turns.tidy(|| 0, |last| _ = last.take_if(|task| matches!(task.outcome(), Some(Ok(())))));
         let hint = turns.locate(span, 0);
         turns.overwrite(span, hint, |own| *own = last);
     }
 
     pub(super) fn operator(&self) -> Option<&Arc<Operator>> {
-        self.rare.as_ref()?.operator.as_ref()
+        self.cold.as_ref()?.operator.as_ref()
     }
 
     /// That of exactly this span.
     pub(super) fn reduction(&self, span: Span) -> Option<&Reduction<Managed>> {
-        self.rare.as_ref()?.reductions.get(&self.layout, span)
+        self.cold.as_ref()?.reductions.get(&self.layout, span)
     }
 
     /// The spans of the reductions that overlap this one.
     pub(super) fn uncombined(&self, span: Span) -> impl Iterator<Item = Span> + use<> {
-        let rare = self.rare.as_ref().filter(|rare| !rare.reductions.is_empty());
-        rare.map(|rare| rare.reductions.overlapping(&self.layout, span)).into_iter().flatten()
+        let cold = self.cold.as_ref().filter(|cold| !cold.reductions.is_empty());
+        cold.map(|cold| cold.reductions.overlapping(&self.layout, span)).into_iter().flatten()
     }
 
     pub(super) fn join_reduction(&mut self, task: Task, span: Span, pool: &Arc<CopyPool<Managed>>) {
         self.usual_modes = 0;
-        self.rare.get_or_insert_default().reductions.get_or_begin(&self.layout, span, pool).members.add(task);
+        self.cold.get_or_insert_default().reductions.get_or_begin(&self.layout, span, pool).members.add(task);
     }
 
     pub(super) fn end_reduction(&mut self, span: Span) {
-        self.rare.get_or_insert_default().reductions.end(&self.layout, span);
+        self.cold.get_or_insert_default().reductions.end(&self.layout, span);
         self.find_usual_modes();
     }
 }
@@ -216,7 +216,7 @@ impl Managed {
             is_unregistered: false,
             layout: layout.clone(),
             copies: None,
-            rare: None,
+            cold: None,
             holds: BTreeMap::new(),
         };
         state.find_usual_modes();

@@ -48,4 +48,4 @@ pub use self::tracker::tracked_bytes;
 pub use self::unusual::Inference;
 pub use self::upload::Upload;
 pub use self::uses::{Released, Uses};
-pub use self::view::{Access, AccessRef, Array, AsAccess, Duty};
+pub use self::view::{Access, AccessRef, AccessRole, Array, AsAccess};

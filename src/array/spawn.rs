@@ -12,7 +12,7 @@ use super::need::{Input, NO_NEED, Part, Use};
 use super::order::Hinted;
 use super::unusual::{self, Inference};
 use super::uses::Uses;
-use super::view::{AccessRef, AsAccess, Duty};
+use super::view::{AccessRef, AccessRole, AsAccess};
 use crate::device::Device;
 use crate::error::{Error, Result, ensure};
 use crate::task::Task;
@@ -39,7 +39,7 @@ impl<'a, A: AsAccess> LockedArrays<'a, A> {
                     return Ok::<_, Error>(());
                 };
                 found.needs_planning |= state.is_placed | (slot != 0);
-                if A::DUTY == Duty::Data {
+                if A::ROLE == AccessRole::DataOnly {
                     // Its run has a place in the order.
                 } else if mode as u8 >= state.usual_modes {
                     unusual::infer((access, &uses.all), (array, state), spare, found)?;
@@ -129,7 +129,7 @@ impl<'a, A: AsAccess> LockedArrays<'a, A> {
             #[inline(always)]
             |access, state| {
                 let span = access.array.span();
-                if span.len() > 0 && A::DUTY != Duty::Data {
+                if span.len() > 0 && A::ROLE != AccessRole::DataOnly {
                     state.is_placed |= is_placed;
                     match access.mode.is_basic() {
                         true => state.order.enter(task, (span, access.array.order_hint()), access.mode),

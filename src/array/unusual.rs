@@ -130,7 +130,7 @@ fn scratch_pool(
     extras: &mut Extras,
 ) -> Arc<CopyPool<Managed>> {
     let make = || CopyPool::new(Mode::Scratch, array.layout.of_tile(span, Packing::of(span)), None);
-    let pools = &mut state.rare().scratch;
+    let pools = &mut state.cold().scratch;
     if pools.len() == KEPT_SCRATCH_SHAPES && !pools.contains_key(&span.len()) {
         extras.retired.extend(pools.drain().map(|(_, pool)| pool));
     }

@@ -42,15 +42,15 @@ impl AccessRef<'_> {
 
 /// What a task sees to for its arrays. A graph's run keeps the order, and its parts move the data.
 #[derive(PartialEq, Eq)]
-pub enum Duty {
-    Both,
-    Order,
-    Data,
+pub enum AccessRole {
+    Full,
+    OrderOnly,
+    DataOnly,
 }
 
 /// An access in whatever form the spawner has it.
 pub trait AsAccess {
-    const DUTY: Duty = Duty::Both;
+    const ROLE: AccessRole = AccessRole::Full;
 
     fn get(&self) -> AccessRef<'_>;
 }
@@ -272,7 +272,7 @@ impl Array {
             array.span().len()
         );
         let operator = Arc::new(make()?);
-        let earlier = array.lock().rare().operator.replace(operator);
+        let earlier = array.lock().cold().operator.replace(operator);
         drop(earlier);
         Ok(())
     }

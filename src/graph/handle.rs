@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::recorded::{Binding, Nested, Recording, Repeat};
 use super::recorder::{self, is_recording};
 use super::replay::{Replay, Run};
-use crate::array::{Access, AccessRef, Array, AsAccess, Duty};
+use crate::array::{Access, AccessRef, AccessRole, Array, AsAccess};
 use crate::error::{Result, ensure};
 use crate::executor::{Executor, Spawn, offer, spawn_forgiving_join, try_cancel};
 use crate::place::{self, Placement};
@@ -19,7 +19,7 @@ use crate::tuning::KEPT_GRAPH_PLANS;
 struct OrderAccess(Access);
 
 impl AsAccess for OrderAccess {
-    const DUTY: Duty = Duty::Order;
+    const ROLE: AccessRole = AccessRole::OrderOnly;
 
     fn get(&self) -> AccessRef<'_> {
         self.0.get()
@@ -189,7 +189,7 @@ impl Graph {
         for access in plan.reductions.iter().filter(|access| repeat.rounds > 0 && access.array.has_blanks()) {
             let (empty, access) =
                 (Spawn { name: given.name, ..Spawn::default() }, Access { slot: 0, ..access.clone() });
-            place::spawn_rarely(executor, &empty, None, &[access], &mut drop)?;
+            place::spawn_out_of_line(executor, &empty, None, &[access], &mut drop)?;
         }
         let is_offered = plan.is_brief(repeat.rounds) && executor.lets_caller_run();
         let mut dependencies = SmallVec::<[u64; 8]>::from_slice(given.dependencies);

@@ -12,7 +12,7 @@ use super::captured::{Refusal, Source};
 use super::host::{Failure, outlast};
 use super::plan::{Part, Plan, Work};
 use super::recorded::Repeat;
-use crate::array::{Access, AccessRef, Array, AsAccess, Duty, Mode, Uses};
+use crate::array::{Access, AccessRef, AccessRole, Array, AsAccess, Mode, Uses};
 use crate::error::{Cause, Error, Result, Status};
 use crate::executor::{Context, Executor, Slice, Spawn, offer};
 use crate::place;
@@ -26,7 +26,7 @@ use crate::tuning::GRAPH_PARTS_AHEAD;
 struct DataAccess(Access);
 
 impl AsAccess for DataAccess {
-    const DUTY: Duty = Duty::Data;
+    const ROLE: AccessRole = AccessRole::DataOnly;
 
     fn get(&self) -> AccessRef<'_> {
         self.0.get()

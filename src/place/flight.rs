@@ -63,7 +63,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
         && (is_due(&node.waits().ended) || task.slot().gate.state().is_poisoned());
     let dependencies = SmallVec::<[_; 4]>::from_slice(if waits { &node.dependencies } else { &[] });
     let uploads =
-        node.rare.iter().flat_map(|rare| &rare.uploads).filter(|(into, _)| u32::from(*into) == slot);
+        node.cold.iter().flat_map(|cold| &cold.uploads).filter(|(into, _)| u32::from(*into) == slot);
     let mut marks: Marks = uploads.map(|(_, upload)| upload.mark.clone()).collect();
     let pool = node.slots[slot as usize].candidate().streams.get().cloned();
     drop(node);
@@ -241,7 +241,7 @@ pub fn returned(task: Task, done: bool, orders: &mut Orders) {
     let marks: Marks = flight.streams.iter().map(|work| work.mark.clone()).collect();
 
     let mut node = Node::of_slot(task);
-    let uploads = node.rare.as_mut().map(|rare| std::mem::take(&mut rare.uploads)).unwrap_or_default();
+    let uploads = node.cold.as_mut().map(|cold| std::mem::take(&mut cold.uploads)).unwrap_or_default();
     // A dependent learns of an upload only through a stream that has waited for it.
     let releases = done
         && !marks.is_empty()

@@ -115,9 +115,9 @@ impl Node {
         self.note_dependencies(dependencies);
     }
 
-    /// What a task that is awaited waits for is as urgent as it is. They are to be [urged](urge) with no lock held.
+    /// What a task that is awaited waits for is as urgent as it is. Give them to [`note_awaited`] with no lock held.
     #[inline]
-    pub fn urged_dependencies(&self) -> Option<Vec<Task>> {
+    pub fn awaited_dependencies(&self) -> Option<Vec<Task>> {
         (self.urgency != Urgency::Normal).then(|| self.dependencies.clone())
     }
 
@@ -130,7 +130,7 @@ impl Node {
 }
 
 /// Puts these tasks, and all that they depend on, first in line for memory. Hold no lock.
-pub fn urge(tasks: &[Task], orders: &mut Orders) {
+pub fn note_awaited(tasks: &[Task], orders: &mut Orders) {
     let mut rest = SmallVec::<[Task; 8]>::from_slice(tasks);
     while let Some(task) = rest.pop() {
         if let Some(mut node) = Node::of(task).filter(|node| node.urgency == Urgency::Normal) {

@@ -43,7 +43,7 @@ pub use self::placement::{Placement, add_device, added_devices, release_devices}
 pub use self::query::{Readiness, State, counters, devices, num_users, readiness, state, usage};
 pub use self::replayed::{Replayed, device_in_body, with_uses};
 pub use self::requirement::{Amounts, Requirement, Synchronization};
-pub use self::spawn::{add_array, set_placement, spawn, spawn_created, spawn_rarely};
+pub use self::spawn::{add_array, set_placement, spawn, spawn_created, spawn_out_of_line};
 pub use self::staging::{conflict_between, find_users};
 pub use self::starvation::{Parked, Starved, make_way, parked_for, starved, unstarve};
 pub use self::transfers::{spawn_discard, spawn_prefetch};
@@ -114,7 +114,7 @@ impl Planner for Hooks {
     }
 
     fn note_awaited(&self, task: Task, orders: &mut Orders) {
-        milestones::urge(&[task], orders);
+        milestones::note_awaited(&[task], orders);
     }
 
     fn is_in_use(&self) -> bool {

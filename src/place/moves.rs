@@ -17,26 +17,26 @@ type Tasks = SmallVec<[Task; 4]>;
 
 /// What `task` is to move, if it is a data task that has not ended.
 pub fn transfer(task: Task) -> Option<Transfer> {
-    Node::of(task)?.rare.as_ref()?.transfer.clone()
+    Node::of(task)?.cold.as_ref()?.transfer.clone()
 }
 
 /// Gives a task that has just reserved its data tasks. It has counted one move too many, so that it waits for this.
 #[inline(never)]
 pub fn spawn_moves(mut node: NodeGuard, orders: &mut Orders) {
-    let (owner, unmappings) = (node.task, node.rare().unmappings);
+    let (owner, unmappings) = (node.task, node.cold().unmappings);
     let (accesses, dependencies) = (node.declared().to_vec(), node.dependencies.clone());
     // The search takes the locks of other tasks.
     drop(node);
     let conflicts: Vec<_> = accesses.iter().map(|access| last_conflicts(&dependencies, access)).collect();
     let Some(mut node) = Node::of(owner) else { return };
-    if node.rare().unmappings == unmappings && !owner.slot().gate.state().is_poisoned() {
+    if node.cold().unmappings == unmappings && !owner.slot().gate.state().is_poisoned() {
         let mut moves = accesses.iter().zip(conflicts);
         let spawned = moves.try_for_each(|(access, after)| node.spawn_move(access.clone(), after));
         spawned.err().inspect(|refusal| owner.slot().poison(&owner.failure_from(refusal)));
     }
     node.waits().moves.fetch_sub(1, AcqRel);
     orders.advance(owner);
-    node.rare().moves.iter().rev().for_each(|&task| orders.advance(task));
+    node.cold().moves.iter().rev().for_each(|&task| orders.advance(task));
 }
 
 /// The nearest of `dependencies` and their ancestors whose use of the array conflicts with `access`.
@@ -123,23 +123,23 @@ impl Node {
             spawn.body.is_some(),
             Timing::Early,
         );
-        node.rare().transfer = Some(Transfer { owner, access, device, after });
+        node.cold().transfer = Some(Transfer { owner, access, device, after });
         node.add_slot(self.choice_in(slot), 1, 0).budget.count(1, 0);
         node.link(new.kind, &new.edges, &dependencies);
         let _ = task.slot().links.announce(Milestone::Reserved);
 
         owner.slot().gate.add_edges(edge.gate_count());
         self.link(owner.slot().kind().with(Kind::AWAITS_MOVE), &edge, &[task.raw()]);
-        self.rare().moves.push(task);
+        self.cold().moves.push(task);
         Ok(())
     }
 
     /// Ends the task's data tasks that have not started, and keeps those that are being made from coming.
     #[inline]
     pub fn dismiss_moves(&mut self, orders: &mut Orders) {
-        let Some(rare) = &mut self.rare else { return };
-        rare.unmappings += 1;
-        let idle = rare.moves.drain(..).filter(|task| task.slot().gate.abort(task.generation()).is_ok());
+        let Some(cold) = &mut self.cold else { return };
+        cold.unmappings += 1;
+        let idle = cold.moves.drain(..).filter(|task| task.slot().gate.abort(task.generation()).is_ok());
         idle.for_each(|task| orders.conclude(task));
     }
 }

@@ -117,7 +117,7 @@ pub struct Transfer {
 
 /// What most tasks do without. It is dropped with no lock held.
 #[derive(Default)]
-pub struct Rare {
+pub struct ColdFields {
     /// What a task that is made step by step has been given so far.
     pub placement: Option<Arc<Placement>>,
     pub given: Vec<Access>,
@@ -144,7 +144,7 @@ pub struct Node {
     /// It was continued with nothing to wait for.
     pub yields: bool,
     pub synchronization: Synchronization,
-    pub rare: Option<Box<Rare>>,
+    pub cold: Option<Box<ColdFields>>,
     pub extras: Option<Box<Extras>>,
     /// Most tasks that are not planned touch nothing beyond the start of these.
     pub uses: Uses,
@@ -241,7 +241,7 @@ pub type NodeGuard = MutexGuard<'static, Node>;
 
 impl Node {
     fn vacant(waits: &'static Waits) -> Self {
-        let (stage, urgency, timing, has_context, yields, choices, rare, uses) = Default::default();
+        let (stage, urgency, timing, has_context, yields, choices, cold, uses) = Default::default();
         let (slots, memory, runtime, arrival, data, flight, dependencies) = Default::default();
         let (extras, spare_extras) = Default::default();
         Self {
@@ -253,7 +253,7 @@ impl Node {
             has_context,
             yields,
             choices,
-            rare,
+            cold,
             extras,
             spare_extras,
             waits,
@@ -342,18 +342,18 @@ impl Node {
         self.dependencies.shrink_to(KEPT);
     }
 
-    pub fn rare(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    pub fn cold(&mut self) -> &mut ColdFields {
+        self.cold.get_or_insert_default()
     }
 
     #[inline]
     pub fn declared(&self) -> &[Access] {
-        self.rare.as_ref().map_or(&[], |rare| &rare.declared)
+        self.cold.as_ref().map_or(&[], |cold| &cold.declared)
     }
 
     #[inline]
     pub fn is_data_task(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| rare.transfer.is_some())
+        self.cold.as_ref().is_some_and(|cold| cold.transfer.is_some())
     }
 
     /// Of a planned task.

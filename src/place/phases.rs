@@ -15,7 +15,7 @@
 use std::any::Any;
 use std::task::Waker;
 
-use super::milestones::{is_due, urge};
+use super::milestones::{is_due, note_awaited};
 use super::moves::spawn_moves;
 use super::node::{Data, Node, NodeGuard, Reservation, Stage, Timing};
 use crate::array::{Devices, Extras, Released, Staging};
@@ -48,7 +48,7 @@ pub fn advance(mut node: NodeGuard, orders: &mut Orders) {
             }
         }
         Stage::Paused => {
-            node.rare.as_mut().and_then(|rare| rare.resumer.take()).into_iter().for_each(Waker::wake)
+            node.cold.as_mut().and_then(|cold| cold.resumer.take()).into_iter().for_each(Waker::wake)
         }
         Stage::Lingering => node.conclude_if_over(orders),
     }
@@ -57,9 +57,9 @@ pub fn advance(mut node: NodeGuard, orders: &mut Orders) {
 /// Has a task that has just been linked advance.
 #[inline]
 pub fn advance_linked(node: NodeGuard, orders: &mut Orders) {
-    let urged = node.urged_dependencies();
+    let awaited = node.awaited_dependencies();
     advance(node, orders);
-    urged.inspect(|dependencies| urge(dependencies, orders));
+    awaited.inspect(|dependencies| note_awaited(dependencies, orders));
 }
 
 #[inline(never)]
@@ -179,7 +179,7 @@ impl Node {
                 self.stage = Stage::Running;
                 // As in `prepare`, a dependency that fails is seen here or by the task's end.
                 if waits.is_some_and(|waits| is_due(&waits.ended))
-                    || self.rare.as_ref().is_some_and(|rare| !rare.uploads.is_empty())
+                    || self.cold.as_ref().is_some_and(|cold| !cold.uploads.is_empty())
                 {
                     slot.add_flags(Kind::LINGERS);
                 }
@@ -226,7 +226,7 @@ impl Node {
             self.stage = Stage::Running;
             return true;
         } else if let Some(waker) = waker {
-            self.rare().resumer = Some(waker.clone());
+            self.cold().resumer = Some(waker.clone());
         }
         false
     }
@@ -263,9 +263,9 @@ pub fn continuing(task: Task, edges: &Edges, dependencies: &[u64], orders: &mut 
         advance_linked(node, orders);
     } else {
         node.note_dependencies(dependencies);
-        let urged = node.urged_dependencies();
+        let awaited = node.awaited_dependencies();
         drop(node);
-        urged.inspect(|dependencies| urge(dependencies, orders));
+        awaited.inspect(|dependencies| note_awaited(dependencies, orders));
     }
 }
 
@@ -285,16 +285,16 @@ fn end_on_host(slot: &Slot) {
     let (mut released, mut node) = (Released::default(), Node::in_slot(slot));
     node.uses.clear(&mut released);
     node.stage = Stage::Ended;
-    if node.rare.is_some() | node.extras.is_some() {
-        drop_rare(slot, node);
+    if node.cold.is_some() | node.extras.is_some() {
+        drop_cold_fields(slot, node);
     }
 }
 
 /// The slot is still the task's.
 #[inline(never)]
-fn drop_rare(slot: &Slot, mut node: NodeGuard) {
-    let (rare, extras) = (node.rare.take(), node.extras.take());
-    drop((node, rare));
+fn drop_cold_fields(slot: &Slot, mut node: NodeGuard) {
+    let (cold, extras) = (node.cold.take(), node.extras.take());
+    drop((node, cold));
     if let Some(mut extras) = extras {
         *extras = Extras::default();
         Node::in_slot(slot).spare_extras = Some(extras);
@@ -311,7 +311,7 @@ fn end_planned(slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<
     if succeeded && node.uses.has_needs() {
         node.uses.unpin(ticket, true, &mut released);
     }
-    if node.rare.is_some() {
+    if node.cold.is_some() {
         node.dismiss_moves(orders);
     }
     node.unmap(orders);
@@ -328,8 +328,8 @@ fn end_planned(slot: &Slot, succeeded: bool, orders: &mut Orders) -> Option<Box<
     if node.flight.as_ref().is_some() {
         _flight = node.flight.take();
     }
-    if node.rare.is_some() | node.extras.is_some() {
-        drop_rare(slot, node);
+    if node.cold.is_some() | node.extras.is_some() {
+        drop_cold_fields(slot, node);
     }
     spoiled
 }

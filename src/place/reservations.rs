@@ -201,10 +201,8 @@ impl Node {
             return;
         }
         self.release_reservations(orders);
-        if let Some(rare) = &self.rare {
-            for access in &rare.declared {
-                access.array.leave(&self.slots[access.slot as usize].candidate().device);
-            }
+        for access in self.declared() {
+            access.array.leave(&self.slots[access.slot as usize].candidate().device);
         }
         self.demand().for_each(|mapped| mapped.candidate().budget.count(-1, -i64::from(mapped.load)));
         self.slots.clear();
@@ -218,7 +216,7 @@ impl Node {
         if matches!(memory, Reservation::Firm(_)) {
             demand.withdraw_promise();
         }
-        if !(has_no_claims && self.rare.is_none() && demand.give_back_quietly()) {
+        if !(has_no_claims && self.cold.is_none() && demand.give_back_quietly()) {
             self.release_through_ledger(memory, runtime, orders);
         }
     }
@@ -228,9 +226,9 @@ impl Node {
         if (memory, runtime) == (Reservation::None, Reservation::None) {
             return;
         }
-        let excess = self.rare.as_mut().map(|rare| {
-            rare.resumer.take().into_iter().for_each(Waker::wake);
-            std::mem::take(&mut rare.excess)
+        let excess = self.cold.as_mut().map(|cold| {
+            cold.resumer.take().into_iter().for_each(Waker::wake);
+            std::mem::take(&mut cold.excess)
         });
         let demand = self.demand();
         if demand.is_nothing(Part::Both) {
@@ -303,7 +301,7 @@ impl Node {
         is_held
     }
 
-    /// Whether the task does not stand in line for runtime resources. If it has been urged there, it asks again in
+    /// Whether the task does not stand in line for runtime resources. If it has become urgent there, it asks again in
     /// the better class.
     #[inline]
     pub fn may_try_to_start(&mut self, orders: &mut Orders) -> bool {

@@ -8,13 +8,13 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 
 use super::combine::combine;
-use super::milestones::urge;
+use super::milestones::note_awaited;
 use super::node::{Node, NodeGuard, Stage, Timing, Urgency, prefetch};
 use super::pacing::pace;
 use super::phases::advance_linked;
 use super::placement::{Devices, Placement};
 use super::staging::fail;
-use crate::array::{Access, Array, AsAccess, Duty, Extras, Inference, LockedArrays, Mode, Released};
+use crate::array::{Access, AccessRole, Array, AsAccess, Extras, Inference, LockedArrays, Mode, Released};
 use crate::device::Device;
 use crate::error::{Error, Result, Status, ensure, error};
 use crate::executor::{self, Executor, Local, NewTask, Orders, Spawn, carry_out, suspect_if_awaited};
@@ -78,7 +78,7 @@ pub fn spawn<A: AsAccess>(
     accepted(task);
     let inferred = &found.dependencies.0[..];
     link(node, new, local, if inferred.is_empty() { spawn.dependencies } else { inferred });
-    if A::DUTY == Duty::Both && !accesses.is_empty() {
+    if A::ROLE == AccessRole::Full && !accesses.is_empty() {
         pace(executor, local);
     }
     Ok(())
@@ -86,7 +86,7 @@ pub fn spawn<A: AsAccess>(
 
 /// The same for the tasks that are not worth a copy of that code.
 #[inline(never)]
-pub fn spawn_rarely(
+pub fn spawn_out_of_line(
     executor: &Executor,
     given: &Spawn,
     placement: Option<Arc<Placement>>,
@@ -107,12 +107,12 @@ fn spawn_again<A: AsAccess>(
     accepted: &mut dyn FnMut(Task),
 ) -> Result<()> {
     combine_first(executor, extras, refusal)?;
-    if const { !matches!(A::DUTY, Duty::Both) } {
+    if const { !matches!(A::ROLE, AccessRole::Full) } {
         return spawn(executor, given, placement.as_ref(), accesses, accepted);
     }
     // As accesses of another type, so that the usual spawn has one copy of its code, which stays inline.
     let accesses: Vec<_> = accesses.iter().map(|access| access.get().owned()).collect();
-    spawn_rarely(executor, given, placement, &accesses, accepted)
+    spawn_out_of_line(executor, given, placement, &accesses, accepted)
 }
 
 /// Spawns the tasks that end the reductions for which a spawn has been refused. If there are none, gives the refusal.
@@ -133,7 +133,7 @@ fn spawn_combination(executor: &Executor, array: Arc<Array>) -> Result<()> {
     let given = &Spawn { body: Some(combine), name: name.as_bytes(), is_job, ..Spawn::default() };
     let access = [Access { array, mode: Mode::Combine, slot: 0 }];
     // Another thread may have come first.
-    spawn_rarely(executor, given, None, &access, &mut drop)
+    spawn_out_of_line(executor, given, None, &access, &mut drop)
         .or_else(|why| if access[0].array.is_reduced() { Err(why) } else { Ok(()) })
 }
 
@@ -177,7 +177,7 @@ fn enter<A: AsAccess>(
         arrays.infer(&mut node.uses, &mut node.spare_extras, found)?;
     }
     let mut flags = Kind::EXTENDED;
-    if A::DUTY != Duty::Order && (placement.is_some() || found.needs_planning) {
+    if A::ROLE != AccessRole::OrderOnly && (placement.is_some() || found.needs_planning) {
         let (choices, has_backlog) =
             placement.unwrap_or_else(|| &Devices::of(executor).unplaced).choices(executor);
         // Only data can be got ready ahead. Behind a backlog, a task that lacks none gains nothing from that.
@@ -224,7 +224,7 @@ fn plan_arrays<A: AsAccess>(
 ) -> Result<bool> {
     let is_resident = arrays.plan(&mut node.uses, device)?;
     for access in accesses.iter().map(A::get).filter(|access| !is_resident && !access.array.is_managed()) {
-        node.rare().declared.push(access.owned());
+        node.cold().declared.push(access.owned());
     }
     Ok(is_resident)
 }
@@ -240,9 +240,9 @@ fn too_large(node: &Node, label: &str) -> Error {
 fn undo(mut node: NodeGuard, stage: Stage) {
     node.uses.clear(&mut Released::default());
     (node.stage, node.choices) = (stage, None);
-    node.rare.iter_mut().for_each(|rare| rare.declared.clear());
+    node.cold.iter_mut().for_each(|cold| cold.declared.clear());
     if stage == Stage::Ended {
-        (node.task, node.rare) = (Task::from_raw(0), None);
+        (node.task, node.cold) = (Task::from_raw(0), None);
     }
 }
 
@@ -278,14 +278,14 @@ fn edit(task: Task, action: &str) -> Result<NodeGuard> {
 }
 
 pub fn set_placement(task: Task, placement: Option<Arc<Placement>>) -> Result<()> {
-    let earlier = std::mem::replace(&mut edit(task, "place")?.rare().placement, placement);
+    let earlier = std::mem::replace(&mut edit(task, "place")?.cold().placement, placement);
     drop(earlier);
     Ok(())
 }
 
 pub fn add_array(task: Task, access: &Access) -> Result<()> {
     let mut node = edit(task, "add an array to")?;
-    let given = &mut node.rare().given;
+    let given = &mut node.cold().given;
     ensure!(
         given.len() < MAX_TASK_ARRAYS,
         InvalidArgument,
@@ -308,10 +308,10 @@ pub fn spawn_created(executor: &Executor, task: Task, placement: Option<&Placeme
     })?;
     node.serve(task, Stage::Spawned);
     // It is dropped with no lock held, or put back if the spawn is refused.
-    let rare = node.rare.take();
-    let accesses = rare.as_ref().map_or(&[][..], |rare| &rare.given);
+    let cold = node.cold.take();
+    let accesses = cold.as_ref().map_or(&[][..], |cold| &cold.given);
     let (given, placement) =
-        (placement, placement.or(rare.as_ref().and_then(|rare| rare.placement.as_deref())));
+        (placement, placement.or(cold.as_ref().and_then(|cold| cold.placement.as_deref())));
     let mut found = Inference { needs_planning: true, ..Inference::default() };
     let admit =
         |flags, dependencies: &mut Dependencies| executor.accept_created(local, task, flags, dependencies);
@@ -326,18 +326,18 @@ pub fn spawn_created(executor: &Executor, task: Task, placement: Option<&Placeme
     ) {
         Ok(new) => new,
         Err(refusal) => {
-            node.rare = rare;
+            node.cold = cold;
             undo(node, Stage::Created);
             combine_first(executor, found.extras.take(), refusal)?;
             return spawn_created(executor, task, given);
         }
     };
-    let (waits, is_urged) = (new.edges.len() > 0, node.urgency != Urgency::Normal);
+    let (waits, is_awaited) = (new.edges.len() > 0, node.urgency != Urgency::Normal);
     let is_late = !new.kind.has(Kind::LISTENS);
     link(node, new, local, &found.dependencies.0);
-    if is_urged && is_late {
+    if is_awaited && is_late {
         let mut orders = Orders::default();
-        found.dependencies.0.iter().for_each(|&raw| urge(&[Task::from_raw(raw)], &mut orders));
+        found.dependencies.0.iter().for_each(|&raw| note_awaited(&[Task::from_raw(raw)], &mut orders));
         carry_out(orders);
     }
     if waits {

@@ -87,7 +87,7 @@ impl Node {
                     // It is no overtaker, which rule 4 of the ledger would have to excuse later.
                     ledger.excuse(claim);
                     ledger.make_firm(claim);
-                    self.rare.get_or_insert_default().excess.push((slot, bytes));
+                    self.cold.get_or_insert_default().excess.push((slot, bytes));
                 } else {
                     ledger.release(claim);
                 }
@@ -161,7 +161,7 @@ fn stage(task: Task, executor: &Arc<Executor>, waker: &Waker) {
     match outcome {
         Ok(()) => {
             (current.uses, current.data) = (progress.take_uses(), Data::Pinned);
-            progress.take_uploads().into_iter().for_each(|upload| current.rare().uploads.push(upload));
+            progress.take_uploads().into_iter().for_each(|upload| current.cold().uploads.push(upload));
         }
         Err(why) => fail(task, &why),
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::budget::{Budget, BudgetId, Claim, Class, Need, PoolId, Resource, with_ledger};
 use super::choices::Candidate;
-use super::milestones::{is_due, urge};
+use super::milestones::{is_due, note_awaited};
 use super::node::{Node, Reservation, Stage, Urgency};
 use super::reservations::Part;
 use crate::executor::Orders;
@@ -91,7 +91,7 @@ fn stuck(is_stuck: &dyn Fn(Task) -> bool) -> Stuck {
             [(Part::Memory, node.keeps(node.memory)), (Part::Runtime, keeps_all && node.keeps(node.runtime))];
         let shares =
             parts.into_iter().filter(|&(_, keeps)| keeps).flat_map(|(part, _)| node.demand().shares(part));
-        let excess = node.rare.iter().flat_map(|rare| &rare.excess);
+        let excess = node.cold.iter().flat_map(|cold| &cold.excess);
         let excess = excess.map(|&(slot, bytes)| (node.slots[slot].candidate().budget.id, [bytes, 0, 0, 0]));
         for (budget, share) in shares.chain(excess) {
             for (resource, amount) in Resource::ALL.into_iter().zip(share).filter(|&(_, amount)| amount > 0) {
@@ -149,7 +149,7 @@ pub fn make_way(is_idle: &dyn Fn(Task) -> bool, urgent: &[Task], orders: &mut Or
             node.release_runtime(false, orders);
         }
     }
-    urge(urgent, orders);
+    note_awaited(urgent, orders);
 }
 
 /// Exempts a starved task from the bound on work in flight, if that is what it waits for. Or maps it anew, if it

@@ -2,7 +2,7 @@
 
 use super::placement::Placement;
 use super::requirement::{Amounts, Requirement};
-use super::spawn::spawn_rarely;
+use super::spawn::spawn_out_of_line;
 use crate::array::{Access, Array, Mode};
 use crate::device::Device;
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub fn spawn_prefetch(
     let (name, access) =
         (format!("copy {array} to {device}"), Access { array: array.clone(), mode: Mode::Prefetch, slot: 0 });
     let given = &Spawn { name: name.as_bytes(), ..Spawn::default() };
-    spawn_rarely(executor, given, Some(Arc::new(placement)), &[access], accepted)
+    spawn_out_of_line(executor, given, Some(Arc::new(placement)), &[access], accepted)
 }
 
 /// Writing them on the CPU, which this only claims to do, leaves no copy on a device that is worth keeping.
@@ -31,5 +31,11 @@ pub fn spawn_discard(executor: &Executor, array: &Arc<Array>, accepted: &mut dyn
     array.require_data("discard")?;
     let (name, access) =
         (format!("discard {array}"), Access { array: array.clone(), mode: Mode::Discard, slot: 0 });
-    spawn_rarely(executor, &Spawn { name: name.as_bytes(), ..Spawn::default() }, None, &[access], accepted)
+    spawn_out_of_line(
+        executor,
+        &Spawn { name: name.as_bytes(), ..Spawn::default() },
+        None,
+        &[access],
+        accepted,
+    )
 }
