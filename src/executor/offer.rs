@@ -46,8 +46,15 @@ pub(super) fn run_if_offered(local: &Local, task: Task) {
         && let Some(claimed) =
             if queue.has_on_top(task) { queue.claim_top(task) } else { slot.gate.claim(task.generation()) }
     {
-        let mut batch = Batch::new(local, None);
-        batch.run(task, claimed);
-        batch.finish();
+        // Each body starts in the creator's mode, as on a worker.
+        let mode = queue.executor.pool.settings.float_mode;
+        let earlier = local.float_mode.replace(Some(mode));
+        local.good_float_reading.set(u32::MAX);
+        mode.during(|| {
+            let mut batch = Batch::new(local, None);
+            batch.run(task, claimed);
+            batch.finish();
+        });
+        local.float_mode.set(earlier);
     }
 }

@@ -18,8 +18,8 @@ use super::task_group::GroupOptions;
 use crate::error::{Error, Result, ensure, error};
 use crate::executor::{AtLimit, Awaited, Deadline, Executor, Group, Local, Role, Signal, Wakers, sleep};
 use crate::sync::{Arc, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*, fence};
-use crate::sys::clock;
 use crate::sys::thread::{PerThread, per_thread};
+use crate::sys::{clock, float};
 use crate::task::Task;
 use crate::tsan::Key;
 use crate::tuning::{HELPER_LINGER, HELPER_LOOKS, LOOP_JOIN_SPIN, PIECE_TICKS, TIME_SLICE, WAKING_TICKS};
@@ -37,6 +37,8 @@ struct Loop<'a> {
     units: u32,
     participants: usize,
     priority: i32,
+    /// The caller's, so that a piece gives the same result on any thread.
+    float_mode: float::Mode,
     failure: OnceLock<Error>,
     is_cut_short: AtomicBool,
 }
@@ -89,6 +91,7 @@ pub(super) fn run_loop(executor: &Arc<Executor>, units: u32, body: &Body) -> Res
         units,
         participants: team.places.len().min(units as usize),
         priority: local.priority(),
+        float_mode: float::Mode::current(),
         failure: OnceLock::new(),
         is_cut_short: AtomicBool::new(false),
     };
@@ -305,7 +308,7 @@ impl HelperJob {
                 Key::of(&team.announcement).acquire();
                 // SAFETY: the caller stays in `run_loop` until all who have entered have left.
                 let current = unsafe { &*team.announcement.current.load(Relaxed) };
-                if !team.work(local, current, self.number) {
+                if !current.float_mode.during(|| team.work(local, current, self.number)) {
                     return;
                 }
                 idle_since = None;

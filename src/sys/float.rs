@@ -58,6 +58,16 @@ impl Mode {
         }
     }
 
+    /// Calls `run` in this mode, and then goes back to the one before, whatever `run` has left.
+    #[inline]
+    pub fn during<T>(self, run: impl FnOnce() -> T) -> T {
+        let before = Self::current();
+        (self != before).then(|| self.set());
+        let result = run();
+        (Self::current() != before).then(|| before.set());
+        result
+    }
+
     pub fn set(self) {
         write(reading() & FLAGS | self.controls);
         #[cfg(target_arch = "x86_64")]

@@ -3,6 +3,7 @@
 
 #include <tutti/tutti.hpp>
 
+#include <cfenv>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -262,6 +263,21 @@ TEST(loops_take_any_integers_and_rethrow) {
                      [row](int column) { row == 40 && column == 2 ? throw Wrong(42) : void(); });
     };
     CHECK_EQ(THROWN(Wrong, parallel_for(scheduler, 0, 100, nested)).number, 42);
+}
+
+TEST(every_piece_has_the_floating_point_mode_of_the_loops_caller) {
+    const Scheduler scheduler(2);
+    std::atomic<int> pieces{0};
+    const auto piece = [&](size_t, size_t) {
+        CHECK_EQ(std::fegetround(), FE_UPWARD);
+        for (++pieces; pieces < 2;) {
+            nap();
+        }
+    };
+    std::fesetround(FE_UPWARD);
+    parallel_for(scheduler, {0, 2}, {0, 1}, piece, {1, 1});
+    std::fesetround(FE_TONEAREST);
+    CHECK_EQ(scheduler.async([] { return std::fegetround(); }).get(), FE_TONEAREST);
 }
 
 TEST(invoke_calls_each_function_once_and_rethrows) {

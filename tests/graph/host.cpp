@@ -366,6 +366,32 @@ TEST(a_thread_that_waits_for_a_brief_run_does_it_unless_the_workers_are_special)
     }
 }
 
+TEST(a_run_on_the_waiting_thread_keeps_the_floating_point_modes_apart) {
+    const tutti::Scheduler scheduler(2);
+    const auto own = std::this_thread::get_id();
+    bool has_run_here = false;
+    const auto body = [&] {
+        CHECK_EQ(std::fegetround(), FE_TONEAREST);
+        std::fesetround(FE_UPWARD);
+        has_run_here = std::this_thread::get_id() == own;
+    };
+    const Graph step = scheduler.record([&] { scheduler.spawn(body, scheduler.spawn(body)); });
+    while (!has_run_here) {
+        const Task run = step.run();
+        std::fesetround(FE_DOWNWARD);
+        run.wait();
+        CHECK_EQ(std::fegetround(), FE_DOWNWARD);
+        std::fesetround(FE_TONEAREST);
+    }
+}
+
+TEST(a_called_body_that_ends_its_thread_fails_the_run_with_that_reason) {
+    const tutti::Scheduler scheduler(1);
+    const Graph step = scheduler.record([&] { scheduler.spawn([] { pthread_exit(nullptr); }); });
+    CHECK_STATUS(tutti_task_wait(step.run().raw(), TUTTI_FOREVER), TUTTI_TASK_FAILED);
+    CHECK_CONTAINS(tutti_last_error(), "it called pthread_exit");
+}
+
 TEST(bodies_may_block_and_fail_in_a_run_that_was_expected_to_be_brief) {
     const tutti::Scheduler scheduler(2);
     std::atomic<int> arrived{0};
