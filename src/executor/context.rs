@@ -133,6 +133,7 @@ pub unsafe fn call_replayed(
     #[inline(never)]
     fn follow(local: &Local, Returned(code, requests): Returned) -> std::result::Result<(), Box<Failed>> {
         let Requests { reason, payload, .. } = requests.map(|boxed| boxed.unpack(local)).unwrap_or_default();
+        let reason = reason.or_else(|| shield::reason(code).map(Into::into));
         if code == 0 { Ok(()) } else { Err(Box::new(Failed { code, reason, payload })) }
     }
     // SAFETY: the caller's contract.
