@@ -69,8 +69,7 @@ impl LinkCopy {
             true => stream.enqueue(&Operation::bare(stream.device(), Work::Copy(transfer.row))),
             false => stream.cuda()?.enqueue_strided(stream.device(), transfer),
         };
-        self.lease.stream.end_use();
-        self.mark = self.lease.stream.mark()?;
+        self.mark = stream.end_use();
         enqueued
     }
 

@@ -258,7 +258,7 @@ impl Stream {
 
     /// The `CUstream`, once the driver has been given all the work so far.
     pub fn native(&self) -> Result<usize> {
-        Ok(self.cuda()?.exposed_stream()?.raw().expose_provenance())
+        self.cuda()?.expose(|stream| stream.raw().expose_provenance())
     }
 
     /// The host's value of that key, which `create` makes if there is none, with a GPU's context current.
@@ -266,7 +266,7 @@ impl Stream {
         self.recorder().inspect(|recorder| recorder.note_value());
         match &self.engine {
             Engine::Cpu(_) => self.values.get_or_create(key, create),
-            Engine::Cuda(queue) => queue.exposed_stream()?.values.get_or_create(key, || {
+            Engine::Cuda(queue) => queue.expose(Arc::clone)?.values.get_or_create(key, || {
                 let _current = queue.context().enter_for_host()?;
                 create()
             }),
@@ -281,9 +281,11 @@ impl Stream {
     }
 
     /// A pool's stream has all its work for now, and the host will not use the native handle again without asking.
-    pub fn end_use(&self) {
-        if let Engine::Cuda(queue) = &self.engine {
-            queue.end_use();
+    /// Gives the end of that work.
+    pub fn end_use(&self) -> Mark {
+        match &self.engine {
+            Engine::Cpu(queue) => queue.mark(),
+            Engine::Cuda(queue) => queue.end_use(),
         }
     }
 
@@ -312,7 +314,7 @@ impl Stream {
     }
 
     pub fn end_capture(&self) -> Option<Arc<dyn Recorder>> {
-        let mut current = self.recorder.lock();
+        let mut current = self.capturing.load(Relaxed).then(|| self.recorder.lock())?;
         self.capturing.store(false, Relaxed);
         current.take()
     }

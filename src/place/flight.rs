@@ -53,6 +53,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
         has_gpu |= own.current.is_some();
     }
     let node = planned(task)?;
+    node.flight.prefetch();
     let count = node.slots.len();
     let device = node.devices().nth(slot as usize).cloned();
     let device = device.ok_or_else(|| {
@@ -81,7 +82,7 @@ pub fn stream(context: &Context, slot: u32) -> Result<Arc<Stream>> {
     stream.set_purpose(if task.priority() > 0 { Purpose::Urgent } else { Purpose::Compute });
     // First, since a wait in a body's own context is one call of the driver.
     let current = if has_gpu { None } else { stream.enter()? };
-    marks.iter().try_for_each(|mark| stream.wait(mark)).inspect_err(|_| stream.end_use())?;
+    marks.iter().try_for_each(|mark| stream.wait(mark)).inspect_err(|_| drop(stream.end_use()))?;
     task.slot().add_flags(Kind::LINGERS);
     taken.borrow_mut().push(Taken { task, slot, lease, current });
     Ok(stream)
@@ -230,11 +231,7 @@ pub fn returned(task: Task, done: bool, orders: &mut Orders) {
         let traced = stream
             .end_capture()
             .map(|_| error!(InvalidState, "its body returned while {stream} was being captured"));
-        stream.end_use();
-        match stream.mark() {
-            Ok(mark) => flight.streams.push(StreamWork { lease, mark, passed_on: false }),
-            Err(refusal) => flight.fault = Some(fault(task, &refusal)),
-        }
+        flight.streams.push(StreamWork { mark: stream.end_use(), lease, passed_on: false });
         flight.fault = flight.fault.or(traced.map(|misuse| fault(task, &misuse)));
         slots.push(slot);
     }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use crate::device::{Lease, Mark};
 use crate::error::Cause;
 use crate::sync::Arc;
+use crate::sys::memory::prefetch_lines_for_write;
 
 pub struct StreamWork {
     pub lease: Lease,
@@ -40,6 +41,12 @@ impl FlightSlot {
     #[inline]
     pub fn take(&mut self) -> Option<Flight> {
         self.0.as_deref_mut()?.take()
+    }
+
+    /// Starts to fetch the room, for a body that will leave a flight.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.0.as_deref().inspect(|&room| prefetch_lines_for_write::<0>(std::ptr::from_ref(room).cast()));
     }
 
     pub fn set(&mut self, flight: Flight) {

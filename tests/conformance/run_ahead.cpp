@@ -172,6 +172,34 @@ CONFORMANCE(one_worker_has_64_device_tasks_in_flight) {
     }
 }
 
+DOUBLE_TEST(tasks_need_no_new_events_when_they_are_spread_otherwise_over_the_streams) {
+    const Rig rig;
+    const Scheduler one(1);
+    const Pinned slots(rig.device, 32);
+    const Placement placement({rig.device});
+    const auto events_made = [&](bool is_chain) {
+        the_double().reset_calls();
+        the_double().hold();
+        Tasks tasks;
+        for (uint32_t i = 0; i < 32; ++i) {
+            const auto body = [&, i](StreamView stream) {
+                stream.launch(rig.affine_kernel, 1, {&slots[i], 1U, 1U, 1U});
+            };
+            tasks.push_back(
+                spawn_on(one, placement, body, is_chain && i > 0 ? Tasks{tasks.back()} : Tasks{}));
+        }
+        for (const tutti_task task : tasks) {
+            until_state(task, TUTTI_TASK_STATE_RUNAHEAD);
+        }
+        the_double().release();
+        CHECK_OK(drain(one));
+        return the_double().calls("cuEventCreate");
+    };
+    events_made(true);
+    // The worker and the monitor may each still be asking about one.
+    CHECK(events_made(false) <= 2);
+}
+
 CONFORMANCE(a_task_on_two_devices_has_a_stream_on_each_and_ends_with_both) {
     const TaskRig rig;
     const Device peer(1);

@@ -4,7 +4,8 @@
 use std::sync::OnceLock;
 use std::task::Waker;
 
-use super::timeline::{EventTimeline, Record};
+use super::Context;
+use super::timeline::{EventTimeline, Record, RecordRef};
 use crate::device::fault::Listener;
 use crate::device::mark::{Runner, Timeline, Watcher};
 use crate::device::{Mark, Outcome};
@@ -25,15 +26,20 @@ pub struct Submission {
 pub(super) struct Upstream(Vec<Record>);
 
 impl Upstream {
-    /// A stream whose last record is `own` now waits for `awaited`.
-    pub fn add(&mut self, awaited: &Submission, own: &Record) {
-        let is_foreign = |source: &&Record| !Arc::ptr_eq(&source.timeline.context, &own.timeline.context);
-        for source in awaited.upstream.0.iter().chain([&awaited.record]).filter(is_foreign) {
-            match self.0.iter_mut().find(|other| Arc::ptr_eq(&other.timeline, &source.timeline)) {
+    /// A stream of the context `own` now waits for `source`.
+    #[inline]
+    pub fn add(&mut self, source: &RecordRef, own: &Arc<Context>) {
+        if !Arc::ptr_eq(&source.timeline.context, own) {
+            match self.0.iter_mut().find(|other| other.is_on(source.timeline)) {
                 Some(other) => other.number = other.number.max(source.number),
-                None => self.0.push(source.clone()),
+                None => self.0.push(source.timeline.at(source.number)),
             }
         }
+    }
+
+    /// The same for all that another stream has waited for.
+    pub fn add_all(&mut self, other: &Self, own: &Arc<Context>) {
+        other.0.iter().for_each(|source| self.add(&source.borrowed(), own));
     }
 
     /// Forgets the records that have succeeded.
@@ -49,13 +55,17 @@ impl Upstream {
 impl Submission {
     /// None for a mark of the CPU, and for one that is held back.
     pub fn of(mark: &Mark) -> Option<Self> {
+        let (Record { timeline, number }, whole) = Self::within(mark)?;
+        let plain = || Self { record: timeline.at(number), inherited: Ok(()), upstream: Upstream::default() };
+        Some(whole.map_or_else(plain, Self::clone))
+    }
+
+    /// The same with no reference counted: its record, and the whole of it if it is more than that.
+    #[inline]
+    pub(super) fn within(mark: &Mark) -> Option<(RecordRef<'_>, Option<&Self>)> {
         match mark.on::<EventTimeline>() {
-            Some(timeline) => Some(Self {
-                record: timeline.at(mark.position),
-                inherited: Ok(()),
-                upstream: Upstream::default(),
-            }),
-            None => mark.on::<Point>()?.submission.get().cloned(),
+            Some(timeline) => Some((Record { timeline, number: mark.position }, None)),
+            None => mark.on::<Point>()?.submission.get().map(|whole| (whole.record.borrowed(), Some(whole))),
         }
     }
 

@@ -11,7 +11,8 @@ use crate::sync::Arc;
 fn relay(context: &Arc<Context>, work: impl FnOnce(&NativeStream) -> Result<()>) -> Result<Submission> {
     let stream = NativeStream::take(context)?;
     let worked = work(&stream);
-    let (record, recorded) = stream.record();
+    let (number, recorded) = stream.record();
+    let record = stream.timeline.at(number);
     record.clone().into_mark().when_done(move |_| drop(stream));
     worked.and(recorded).map(|()| Submission { record, inherited: Ok(()), upstream: Upstream::default() })
 }

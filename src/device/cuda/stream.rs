@@ -6,7 +6,7 @@
 use cudarc::driver::sys::{CUstream, CUstream_st};
 use smallvec::SmallVec;
 
-use super::timeline::{EventTimeline, Record};
+use super::timeline::{EventTimeline, RecordRef, SpareEvents};
 use super::{Context, Handle, NativeEvent};
 use crate::device::values::Values;
 use crate::error::Result;
@@ -41,21 +41,26 @@ pub struct NativeStream {
 
 impl NativeStream {
     /// It starts as held.
-    pub fn around(context: &Arc<Context>, raw: Handle<CUstream_st>, purpose: Option<Purpose>) -> Arc<Self> {
-        let (timeline, is_held) = (EventTimeline::new(context, raw), AtomicBool::new(true));
+    pub fn around(
+        context: &Arc<Context>,
+        raw: Handle<CUstream_st>,
+        purpose: Option<Purpose>,
+        spare: SpareEvents,
+    ) -> Arc<Self> {
+        let (timeline, is_held) = (EventTimeline::new(context, raw, spare), AtomicBool::new(true));
         Arc::new(Self { timeline, purpose, values: Values::default(), is_held, awaited: Lock::default() })
     }
 
     /// One of those that were made ahead.
-    fn take_idle(context: &Arc<Context>, purpose: Purpose) -> Option<Arc<Self>> {
+    fn take_idle(context: &Arc<Context>, purpose: Purpose, spare: SpareEvents) -> Option<Arc<Self>> {
         let raw = context.streams[usize::from(purpose == Purpose::Urgent)].lock().pop()?;
-        Some(Self::around(context, raw, Some(purpose)))
+        Some(Self::around(context, raw, Some(purpose), spare))
     }
 
     /// Hold no lock.
     pub fn take(context: &Arc<Context>) -> Result<Arc<Self>> {
         loop {
-            match Self::take_idle(context, Purpose::Compute) {
+            match Self::take_idle(context, Purpose::Compute, SpareEvents::default()) {
                 Some(stream) => return Ok(stream),
                 None => make_more(context, Purpose::Compute)?,
             }
@@ -88,7 +93,8 @@ impl NativeStream {
         }
     }
 
-    pub fn record(&self) -> (Record, Result<()>) {
+    /// Gives the record's number.
+    pub fn record(&self) -> (u64, Result<()>) {
         self.timeline.record(|event| self.call(|raw| event.record(raw)))
     }
 
@@ -97,12 +103,12 @@ impl NativeStream {
     }
 
     /// Makes later work wait for a record of any GPU. None if the driver cannot, as that has no event.
-    pub fn wait_for(&self, record: &Record) -> Option<Result<()>> {
-        if Arc::ptr_eq(&record.timeline, &self.timeline) {
+    pub fn wait_for(&self, record: &RecordRef) -> Option<Result<()>> {
+        if record.is_on(&self.timeline) {
             return Some(Ok(()));
         }
         let mut awaited = self.awaited.lock();
-        let known = awaited.iter().position(|(other, _)| other.as_ptr() == Arc::as_ptr(&record.timeline));
+        let known = awaited.iter().position(|(other, _)| std::ptr::eq(other.as_ptr(), record.timeline));
         if known.is_some_and(|at| awaited[at].1 >= record.number) {
             return Some(Ok(()));
         }
@@ -114,7 +120,7 @@ impl NativeStream {
             Some(at) => awaited[at].1 = record.number,
             None => {
                 awaited.truncate(REMEMBERED_WAITS - 1);
-                awaited.insert(0, (Arc::downgrade(&record.timeline), record.number));
+                awaited.insert(0, (record.timeline.this.clone(), record.number));
             }
         }))
     }
@@ -156,6 +162,7 @@ pub struct StreamSet {
     pub context: Arc<Context>,
     /// By purpose.
     groups: [Lock<Group>; 4],
+    spare: SpareEvents,
 }
 
 struct Group {
@@ -171,23 +178,24 @@ impl StreamSet {
         Arc::new(Self {
             context,
             groups: shared.map(|shared| Lock::new(Group { streams: Vec::new(), shared, turn: 0 })),
+            spare: SpareEvents::default(),
         })
     }
 
     /// Holds a stream for work that comes after `after`: the one that ends with that, or else an idle one, or else
     /// each in turn. None means that one must be made first.
-    pub(super) fn hold(&self, purpose: Purpose, after: Option<&Record>) -> Option<Arc<NativeStream>> {
+    pub(super) fn hold(&self, purpose: Purpose, after: Option<&RecordRef>) -> Option<Arc<NativeStream>> {
         let Group { streams, shared, turn } = &mut *self.groups[purpose as usize].lock();
         let (first, others) = streams.split_at(streams.len().min(*shared));
         let ends_with = |stream: &NativeStream| {
-            after.is_some_and(|after| Arc::ptr_eq(&after.timeline, &stream.timeline) && after.is_last())
+            after.is_some_and(|after| after.is_on(&stream.timeline) && after.is_last())
         };
         let best = (first.iter().find(|stream| ends_with(stream) && stream.try_hold()))
             .or_else(|| first.iter().find(|stream| stream.timeline.is_idle() && stream.try_hold()));
         if let Some(stream) = best {
             return Some(stream.clone());
         }
-        let take_new = || NativeStream::take_idle(&self.context, purpose);
+        let take_new = || NativeStream::take_idle(&self.context, purpose, self.spare.clone());
         let new = (first.len() < *shared).then(take_new).flatten();
         if new.is_none() {
             *turn += 1;

@@ -4,6 +4,7 @@
 //! query settles all records up to the one asked about. No driver call is made under the lock.
 
 use std::collections::VecDeque;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{OnceLock, Weak};
 use std::task::Waker;
@@ -18,11 +19,16 @@ use crate::device::mark::{Runner, Timeline, Watcher};
 use crate::device::{Fault, Mark, Outcome};
 use crate::error::{Error, Result};
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::*};
+use crate::sys::memory::{prefetch, prefetch_for_write};
 use crate::tsan::Key;
 use crate::tuning::{FAILED_QUERIES, UNCHECKED_RECORDS};
 
+/// Events of records that have been reached. No other thread has them, so none can be about to wait for one that is
+/// recorded anew. Streams that share their work share these too, so that it does not matter how that is spread.
+pub type SpareEvents = Arc<Lock<Vec<Arc<NativeEvent>>>>;
+
 pub struct EventTimeline {
-    this: Weak<Self>,
+    pub this: Weak<Self>,
     pub context: Arc<Context>,
     /// Valid until the last record is reached.
     pub stream: Handle<CUstream_st>,
@@ -31,6 +37,8 @@ pub struct EventTimeline {
     reached: AtomicU64,
     /// The context's fault, and the first record that was not known to be reached before it.
     fault: OnceLock<(u64, Fault)>,
+    /// It may be locked under `state`.
+    spare: SpareEvents,
     state: Lock<State>,
 }
 
@@ -38,8 +46,6 @@ pub struct EventTimeline {
 struct State {
     /// Of the records after `reached`. One that the driver refused has none.
     events: VecDeque<Option<Arc<NativeEvent>>>,
-    /// No other thread has these, so none can be about to wait for one that is recorded anew.
-    spare: Vec<Arc<NativeEvent>>,
     /// In order of number.
     watchers: VecDeque<(u64, Watcher)>,
     /// The timeline itself, while there are watchers.
@@ -53,12 +59,15 @@ struct State {
 
 /// A point in a timeline. Number 0 is its start.
 #[derive(Clone)]
-pub struct Record {
-    pub timeline: Arc<EventTimeline>,
+pub struct Record<T = Arc<EventTimeline>> {
+    pub timeline: T,
     pub number: u64,
 }
 
-impl Record {
+/// One that counts no reference.
+pub type RecordRef<'a> = Record<&'a EventTimeline>;
+
+impl<T: Deref<Target = EventTimeline>> Record<T> {
     /// Its outcome, if that is known without asking the driver.
     #[inline]
     pub fn known(&self) -> Option<Outcome> {
@@ -80,13 +89,25 @@ impl Record {
         self.timeline.recorded.load(Relaxed) == self.number
     }
 
+    #[inline]
+    pub fn is_on(&self, timeline: &EventTimeline) -> bool {
+        std::ptr::eq(&*self.timeline, timeline)
+    }
+}
+
+impl Record {
+    #[inline]
+    pub fn borrowed(&self) -> RecordRef<'_> {
+        Record { timeline: &self.timeline, number: self.number }
+    }
+
     pub fn into_mark(self) -> Mark {
         Mark::new(self.timeline, self.number)
     }
 }
 
 impl EventTimeline {
-    pub fn new(context: &Arc<Context>, stream: Handle<CUstream_st>) -> Arc<Self> {
+    pub fn new(context: &Arc<Context>, stream: Handle<CUstream_st>, spare: SpareEvents) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             context: context.clone(),
@@ -94,6 +115,7 @@ impl EventTimeline {
             recorded: AtomicU64::new(0),
             reached: AtomicU64::new(0),
             fault: OnceLock::new(),
+            spare,
             state: Lock::default(),
         })
     }
@@ -107,35 +129,40 @@ impl EventTimeline {
         self.reached.load(Relaxed) == self.recorded.load(Relaxed)
     }
 
-    /// Adds a record, for which `record` records an event on the stream. One thread at a time may. Even after an
-    /// error, the record is reached only when the work before it is over.
-    pub fn record(&self, record: impl FnOnce(&NativeEvent) -> Result<()>) -> (Record, Result<()>) {
-        let event = self.spare_event().and_then(|event| record(&event).map(|()| event));
+    /// Adds a record, for which `record` records an event on the stream, and gives its number. One thread at a time
+    /// may. Even after an error, the record is reached only when the work before it is over.
+    pub fn record(&self, record: impl FnOnce(&NativeEvent) -> Result<()>) -> (u64, Result<()>) {
+        let event = self.spare_event().map_or_else(|| self.another_event(), Ok);
+        let event = event.and_then(|event| record(&event).map(|()| event));
         let mut state = self.state.lock();
         let result = event.map(|event| state.events.push_back(Some(event)));
         if result.is_err() {
             state.events.push_back(None);
         }
+        prefetch_room(&state.events);
         let number = self.recorded.load(Relaxed) + 1;
         self.recorded.store(number, Relaxed);
-        drop(state);
-        (self.at(number), result)
+        (number, result)
     }
 
-    fn spare_event(&self) -> Result<Arc<NativeEvent>> {
-        let mut state = self.state.lock();
+    #[inline]
+    fn spare_event(&self) -> Option<Arc<NativeEvent>> {
+        let mut spare = self.spare.lock();
+        let event = spare.pop();
+        spare.last().inspect(|next| prefetch(Arc::as_ptr(next)));
+        event
+    }
+
+    #[cold]
+    fn another_event(&self) -> Result<Arc<NativeEvent>> {
+        let state = self.state.lock();
         // Records that nobody asks about must not pile up.
-        if state.spare.is_empty()
-            && state.watchers.is_empty()
-            && (state.events.len() + 1).is_multiple_of(UNCHECKED_RECORDS)
-        {
-            drop(state);
-            self.advance(self.reached.load(Relaxed) + 1, self.recorded.load(Relaxed));
-            state = self.state.lock();
-        }
-        let spare = state.spare.pop();
+        let asks = state.watchers.is_empty() && (state.events.len() + 1).is_multiple_of(UNCHECKED_RECORDS);
         drop(state);
-        spare.map_or_else(|| NativeEvent::pooled(&self.context, false).map(Arc::new), Ok)
+        if asks {
+            self.advance(self.reached.load(Relaxed) + 1, self.recorded.load(Relaxed));
+        }
+        self.spare_event().map_or_else(|| NativeEvent::pooled(&self.context, false).map(Arc::new), Ok)
     }
 
     #[inline]
@@ -198,9 +225,9 @@ impl EventTimeline {
 
     fn reach(&self, state: &mut State, number: u64) {
         let Some(count) = number.checked_sub(self.reached.load(Relaxed)) else { return };
-        let State { events, spare, failed_queries, .. } = state;
-        spare.extend(events.drain(..count as usize).flatten().filter(|event| Arc::strong_count(event) == 1));
-        *failed_queries = 0;
+        let events = state.events.drain(..count as usize).flatten();
+        self.spare.lock().extend(events.filter(|event| Arc::strong_count(event) == 1));
+        state.failed_queries = 0;
         // The driver may have copied on a thread of its own, which only this one has been seen to wait for.
         Key::EVERYTHING.release();
         self.reached.store(number, Release);
@@ -237,6 +264,14 @@ impl EventTimeline {
     }
 }
 
+/// Starts to fetch the room behind the last item, where the thread that takes them has been since this one was.
+#[inline]
+fn prefetch_room<T>(queue: &VecDeque<T>) {
+    queue
+        .back()
+        .inspect(|&last| prefetch_for_write(std::ptr::from_ref(last).wrapping_add(1).wrapping_byte_add(64)));
+}
+
 impl Timeline for EventTimeline {
     fn poll(&self, number: u64) -> Option<Outcome> {
         self.advance(number, number);
@@ -248,8 +283,13 @@ impl Timeline for EventTimeline {
             idle::poll_later(&self.this, number);
         }
         let mut state = self.state.lock();
-        let place = state.watchers.iter().rposition(|&(other, _)| other <= number).map_or(0, |at| at + 1);
-        state.watchers.insert(place, (number, watcher));
+        if state.watchers.back().is_none_or(|&(last, _)| last <= number) {
+            state.watchers.push_back((number, watcher));
+            prefetch_room(&state.watchers);
+        } else {
+            let place = state.watchers.partition_point(|&(other, _)| other <= number);
+            state.watchers.insert(place, (number, watcher));
+        }
         if state.kept.is_none() {
             state.kept = self.this.upgrade();
         }

@@ -9,6 +9,7 @@ use crate::device::completion::AsyncWork;
 use crate::device::cuda::driver::{Code, call};
 use crate::device::cuda::point::Point;
 use crate::device::cuda::stream::NativeStream;
+use crate::device::cuda::timeline::SpareEvents;
 use crate::device::cuda::{Context, Current, Handle, NativeEvent, Purpose, StreamSet, Submission, submit};
 use crate::device::retire::{Backlog, Users};
 use crate::device::{Fault, Mark, Operation, Work};
@@ -47,7 +48,7 @@ impl Queue {
             "stream {raw:#x} is not in the primary context of {}",
             context.gpu().device
         );
-        let stream = NativeStream::around(&context, Handle(stream), None);
+        let stream = NativeStream::around(&context, Handle(stream), None, SpareEvents::default());
         let queue = Self::with(&context, executor, Some(stream), None);
         queue.expect_work(&mut queue.state.lock());
         Ok(queue)
@@ -66,7 +67,7 @@ impl Queue {
     }
 
     pub fn set_purpose(&self, purpose: Purpose) {
-        self.state.lock().purpose = purpose;
+        self.purpose.store(purpose);
     }
 
     pub fn enter_for_body(&self) -> Result<Current> {
@@ -146,7 +147,7 @@ impl Queue {
             return Ok(());
         }
         let pending =
-            Submission::of(mark).map(|awaited| awaited.record).filter(|record| record.known().is_none());
+            Submission::within(mark).map(|(record, _)| record).filter(|record| record.known().is_none());
         let mut state =
             if pending.is_some() { self.lock_to_enqueue(pending.as_ref())? } else { self.state.lock() };
         if state.gate == Gate::Open
@@ -176,20 +177,21 @@ impl Queue {
     }
 
     /// Gives the driver's stream to the host, unless this one has a fault that the driver would not skip work for.
-    pub fn exposed_stream(&self) -> Result<Arc<NativeStream>> {
+    pub fn expose<T>(&self, take: impl FnOnce(&Arc<NativeStream>) -> T) -> Result<T> {
         if !Current::is_bodys(self.context.raw()) {
             self.context.check_alive()?;
         }
         let mut state = self.when_open()?;
         state.outcome()?;
         state.is_exposed = true;
-        state.stream().cloned().ok_or_else(|| error!(Internal, "a stream that has not failed has no handle"))
+        state.stream().map(take).ok_or_else(|| error!(Internal, "a stream that has not failed has no handle"))
     }
 
-    pub fn end_use(&self) {
+    pub fn end_use(&self) -> Mark {
         let mut state = self.state.lock();
         state.is_in_use = false;
         self.release_stream(&mut state);
+        self.mark_in(&mut state)
     }
 
     /// No more work will come. The queue stays until it is over, and makes no new use of the handle.

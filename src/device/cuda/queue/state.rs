@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::Weak;
 
+use crossbeam_utils::atomic::AtomicCell;
 use cudarc::driver::sys::CUstream;
 
 use crate::device::completion::AsyncWork;
 use crate::device::cuda::point::{Point, Upstream};
 use crate::device::cuda::stream::NativeStream;
-use crate::device::cuda::timeline::{EventTimeline, Record};
+use crate::device::cuda::timeline::{EventTimeline, Record, RecordRef, SpareEvents};
 use crate::device::cuda::{Context, Handle, Purpose, StreamSet, Submission};
 use crate::device::mark::Runner;
 use crate::device::retire::{Backlog, Users};
@@ -43,6 +44,8 @@ pub struct Queue {
     pub(super) executor: Arc<Executor>,
     /// None if the queue keeps one stream.
     shared: Option<Arc<StreamSet>>,
+    /// Which of those suit it.
+    pub(super) purpose: AtomicCell<Purpose>,
     pub(super) runner: Arc<Runner>,
     pub(super) state: Lock<State>,
 }
@@ -51,7 +54,6 @@ pub(super) struct State {
     /// The one that it holds, or held last.
     stream: Option<Arc<NativeStream>>,
     holds_stream: bool,
-    pub purpose: Purpose,
     /// Somebody may enqueue more at any time, so the stream stays held.
     pub is_in_use: bool,
     /// The host may be enqueueing work itself.
@@ -91,8 +93,11 @@ impl State {
     /// Makes `last` the end of all that the driver has been given.
     pub fn record(&mut self) {
         if let Some(stream) = self.stream().filter(|_| self.has_new_work || self.is_exposed) {
-            let result;
-            (self.last, result) = stream.record();
+            let (number, result) = stream.record();
+            if !self.last.is_on(&stream.timeline) {
+                self.last.timeline = stream.timeline.clone();
+            }
+            self.last.number = number;
             self.has_new_work = false;
             self.absorb(result);
         }
@@ -115,11 +120,12 @@ impl Queue {
         let start = stream.as_ref().map(|stream| stream.timeline.clone());
         let state = State {
             holds_stream: stream.is_some(),
-            purpose: Purpose::default(),
             is_in_use: false,
             is_exposed: stream.as_ref().is_some_and(|stream| stream.purpose.is_none()),
             stream,
-            last: start.unwrap_or_else(|| EventTimeline::new(context, Handle(null_mut()))).at(0),
+            last: start
+                .unwrap_or_else(|| EventTimeline::new(context, Handle(null_mut()), SpareEvents::default()))
+                .at(0),
             has_new_work: false,
             is_listed: false,
             fault: None,
@@ -134,6 +140,7 @@ impl Queue {
             context: context.clone(),
             executor: executor.clone(),
             shared,
+            purpose: AtomicCell::default(),
             runner: Arc::default(),
             state: Lock::new(state),
         })
@@ -149,7 +156,7 @@ impl Queue {
 
     /// Locks the queue for one who enqueues. If that goes to the driver, it has a stream, which best follows `after`.
     #[inline]
-    pub(super) fn lock_to_enqueue(&self, after: Option<&Record>) -> Result<MutexGuard<'_, State>> {
+    pub(super) fn lock_to_enqueue(&self, after: Option<&RecordRef>) -> Result<MutexGuard<'_, State>> {
         self.lock_with_stream(after, |state| {
             state.is_in_use = true;
             state.gate == Gate::Open
@@ -160,7 +167,7 @@ impl Queue {
     #[inline]
     pub(super) fn lock_with_stream(
         &self,
-        after: Option<&Record>,
+        after: Option<&RecordRef>,
         needs_stream: impl Fn(&mut State) -> bool,
     ) -> Result<MutexGuard<'_, State>> {
         loop {
@@ -171,8 +178,8 @@ impl Queue {
             }
             let lacks_stream = needs_stream(&mut state) && !state.holds_stream && state.fault.is_none();
             let Some(shared) = self.shared.as_ref().filter(|_| lacks_stream) else { return Ok(state) };
-            let purpose = state.purpose;
-            let result = match Self::hold_stream(shared, &mut state, after) {
+            let purpose = self.purpose.load();
+            let result = match Self::hold_stream(shared, purpose, &mut state, after) {
                 Ok(true) => return Ok(state),
                 other => other.map(|_| drop(state)).and_then(|()| shared.make_more(purpose)),
             };
@@ -182,21 +189,29 @@ impl Queue {
     }
 
     /// False if there is none to be had.
-    fn hold_stream(shared: &StreamSet, state: &mut State, after: Option<&Record>) -> Result<bool> {
+    fn hold_stream(
+        shared: &StreamSet,
+        purpose: Purpose,
+        state: &mut State,
+        after: Option<&RecordRef>,
+    ) -> Result<bool> {
         let is_pending = state.last.known().is_none();
         let goes_on = |own: &NativeStream| {
-            let ends_with_ours = Arc::ptr_eq(&own.timeline, &state.last.timeline) && state.last.is_last();
+            let ends_with_ours = state.last.is_on(&own.timeline) && state.last.is_last();
             ends_with_ours
-                && own.purpose == Some(state.purpose)
+                && own.purpose == Some(purpose)
                 && (is_pending || after.is_none())
                 && own.try_hold()
         };
         if !state.stream.as_deref().is_some_and(goes_on) {
-            let Some(stream) = shared.hold(state.purpose, after) else { return Ok(false) };
+            let Some(stream) = shared.hold(purpose, after) else { return Ok(false) };
             if is_pending {
                 let lost =
                     || Err(error!(Internal, "a stream that has not failed has a record with no event"));
-                stream.wait_for(&state.last).unwrap_or_else(lost).inspect_err(|_| stream.release())?;
+                stream
+                    .wait_for(&state.last.borrowed())
+                    .unwrap_or_else(lost)
+                    .inspect_err(|_| stream.release())?;
             }
             state.stream = Some(stream);
         }
@@ -243,18 +258,22 @@ impl Queue {
 
     /// None if the driver cannot wait for the mark.
     pub(super) fn wait_in_driver(&self, state: &mut State, mark: &Mark) -> Option<Result<()>> {
-        let Some(awaited) = Submission::of(mark).filter(|awaited| awaited.record.known().is_none()) else {
+        let Some((record, whole)) = Submission::within(mark).filter(|(record, _)| record.known().is_none())
+        else {
             state.absorb(mark.poll()?);
             return Some(Ok(()));
         };
         // A stream that has failed submits nothing more, but still ends only after what it waits for.
-        let result = state.stream()?.wait_for(&awaited.record)?;
+        let result = state.stream()?.wait_for(&record)?;
         if let Err(why) = self.submitted(state, result) {
             let Some(fault @ Err(_)) = mark.poll() else { return Some(Err(why)) };
             state.absorb(fault);
         }
-        state.upstream.add(&awaited, &state.last);
-        state.absorb(awaited.inherited);
+        if let Some(whole) = whole {
+            state.upstream.add_all(&whole.upstream, &self.context);
+            state.absorb(whole.inherited.clone());
+        }
+        state.upstream.add(&record, &self.context);
         Some(Ok(()))
     }
 }
