@@ -153,6 +153,8 @@ pub fn compile(
                 frame_limit.as_str(),
                 if is_clang { "-Werror=frame-larger-than" } else { &frame_error },
             ]);
+            // No register outlasts a switch, so what is hoisted out of a loop only lengthens each fiber's stack.
+            options.extend((!is_clang).then_some("-fira-loop-pressure"));
         }
         if plan.has_phases() {
             // Variables are initialised in braces.

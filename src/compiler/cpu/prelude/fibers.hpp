@@ -2,7 +2,8 @@
 //
 // The lanes of one warp take turns until none can go on, and then the next warp does. A lane that is alive
 // and in none of its warp's other sets is at the block's barrier, so a barrier costs one switch and no
-// bookkeeping.
+// bookkeeping. Each lane of a turn passes on to the next, and the last to the thread's own stack, `home`,
+// where the next turn is chosen.
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 #error \
@@ -29,6 +30,7 @@ struct Path {
 
 struct alignas(64) Fiber {
     void *stack, *frame, *resume;
+    Fiber *next;
     uint3 index;
     unsigned rank;
     Path *path;
@@ -39,6 +41,8 @@ struct Warp {
     unsigned alive;
     /// To go on when the warp next has its turn.
     unsigned due;
+    /// Those whose `next` leads through them in order.
+    unsigned linked;
     /// Waiting in `meet`, and in `step`.
     unsigned meeting, stepping;
     /// Stepping since the warp's last turn, and how many turns have left lanes so.
@@ -47,27 +51,31 @@ struct Warp {
     Word offered[32], values[32];
 };
 
-TUTTI_STATE Fiber *current, *first_lane, *first_fiber, *home;
-TUTTI_STATE Warp *warp, *first_warp, *warps_end;
-/// The lanes of this warp that have yet to run.
-TUTTI_STATE unsigned ready;
+TUTTI_STATE Fiber *current;
+TUTTI_STATE Warp *warp;
 TUTTI_STATE const void *fiber_body;
 TUTTI_STATE int votes, tally;
 TUTTI_STATE bool awaits_grid;
 /// Some warp has had no turn since the barrier.
 TUTTI_STATE bool is_first_round;
 
+TUTTI_INLINE inline void become(Fiber &own) {
+    current = &own;
+    threadIdx = own.index;
+#if TUTTI_GLOBAL_X
+    tutti_global_x = blockIdx.x * blockDim.x + own.index.x;
+#endif
+}
+
 // Every register counts as clobbered, so the compiler saves just the live ones. A jump, unlike a return,
 // is predicted here: all fibers resume at the same place.
-TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
+//
+// A fiber that starts finds both arguments as its own. One that resumes gets `from` back, as the `to` of the
+// one that passed on to it, so finding the next fiber waits for nothing on its stack.
+TUTTI_INLINE inline Fiber &pass(Fiber *from, Fiber *to) {
     // A block's stacks overflow the cache and the TLB. Past the last fiber this fetches nothing of use.
     __builtin_prefetch(to[2].stack);
     __builtin_prefetch(static_cast<char *>(to[2].stack) + 64);
-    current = to;
-    threadIdx = to->index;
-#if TUTTI_GLOBAL_X
-    tutti_global_x = blockIdx.x * blockDim.x + to->index.x;
-#endif
 #ifdef __aarch64__
     // Where branches are checked, one through x16 may land on a function or on `hint 34`.
     register Fiber *x0 __asm__("x0") = from;
@@ -93,6 +101,7 @@ TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
                        "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13",
                        "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25",
                        "v26", "v27", "v28", "v29", "v30", "v31");
+    return *x1;
 #else
     __asm__ volatile("lea 1f(%%rip), %%rax\n"
                      "mov %%rsp, (%0)\n"
@@ -113,6 +122,7 @@ TUTTI_INLINE inline void pass(Fiber *from, Fiber *to) {
                        "k4", "k5", "k6", "k7",
 #endif
                        "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)");
+    return *to;
 #endif
 }
 
@@ -147,7 +157,7 @@ inline unsigned end_meetings(Warp &own) {
 }
 
 /// Lets those of `lanes` go on that are furthest behind, and returns them.
-inline unsigned end_step(Warp &own, unsigned lanes) {
+inline unsigned end_step(Warp &own, const Fiber *first_lane, unsigned lanes) {
     const Path *least = first_lane[__builtin_ctz(lanes)].path;
     unsigned group = 0;
     for (; lanes != 0; lanes &= lanes - 1) {
@@ -165,7 +175,7 @@ inline unsigned end_step(Warp &own, unsigned lanes) {
 }
 
 /// The lanes that can go on once none of their warp is running.
-inline unsigned next_lanes(Warp &own) {
+inline unsigned next_lanes(Warp &own, const Fiber *first_lane) {
     if (const unsigned met = own.meeting != 0 ? end_meetings(own) : 0; met != 0 || own.stepping == 0) {
         // Many kernels read a value after a barrier, and overwrite it after their next shuffle. A GPU
         // forgives that.
@@ -173,20 +183,20 @@ inline unsigned next_lanes(Warp &own) {
         return is_first_round ? 0 : met;
     }
     if (own.due == 0) {
-        return end_step(own, own.stepping);
+        return end_step(own, first_lane, own.stepping);
     }
     // Lanes that poll hold up those ahead of them, until it seems that they are polling for just those.
     constexpr unsigned patience = 256;
     const unsigned starved = own.unmoved & own.stepping;
     if (starved != 0 && ++own.starved_turns > patience) {
-        return end_step(own, starved);
+        return end_step(own, first_lane, starved);
     }
     own.unmoved = own.stepping;
     return 0;
 }
 
 /// Opens the barrier, unless a lane is still polling. False if all have ended.
-inline bool end_round() {
+inline bool end_round(Warp *first_warp, const Warp *warps_end) {
     unsigned alive = 0, due = 0, meeting = 0;
     for (const Warp *each = first_warp; each != warps_end; each++) {
         alive |= each->alive, due |= each->due, meeting |= each->meeting;
@@ -213,38 +223,46 @@ inline bool end_round() {
     return true;
 }
 
-__attribute__((noinline)) inline Fiber *schedule() {
+/// Makes a turn of these lanes, and returns the first.
+inline Fiber *link(Warp &own, Fiber *first_lane, unsigned lanes, Fiber *home) {
+    Fiber *const first = first_lane + __builtin_ctz(lanes), *last = first;
+    if (own.linked != lanes) {
+        own.linked = lanes;
+        while ((lanes &= lanes - 1) != 0) {
+            last = last->next = first_lane + __builtin_ctz(lanes);
+        }
+        last->next = home;
+    }
+    return first;
+}
+
+/// Runs the fibers, which lie before `home`, until all have ended.
+__attribute__((noinline)) inline void schedule(Fiber *first_fiber, Fiber *home, Warp *first_warp,
+                                               const Warp *warps_end) {
+    do {
+        Fiber *first_lane = first_fiber;
+        for (Warp *own = first_warp; own != warps_end; own++, first_lane += 32) {
+            unsigned lanes = own->due;
+            own->due = 0;
+            for (warp = own; lanes != 0; lanes = next_lanes(*own, first_lane)) {
+                pass(home, link(*own, first_lane, lanes, home));
+            }
+        }
+    } while (end_round(first_warp, warps_end));
+}
+
+TUTTI_INLINE inline Fiber &own_fiber() {
     if (current == nullptr) {
         fail("it waits for other threads where Tutti did not foresee it; define TUTTI_ONLY_FIBERS");
     }
-    unsigned lanes = next_lanes(*warp);
-    while (lanes == 0) {
-        first_lane += 32;
-        if (++warp == warps_end) {
-            if (!end_round()) {
-                return home;
-            }
-            warp = first_warp;
-            first_lane = first_fiber;
-        }
-        lanes = warp->due;
-        warp->due = 0;
-    }
-    ready = lanes & (lanes - 1);
-    return first_lane + __builtin_ctz(lanes);
+    return *current;
 }
+
+TUTTI_INLINE inline unsigned own_lane() { return own_fiber().rank % 32; }
 
 TUTTI_INLINE inline void suspend() {
-    const unsigned lanes = ready;
-    ready = lanes & (lanes - 1);
-    pass(current, __builtin_expect(lanes != 0, 1) ? first_lane + __builtin_ctz(lanes) : schedule());
-}
-
-TUTTI_INLINE inline unsigned own_lane() {
-    if (current == nullptr) {
-        schedule();
-    }
-    return current->rank % 32;
+    Fiber &own = own_fiber();
+    become(pass(&own, own.next));
 }
 
 TUTTI_INLINE inline void sync_block() { suspend(); }
@@ -329,11 +347,12 @@ struct Poll {
     }
 };
 
-template <class Body> [[noreturn]] __attribute__((flatten)) void fiber_main() {
+template <class Body> [[noreturn]] __attribute__((flatten)) void fiber_main(Fiber *, Fiber &own) {
+    become(own);
     Path path;
     path.depth = path.places[0] = 0;
-    current->path = &path;
-    (*static_cast<const Body *>(fiber_body))(current->rank);
+    own.path = &path;
+    (*static_cast<const Body *>(fiber_body))(own.rank);
     warp->alive &= ~(1U << own_lane());
     suspend();
     __builtin_unreachable();
@@ -344,15 +363,13 @@ template <class Body> __attribute__((noinline)) void each_fiber(const Body &body
     const Launch &launch = *running;
     const unsigned count = launch.block.x * launch.block.y * launch.block.z, warps = (count + 31) / 32;
     // The first stack holds the fibers themselves.
-    first_lane = first_fiber = reinterpret_cast<Fiber *>(launch.stacks);
-    home = first_fiber + count;
-    warp = first_warp = reinterpret_cast<Warp *>(home + 3);
-    warps_end = first_warp + warps;
+    Fiber *const first_fiber = reinterpret_cast<Fiber *>(launch.stacks), *const home = first_fiber + count;
+    Warp *const first_warp = reinterpret_cast<Warp *>(home + 3);
     uint3 index = {0, 0, 0};
     for (unsigned rank = 0; rank < count; rank++) {
         void *const stack = launch.stacks + (rank + 2) * launch.stack_bytes - return_address_bytes;
-        first_fiber[rank] = {stack, nullptr, reinterpret_cast<void *>(&fiber_main<Body>),
-                             index, rank,    nullptr};
+        first_fiber[rank] = {stack, nullptr, reinterpret_cast<void *>(&fiber_main<Body>), nullptr, index,
+                             rank,  nullptr};
         if (++index.x == launch.block.x) {
             index = index.y + 1 == launch.block.y ? uint3{0, 0, index.z + 1} : uint3{0, index.y + 1, index.z};
         }
@@ -360,18 +377,16 @@ template <class Body> __attribute__((noinline)) void each_fiber(const Body &body
     for (unsigned at = 0; at < warps; at++) {
         Warp &each = first_warp[at];
         each.alive = each.due = count - 32 * at >= 32 ? ~0U : (1U << count % 32) - 1;
-        each.meeting = each.stepping = each.unmoved = each.starved_turns = 0;
+        each.linked = each.meeting = each.stepping = each.unmoved = each.starved_turns = 0;
     }
-    ready = warp->due & ~1U;
-    warp->due = 0;
     fiber_body = &body;
     votes = 0;
     awaits_grid = false;
     is_first_round = true;
-    pass(home, first_fiber);
+    schedule(first_fiber, home, first_warp, first_warp + warps);
     current = nullptr;
 }
 
-inline void forget_fibers() { current = nullptr, ready = 0; }
+inline void forget_fibers() { current = nullptr; }
 
 } // namespace tutti
