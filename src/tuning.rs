@@ -271,6 +271,9 @@ pub const COPY_STRAGGLER_SPIN: Duration = Duration::from_micros(100);
 /// Transfers from this size on bypass the cache, which would not keep their result for its reader anyway.
 pub const COPY_STREAMING_BYTES: usize = 8 << 20;
 
+/// A fill must be this many times as large. It has no source to keep in the cache, and is several times faster there.
+pub const FILL_STREAMING_FACTOR: usize = 4;
+
 /// Within a batch of that size, shorter entries still use the cache: streaming ends with a costly fence.
 pub const SHORTEST_STREAM_BYTES: usize = 16 << 10;
 

@@ -8,12 +8,13 @@ use std::time::Instant;
 
 use super::Transfer;
 use super::stream::Stores;
+use super::transfer::Source;
 use crate::executor::Executor;
 use crate::sync::{Arc, Lock, Parker};
 use crate::sys::numa::{self, Node, Topology};
 use crate::tuning::{
     COPY_BYTES_A_THREAD, COPY_CHUNK_BYTES, COPY_STRAGGLER_SPIN, COPY_STREAMING_BYTES, DEFAULT_COPY_THREADS,
-    SHORTEST_STREAM_BYTES,
+    FILL_STREAMING_FACTOR, SHORTEST_STREAM_BYTES,
 };
 
 /// Runs `transfer` to its end, with the help of idle workers if it is large.
@@ -90,6 +91,11 @@ struct Progress {
 impl Work {
     fn new(transfers: &[Transfer]) -> Self {
         let node = transfers.iter().max_by_key(|transfer| transfer.bytes()).and_then(Transfer::node);
+        let weight = |transfer: &Transfer| match transfer.source() {
+            Source::Memory(_) => transfer.bytes(),
+            Source::Pattern(_) => transfer.bytes() / FILL_STREAMING_FACTOR,
+        };
+        let is_streamed = transfers.iter().map(weight).sum::<usize>() >= COPY_STREAMING_BYTES;
         let mut bytes = 0;
         let ends = transfers.iter().map(|transfer| {
             bytes += transfer.bytes();
@@ -99,7 +105,7 @@ impl Work {
             transfers: transfers.to_vec(),
             ends: ends.collect(),
             bytes,
-            stores: (bytes >= COPY_STREAMING_BYTES).then(Stores::best),
+            stores: is_streamed.then(Stores::best),
             home: node.and_then(|node| Topology::get().nearest(node, |node| !node.cpus.is_empty())),
             progress: Lock::default(),
             all_left: Parker::default(),

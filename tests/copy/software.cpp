@@ -35,6 +35,7 @@ TEST(large_copies_and_fills_are_exact_around_each_change_of_method) {
         check_copy(engine, size, random.below(64), random.below(64));
         check_fill(engine, size, random.below(64), 1U << random.below(4));
     }
+    check_fill(engine, 32 * MiB + 72, random.below(64), 8);
 }
 
 // One batch is large enough to be streamed and split, so chunks also begin at odd places within entries.
