@@ -173,8 +173,10 @@ impl Action {
 
 impl Program {
     /// `nodes` are in the order of their recording. Also returns where each has gone, if they have moved.
-    pub fn new(mut nodes: Vec<Node>, extent: Extent) -> (Arc<Self>, Option<Vec<u32>>) {
-        let places = nodes.iter().any(|node| node.scope != nodes[0].scope).then(|| sort(&mut nodes));
+    /// They lie in at most that many `scopes`.
+    pub fn new(mut nodes: Vec<Node>, scopes: usize, extent: Extent) -> (Arc<Self>, Option<Vec<u32>>) {
+        let is_mixed = scopes > 1 && nodes.iter().any(|node| node.scope != nodes[0].scope);
+        let places = is_mixed.then(|| sort(&mut nodes));
         (Arc::new(Self { nodes, extent }), places)
     }
 
@@ -218,6 +220,8 @@ impl Program {
         };
         if self.nodes.len() != old.nodes.len() || !self.nodes.iter().zip(&old.nodes).all(is_same) {
             return Some(self.changed_command(old).unwrap_or_else(|| "the barriers have changed".into()));
+        } else if self.extent.depth == 0 && old.extent.depth == 0 {
+            return None;
         }
         self.nodes.iter().zip(&old.nodes).enumerate().find_map(|(index, (node, old))| {
             let what = node.action.difference(&old.action)?;

@@ -86,7 +86,7 @@ impl Recording {
     }
 
     pub fn snapshot(&self) -> Arc<Program> {
-        Program::new(self.nodes.clone(), self.extent).0
+        Program::new(self.nodes.clone(), self.scopes.len(), self.extent).0
     }
 
     pub fn finish(self) -> Arc<Program> {
@@ -95,7 +95,7 @@ impl Recording {
 
     /// The program, and what else it takes to [go on](Self::resume) if that turns out to be refused.
     pub fn suspend(self) -> (Arc<Program>, Scopes) {
-        let (program, places) = Program::new(self.nodes, self.extent);
+        let (program, places) = Program::new(self.nodes, self.scopes.len(), self.extent);
         let mut scopes = self.scopes;
         if let Some(places) = places {
             let nodes = scopes.values_mut().flat_map(|scope| scope.open.iter_mut().chain(&mut scope.barrier));

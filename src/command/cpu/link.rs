@@ -16,7 +16,7 @@ pub fn link(program: &Program) -> Code {
     let code = Code {
         steps: Vec::new(),
         calls: Vec::with_capacity(program.extent.commands),
-        arguments: Vec::new(),
+        arguments: Vec::with_capacity(program.extent.commands),
         tables: Vec::new(),
         gates: Vec::new(),
         layers: Vec::new(),
@@ -70,22 +70,29 @@ struct Graph {
 
 impl Graph {
     fn of(program: &Program) -> Self {
-        let (entry, exit, ends) = (program.nodes.len(), program.nodes.len() + 1, program.ends());
-        let only_entry = [entry as u32];
-        let lists = program.nodes.iter().map(|node| &node.after[..]).enumerate().chain([(exit, &ends[..])]);
-        let edges = lists.flat_map(|(to, from)| {
-            (if from.is_empty() { &only_entry } else { from }).iter().map(move |&from| (from as usize, to))
-        });
-        let (mut arrivals, mut starts) = (vec![0; exit + 1], vec![0; exit + 2]);
-        for (from, to) in edges.clone() {
-            starts[from + 1] += 1;
-            arrivals[to] += 1;
+        let (entry, exit) = (program.nodes.len(), program.nodes.len() + 1);
+        let (mut arrivals, mut starts) = (Vec::with_capacity(exit + 1), vec![0; exit + 2]);
+        // The nodes are large, so they are read only once.
+        let mut edges = Vec::with_capacity(2 * exit);
+        for (to, node) in (0..).zip(&program.nodes) {
+            let after = if node.after.is_empty() { &[entry as u32] } else { &node.after[..] };
+            arrivals.push(after.len() as u32);
+            for &from in after {
+                starts[from as usize] += 1;
+                edges.push((from, to));
+            }
         }
+        arrivals.extend([0, 0]);
+        for (end, count) in (0..).zip(&mut starts[..exit]).filter(|(_, count)| **count == 0) {
+            (*count, arrivals[exit]) = (1, arrivals[exit] + 1);
+            edges.push((end, exit as u32));
+        }
+        // Each count becomes the end of its vertex's part, and then its start as that is filled backwards.
         (0..=exit).for_each(|vertex| starts[vertex + 1] += starts[vertex]);
-        let (mut successors, mut next) = (vec![0; starts[exit + 1]], starts.clone());
-        for (from, to) in edges {
-            successors[next[from]] = to as u32;
-            next[from] += 1;
+        let mut successors = vec![0; edges.len()];
+        for &(from, to) in edges.iter().rev() {
+            starts[from as usize] -= 1;
+            successors[starts[from as usize]] = to;
         }
         Self { entry, exit, arrivals, starts, successors }
     }
@@ -131,6 +138,10 @@ impl Linker {
     fn program(&mut self, program: &Program) {
         let graph = Graph::of(program);
         let (heads, mut gates) = (graph.heads(), vec![0; graph.exit + 1]);
+        // As a rule a strand has one run of calls and its arrival.
+        self.code.steps.reserve(2 * heads.len());
+        self.code.gates.reserve(heads.len());
+        self.code.tables.reserve(graph.successors.len());
         for &head in &heads[1..] {
             gates[head] = self.code.gates.len() as u32;
             self.code.gates.push(Gate { start: 0, arrivals: graph.arrivals[head] });
