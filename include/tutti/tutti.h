@@ -2309,7 +2309,7 @@ tutti_status tutti_graph_run(tutti_graph *graph, uint64_t rounds, const tutti_ta
 tutti_status tutti_graph_cancel(tutti_graph *graph);
 
 // Runs that are spawned from now on use `array`, and its slices and tiles, where the recording has `recorded` and those
-// of that. Both are whole managed arrays, with the same element size, extents and strides.
+// of that. Both are whole managed arrays, with the same size and kind of element, extents and strides.
 tutti_status tutti_graph_bind(tutti_graph *graph, tutti_array *recorded, tutti_array *array);
 
 // Exchanges the arrays that are bound to two recorded ones, as when two grids take turns.

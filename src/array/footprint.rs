@@ -44,12 +44,19 @@ impl Array {
         }
         let form = |array: &Managed| {
             let shape = array.layout.shape_of(array.span(), Packing::ORIGINAL);
-            (array.layout.is_untyped(), shape.element_size, shape.rank, shape.extents, shape.strides)
+            (
+                array.layout.is_untyped(),
+                shape.number,
+                shape.element_size,
+                shape.rank,
+                shape.extents,
+                shape.strides,
+            )
         };
         ensure!(
             form(own) == form(others),
             InvalidArgument,
-            "{self} cannot stand for {other}: they differ in their element sizes, extents or strides"
+            "{self} cannot stand for {other}: they differ in their elements, extents or strides"
         );
         Ok(())
     }

@@ -131,7 +131,7 @@ pub unsafe extern "C" fn tutti_graph_cancel(graph: *mut tutti_graph) -> tutti_st
 }
 
 /// Runs that are spawned from now on use `array`, and its slices and tiles, where the recording has `recorded` and those
-/// of that. Both are whole managed arrays, with the same element size, extents and strides.
+/// of that. Both are whole managed arrays, with the same size and kind of element, extents and strides.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_graph_bind(
     graph: *mut tutti_graph,

@@ -2,6 +2,8 @@
 
 use std::ffi::CString;
 
+use rustc_hash::FxHashSet;
+
 use super::captured::CapturedPart;
 use super::host::HostPart;
 use super::outline::{Outline, ReplayKind, cover_of};
@@ -44,7 +46,7 @@ pub struct Plan {
     pub ends: Vec<u32>,
     /// Some of its arrays may go to a device.
     pub is_placed: bool,
-    /// The accesses that were recorded as reductions, in their own modes, each once.
+    /// The accesses that were recorded as reductions, in their own modes and order, each once.
     pub reductions: Vec<Access>,
     binding: Binding,
     is_traced: bool,
@@ -69,8 +71,8 @@ impl Plan {
             accesses.push(plan.outline.accesses.clone());
             nested.push(Some((plan, Repeat { until, ..run.repeat })));
         }
-        reductions.sort_by_key(|access: &Access| access.array.tile_identity());
-        reductions.dedup_by_key(|access| access.array.tile_identity());
+        let mut seen = FxHashSet::default();
+        reductions.retain(|access: &Access| seen.insert(access.array.tile_identity()));
         let is_placed = nested.iter().flatten().any(|(plan, _)| plan.is_placed)
             || recording.tasks.iter().any(|task| task.placement.is_some() || task.is_capturable);
         // Traces and ThreadSanitizer follow tasks, and the host's own workers run nothing else.

@@ -334,6 +334,17 @@ TEST(a_reduction_into_elements_with_no_contents_starts_from_its_identity) {
     CHECK_EQ(sum.read()(0), 4);
 }
 
+TEST(elements_with_no_contents_get_the_identity_of_their_first_reduction) {
+    const tutti::Scheduler scheduler(2);
+    const auto cells = tutti::TypedArray<uint32_t>::allocate("cells", 2);
+    const Graph step = scheduler.record([&] {
+        scheduler.spawn(tutti::reduce_min(cells), [](Word low) { low(0) = std::min(low(0), 7U); });
+        scheduler.spawn(tutti::reduce_sum(cells.tile(0, 1)), [](Word total) { total(0) += 2; });
+    });
+    step.run();
+    CHECK_EQ(cells.read()(0), 9);
+}
+
 TEST(a_thread_that_waits_for_a_brief_run_does_it_unless_the_workers_are_special) {
     const auto own = std::this_thread::get_id();
     const auto count_own = [&](const tutti::Scheduler &scheduler, int most_runs) {

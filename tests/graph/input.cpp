@@ -99,6 +99,8 @@ TEST(a_run_and_a_binding_refuse_arrays_that_do_not_suit) {
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "no task of graph 'step' writes", step.run_until(byte));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "'larger' cannot stand for array 'cells'", step.bind(cells, larger));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "not recorded with array 'alike'", step.swap(cells, alike));
+    const auto reals = tutti::TypedArray<float>::allocate("reals", 2);
+    CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "differ in their elements", step.bind(cells, reals));
     const auto part = larger.tile(0, 2);
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "bind the whole", step.bind(cells, part));
     CHECK_THROWS(TUTTI_INVALID_ARGUMENT, "none at index 1", static_cast<void>(step.task_info(1)));
