@@ -20,6 +20,9 @@ cases=(
     'TypedArray<int>("x", std::vector<int>(3));'
     'TypedArrayRef<double, 2> gone = a.row(0);'
     'TypedArrayRef<const double, 2> gone = a.row(0);'
+    'a = a.row(0);'
+    'ArrayRef gone; gone = a.row(0);'
+    'TaskOptions options; options.placement = Placement();'
     '(void)a.slice(0, 8);'
     's.spawn(in(a), a, [](auto) {});'
     '(void)TypedArrayRef<int, 3>().row(0);'
@@ -35,7 +38,7 @@ errors=$(
             echo "#line $((1000 + i))"
             echo "namespace tutti { void case$i(SchedulerRef s, TypedArrayRef<double, 2> a, Tiling<double, 2> &tiles) { ${cases[i]} } }"
         done
-    } | "$1" -std=c++17 -I"$2" -fsyntax-only -w -x c++ - 2>&1
+    } | "$1" -std=c++17 -I"$2" -fsyntax-only -Werror=deprecated-declarations -x c++ - 2>&1
 )
 status=0
 for i in "${!cases[@]}"; do

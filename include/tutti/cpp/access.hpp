@@ -12,10 +12,24 @@ class Array;
 class Task;
 template <class T, size_t Rank> class TypedArray;
 
+namespace detail {
+
+template <class Ref> class ArrayOwner;
+
+} // namespace detail
+
 /// The elements of a managed array while the host has it. The destructor releases it, so keep the array
-/// longer.
+/// longer, unless that is a temporary.
 template <class T> class Acquired : public Owner<Handle<tutti_array *>, tutti_array_release> {
 public:
+    Acquired(Acquired &&) noexcept = default;
+    Acquired &operator=(Acquired &&) noexcept = default;
+    ~Acquired() {
+        if (raw() != nullptr) {
+            static_cast<void>(tutti_array_release(disown()));
+        }
+    }
+
     [[nodiscard]] T *data() const noexcept { return data_; }
     [[nodiscard]] size_t size() const noexcept { return size_; }
     [[nodiscard]] T *begin() const noexcept { return data_; }
@@ -24,12 +38,15 @@ public:
 
 private:
     friend class ArrayRef;
+    template <class> friend class detail::ArrayOwner;
 
     Acquired(tutti_array *array, void *data, uint64_t bytes) noexcept
         : Owner(adopt, array), data_(static_cast<T *>(data)), size_(bytes / sizeof(T)) {}
 
     T *data_;
     size_t size_;
+    /// The array, if it was a temporary. It goes after the release.
+    Owner<Handle<tutti_array *>, tutti_array_destroy> kept_{adopt, nullptr};
 };
 
 /// A copyable reference to an array or a slice.
@@ -40,6 +57,13 @@ public:
     /// The array would be destroyed as soon as this reference to it was made.
     ArrayRef(Array &&) = delete;
     template <class T, size_t Rank> ArrayRef(TypedArray<T, Rank> &&) = delete;
+    template <class Given, class = detail::IfTemporaryOwner<Given>,
+              class = std::enable_if_t<std::is_base_of_v<ArrayRef, Given>>>
+    [[deprecated("the array is destroyed at once; keep its owner in a variable")]] ArrayRef &
+    operator=(Given &&owner) noexcept {
+        raw_ = owner.raw();
+        return *this;
+    }
 
     /// Where it starts in the whole that it is a slice of, in bytes.
     [[nodiscard]] uint64_t offset() const {
@@ -135,5 +159,34 @@ private:
         }
     }
 };
+
+namespace detail {
+
+template <class Ref> class ArrayOwner : public Owner<Ref, tutti_array_destroy> {
+    template <class T>
+    static constexpr tutti_access_mode usual_mode = std::is_const_v<T> ? TUTTI_ACCESS_IN : TUTTI_ACCESS_INOUT;
+
+public:
+    using Owner<Ref, tutti_array_destroy>::Owner;
+
+    // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a reference owns nothing to keep.
+
+    template <class T>
+    [[nodiscard]] Acquired<T> acquire(tutti_access_mode mode = usual_mode<T>,
+                                      Timeout timeout = forever) const & {
+        return ArrayRef::acquire<T>(mode, timeout);
+    }
+    /// The result keeps a temporary, such as `a.slice(0, 8)`.
+    template <class T>
+    [[nodiscard]] Acquired<T> acquire(tutti_access_mode mode = usual_mode<T>, Timeout timeout = forever) && {
+        Acquired<T> result = ArrayRef::acquire<T>(mode, timeout);
+        result.kept_ = {adopt, this->disown()};
+        return result;
+    }
+
+    // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+};
+
+} // namespace detail
 
 } // namespace tutti

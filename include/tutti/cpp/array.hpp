@@ -41,9 +41,9 @@ struct Transfer {
 
 /// Holds an array or a slice, which lives on while slices or tasks use it. The destructor of an array that is
 /// still registered waits for its tasks and writes its data back.
-class Array : public Owner<ArrayRef, tutti_array_destroy> {
+class Array : public detail::ArrayOwner<ArrayRef> {
 public:
-    using Owner::Owner;
+    using ArrayOwner::ArrayOwner;
 
     /// A managed array in the caller's memory, which has its first contents.
     static Array register_memory(CString name, void *address, uint64_t bytes) {

@@ -3,6 +3,7 @@
 
 #include <tutti/cpp/error.hpp>
 
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -63,6 +64,11 @@ private:
 };
 
 namespace detail {
+
+/// `Given` is as a forwarding reference deduces it.
+template <class Given>
+using IfTemporaryOwner =
+    std::enable_if_t<!std::is_reference_v<Given>, decltype(std::declval<Given>().disown())>;
 
 /// Makes a C call that ends in `out, capacity, out_count`, until there is room for all that it lists.
 template <class Ref, class Call, class... Inputs> std::vector<Ref> listed(Call call, Inputs... inputs) {

@@ -46,6 +46,13 @@ public:
 
     /// The placement would be destroyed as soon as this reference to it was made.
     PlacementRef(Placement &&) = delete;
+    template <class Given, class = detail::IfTemporaryOwner<Given>,
+              class = std::enable_if_t<std::is_base_of_v<PlacementRef, Given>>>
+    [[deprecated("the placement is destroyed at once; keep its owner in a variable")]] PlacementRef &
+    operator=(Given &&owner) noexcept {
+        raw_ = owner.raw();
+        return *this;
+    }
 
     /// Adds one more way to place a task, with a different device for each slot.
     void add_alternative(const std::vector<Requirement> &slots) const {

@@ -52,6 +52,8 @@ public:
     TypedArrayRef(const TypedArrayRef<Same, Rank> &array) noexcept : ArrayRef(array.raw()) {}
     /// The array would be destroyed as soon as this reference to it was made.
     template <class Same> TypedArrayRef(TypedArray<Same, Rank> &&) = delete;
+    template <class Given, class = detail::IfTemporaryOwner<Given>>
+    TypedArrayRef &operator=(Given &&) = delete;
 
     // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): those count bytes.
 
@@ -167,9 +169,8 @@ private:
 };
 
 /// Holds a typed array or a tile, as `Array` does. An array of `const` elements can only be read.
-template <class T, size_t Rank = 1>
-class TypedArray : public Owner<TypedArrayRef<T, Rank>, tutti_array_destroy> {
-    using Base = Owner<TypedArrayRef<T, Rank>, tutti_array_destroy>;
+template <class T, size_t Rank = 1> class TypedArray : public detail::ArrayOwner<TypedArrayRef<T, Rank>> {
+    using Base = detail::ArrayOwner<TypedArrayRef<T, Rank>>;
     using Values = std::vector<std::remove_const_t<T>>;
     using Given = std::conditional_t<std::is_const_v<T>, const Values, Values>;
 
@@ -230,8 +231,8 @@ template <class T> TypedArray(CString, const std::vector<T> &) -> TypedArray<con
 /// Owns the tiles of an array, from `TypedArrayRef::tiles`. Using one costs less than making it anew.
 template <class T, size_t Rank = 1> class Tiling {
 public:
-    /// How many tiles there are along each dimension.
-    [[nodiscard]] Indices<Rank> counts() const noexcept { return counts_; }
+    /// How many tiles there are along each dimension: none once it has been moved from.
+    [[nodiscard]] Indices<Rank> counts() const noexcept { return tiles_.empty() ? Indices<Rank>() : counts_; }
 
     template <class... Index, class = detail::IfIndices<Rank, Index...>>
     [[nodiscard]] TypedArrayRef<T, Rank> tile(Index... indices) const & {
@@ -268,7 +269,7 @@ private:
     [[nodiscard]] size_t number(Indices<Rank> indices) const {
         size_t found = 0;
         for (size_t dimension = 0; dimension < Rank; ++dimension) {
-            if (indices[dimension] >= counts_[dimension]) {
+            if (tiles_.empty() || indices[dimension] >= counts_[dimension]) {
                 refuse(indices[dimension], dimension);
             }
             found = found * counts_[dimension] + indices[dimension];
@@ -280,7 +281,7 @@ private:
         detail::refuse(TUTTI_INVALID_ARGUMENT, "tile " + std::to_string(static_cast<int64_t>(index)) +
                                                    " is out of range in dimension " +
                                                    std::to_string(dimension) + ", which has " +
-                                                   std::to_string(counts_[dimension]) + " tiles");
+                                                   std::to_string(counts()[dimension]) + " tiles");
     }
 
     Indices<Rank> counts_;
