@@ -16,14 +16,17 @@ use super::uses::Uses;
 use super::view::Array;
 use crate::device::Device;
 use crate::error::{Error, Result, Status, ensure, error};
-use crate::executor::{self, Awaited, Deadline, wait_unavoidably, wait_until_ended};
+use crate::executor::{self, Awaited, Deadline, Local, wait_unavoidably, wait_until_ended};
 use crate::sync::{Arc, Lock, MutexGuard};
-use crate::sys::thread::this_thread;
+use crate::sys::thread::{PerThread, this_thread};
 use crate::task::{EndCondition, Kind, Phase, Task};
 use crate::tsan::{self, Key};
 
 /// Gives the unfinished tasks whose uses pass a test. It is called with no lock held.
 pub type FindUsers = fn(&dyn Fn(&Uses) -> bool) -> Vec<Task>;
+
+/// Has a task that is ending let go of an array at once.
+pub type LetGo = fn(Task, &Array);
 
 type Wait<'a> = &'a mut dyn FnMut(Task) -> Result<()>;
 
@@ -42,10 +45,55 @@ fn spoiled(array: &Managed, writer: Task) -> Option<Error> {
     Some(Error::new(cause.inherited, message).caused_by(cause))
 }
 
-fn holds_overlapping<'a>(array: &Managed, state: &'a State, span: Span) -> impl Iterator<Item = &'a Hold> {
-    let overlapping =
-        state.holds.iter().filter(move |&(&(start, end), _)| array.layout.overlap(span, Span { start, end }));
-    overlapping.flat_map(|(_, holds)| holds)
+/// Each with its own span.
+fn holds_overlapping<'a>(
+    array: &Managed,
+    state: &'a State,
+    span: Span,
+) -> impl Iterator<Item = (Span, &'a Hold)> {
+    let all = state.holds.iter().map(|(&(start, end), holds)| (Span { start, end }, holds));
+    all.filter(move |&(held, _)| array.layout.overlap(span, held))
+        .flat_map(move |(held, holds)| holds.iter().map(move |hold| (held, hold)))
+}
+
+/// Whether a use conflicts with a hold of the calling thread, or overlaps one that a writer waits for.
+fn is_behind_own_hold(array: &Managed, state: &State, span: Span, mode: Mode) -> bool {
+    holds_overlapping(array, state, span)
+        .filter(|(_, hold)| hold.thread == this_thread())
+        .any(|(held, _)| mode.writes() || state.order.writers(held, 0).any(|writer| writer.is_unfinished()))
+}
+
+/// Waits for all users but a task that is ending, which then lets go of the array.
+fn outlast_others(
+    view: &Array,
+    array: &Arc<Managed>,
+    ending: Task,
+    (find_users, let_go): (FindUsers, LetGo),
+) -> Result<()> {
+    loop {
+        let (mut others, state) = (find_users(&|uses| uses.overlaps(array, array.span())), array.lock());
+        let reductions = state.uncombined(array.span()).filter_map(|span| state.reduction(span));
+        others.extend(reductions.flat_map(|reduction| reduction.members.iter()));
+        drop(state);
+        others.retain(|&other| other != ending && other.is_unfinished());
+        // One that has failed may be cancelling its group, further down this very stack.
+        let (failed, others): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|other| other.recall_cause().is_some());
+        if others.is_empty() {
+            failed.into_iter().chain([ending]).for_each(|task| let_go(task, view));
+            array.lock().cold().is_deserted = true;
+            return Ok(());
+        } else if !failed.is_empty() {
+            // They may be waiting for it, and no search for cycles would see that.
+            for &other in &others {
+                executor::try_cancel(other, ", as its array was destroyed after a failure");
+            }
+        }
+        // One that comes after `ending` is in a cycle, and is about to end when the first wait reports that.
+        others
+            .into_iter()
+            .try_for_each(|other| wait_unavoidably(other).or_else(|_| wait_unavoidably(other)))?;
+    }
 }
 
 impl Array {
@@ -77,14 +125,15 @@ impl Array {
             let writers = || state.order.writers(span, self.order_hint()).chain(members());
             let users =
                 || writers().chain(mode.writes().then(|| state.order.readers(span)).into_iter().flatten());
-            let mut unfinished: Vec<_> = users().filter(|task| task.is_unfinished()).collect();
+            let is_in_use = !state.is_deserted();
+            let mut unfinished: Vec<_> = users().filter(|task| is_in_use && task.is_unfinished()).collect();
             let has_failed = |task: &Task| matches!(task.outcome(), Some(Err(_)));
             let failed: Vec<_> = match mode {
                 Mode::Combine => users().filter(has_failed).collect(),
                 _ => writers().filter(has_failed).collect(),
             };
             // A writer that was cancelled ended at once, and may hide earlier users that are still at work.
-            let may_hide = mode == Mode::Out && failed != searched_behind;
+            let may_hide = is_in_use && mode == Mode::Out && failed != searched_behind;
             // Combining forgets the members, so it waits for all of them even after a failure.
             let is_refused = !failed.is_empty() && mode.reads() && mode != Mode::Combine;
             if unfinished.is_empty() && !may_hide || is_refused {
@@ -94,9 +143,10 @@ impl Array {
                 }
                 return Ok((state, failed.first().copied()));
             }
-            let holds_it = holds_overlapping(array, &state, span).any(|hold| hold.thread == this_thread());
-            unfinished
-                .extend(holds_overlapping(array, &state, span).filter(|_| may_hide).map(|hold| hold.token));
+            let holds_it = is_behind_own_hold(array, &state, span, mode);
+            unfinished.extend(
+                holds_overlapping(array, &state, span).filter(|_| may_hide).map(|(_, hold)| hold.token),
+            );
             drop(state);
             ensure!(!holds_it, InvalidState, "this thread has acquired {self}, and must release it first");
             if may_hide {
@@ -291,9 +341,17 @@ impl Array {
     }
 
     /// The host is about to let go of this array, and may then free memory that it had registered.
-    pub fn before_destruction(&self, find_users: FindUsers) -> Result<()> {
+    pub fn before_destruction(&self, find_users: FindUsers, let_go: LetGo) -> Result<()> {
         let Some(array) = self.managed().filter(|_| self.is_registration()) else { return Ok(()) };
         array.end_holds();
+        // The last owner may be the argument of a task that uses it, and that task ends only after its drop function.
+        let local = Local::get();
+        let ending = local.current().filter(|&task| local.running().all(|running| running != task));
+        if let Some(ending) =
+            ending.filter(|task| task.slot().kind().has(Kind::EXTENDED) && array.span().len() > 0)
+        {
+            outlast_others(self, array, ending, (find_users, let_go))?;
+        }
         match self.unregister_after(find_users, &mut wait_unavoidably) {
             Err(refusal) if refusal.status() != Status::InvalidState => Err(refusal),
             _ => Ok(()),

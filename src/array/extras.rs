@@ -68,7 +68,12 @@ impl Private {
         };
         // SAFETY: it has just been allocated.
         operator.iter().for_each(|operator| unsafe { operator.reset(host.address(), size, 0) });
-        Managed::new(layout.clone(), host, Options::within(format!("a private copy of {array}")))
+        let copy = Managed::new(layout.clone(), host, Options::within(format!("a private copy of {array}")))?;
+        if self.pool.mode == Mode::Reduce {
+            // For the children that it may be delegated to.
+            copy.lock().cold().operator.clone_from(operator);
+        }
+        Ok(copy)
     }
 
     fn bind(&mut self, uses: &mut Uses, copy: Arc<Managed>, mode: Mode) {
@@ -190,5 +195,22 @@ impl Extras {
             uses.needs.get_mut(one.need as usize).into_iter().for_each(|need| need.span = one.span);
             private.give_back();
         }
+    }
+}
+
+impl Uses {
+    /// For a task that is ending: gives up its private copies of an array, and hands over its pins of those and of the
+    /// array. The result is empty if it does not use the array.
+    pub fn leave(&mut self, extras: Option<&mut Extras>, view: &Array) -> Vec<Self> {
+        let Some(array) = view.managed() else { return Vec::new() };
+        let mut left =
+            Vec::from_iter(self.overlaps(array, array.span()).then(|| self.hand_over_pins_of(array)));
+        for private in extras.into_iter().flat_map(|extras| &mut extras.privates) {
+            if private.original.as_ref().is_some_and(|original| Arc::ptr_eq(original.array(), array)) {
+                left.push(self.hand_over_pins_of(&self.all[private.index].array().clone()));
+                private.give_back();
+            }
+        }
+        left
     }
 }

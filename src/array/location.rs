@@ -59,7 +59,17 @@ impl Location<'_> {
         let is_read_only = !one.mode.writes() && !one.mode.is_private();
         let options = Options { is_read_only, ..Options::within(format!("the delegated part of {array}")) };
         let (memory, offset, _) = self.memory();
-        Array::adopt(executor, (&memory, offset), array.layout.of_tile(one.span, self.packing()), options)
+        let own = Array::adopt(
+            executor,
+            (&memory, offset),
+            array.layout.of_tile(one.span, self.packing()),
+            options,
+        )?;
+        let operator = array.lock().operator().cloned();
+        if let Some((own, operator)) = own.managed().zip(operator) {
+            own.lock().cold().operator = Some(operator);
+        }
+        Ok(own)
     }
 }
 

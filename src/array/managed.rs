@@ -105,6 +105,8 @@ pub(super) struct ColdFields {
     pub scratch: FxHashMap<u64, Arc<CopyPool<Managed>>>,
     /// Why its memory lacked good data when it was unregistered.
     pub loss: Option<String>,
+    /// It is being destroyed, and the tasks in its order that have not ended are done with it.
+    pub is_deserted: bool,
 }
 
 /// Bytes that the host has acquired.
@@ -137,6 +139,10 @@ impl State {
 
     pub(super) fn is_unregistered(&self) -> bool {
         self.is_unregistered
+    }
+
+    pub(super) fn is_deserted(&self) -> bool {
+        self.cold.as_ref().is_some_and(|cold| cold.is_deserted)
     }
 
     pub(super) fn unregister(&mut self) {

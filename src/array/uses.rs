@@ -408,6 +408,15 @@ impl Uses {
         copy
     }
 
+    /// The same for the pins of one array alone.
+    pub(super) fn hand_over_pins_of(&mut self, array: &Arc<Managed>) -> Self {
+        let (mut copy, Self { all, parts, needs, .. }) = (self.clone(), self);
+        let is_of_array = |need: &Need| !need.parts.is_empty() && Arc::ptr_eq(need.array(all, parts), array);
+        copy.needs.retain(is_of_array);
+        needs.iter_mut().filter(|need| is_of_array(need)).for_each(|need| need.pinned = None);
+        copy
+    }
+
     /// The task has started to wait for others.
     pub fn block(&mut self, released: &mut Released) {
         if !self.has_needs() || std::mem::replace(&mut self.is_blocked, true) {

@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use std::task::{Poll, Wake, Waker};
 
 use super::budget::{Class, Rank, with_ledger};
-use super::node::{Data, Node, Timing};
+use super::node::{Data, Node, Stage, Timing};
 use super::requirement::Synchronization;
-use crate::array::{Staging, Uses};
+use crate::array::{Array, Released, Staging, Uses};
 use crate::error::{Error, Result, Status};
 use crate::executor::{Executor, Orders, blocking, carry_out};
 use crate::sync::{Arc, AtomicU32, Lock, Ordering::*};
@@ -214,6 +214,19 @@ impl Wake for Stager {
 pub fn conflict_between(one: Task, other: Task) -> Option<String> {
     let uses = Node::of(one)?.uses.clone();
     Node::of(other).and_then(|node| uses.conflict_with(&node.uses))
+}
+
+/// Has a task that has come as far as its drop function let go of an array, ahead of its end.
+pub fn let_go(task: Task, array: &Array) {
+    let Some(mut node) = Node::of(task) else { return };
+    let has_run = node.stage >= Stage::Running;
+    let Node { uses, extras, data, .. } = &mut *node;
+    let left = uses.leave(extras.as_deref_mut(), array);
+    // Nothing more is staged for it.
+    let is_planned = task.slot().kind().has(Kind::PLANNED);
+    let staging = (is_planned && !left.is_empty()).then(|| std::mem::replace(data, Data::Pinned));
+    drop((node, staging));
+    left.into_iter().for_each(|mut uses| uses.unpin(task.raw(), has_run, &mut Released::default()));
 }
 
 /// The unfinished tasks whose uses pass a test. This reads the whole slab.

@@ -216,6 +216,20 @@ DEVICE_TEST(children_on_any_device_come_between_the_parts_of_their_parents_work)
     }
 }
 
+TEST(a_delegated_array_has_the_operator_of_its_original) {
+    std::vector<int> values{2};
+    const tutti::TypedArray product("product", values);
+    product.set_reduction(1, std::multiplies<>());
+    const tutti::Scheduler scheduler(2);
+    const auto parent = [&](Context context, tutti::View<int>) {
+        const auto own = context.delegate_array<int>(0);
+        scheduler.spawn(tutti::reduce_custom(own), [](tutti::View<int> x) { x(0) *= 3; });
+    };
+    scheduler.spawn(inout(product), parent);
+    scheduler.spawn(tutti::reduce_custom(product), parent);
+    CHECK_EQ(product.read()(0), 18);
+}
+
 TEST(a_task_answers_for_the_array_that_it_has_delegated) {
     const tutti::Scheduler scheduler(2);
     const Tiled tiled(3);

@@ -57,6 +57,72 @@ TEST(destroying_a_registered_array_waits_for_its_tasks_even_with_no_spare_thread
     CHECK_OK(drain(scheduler));
 }
 
+DEVICE_TEST(a_registered_array_whose_last_owner_is_a_body_gets_its_results_and_is_given_back) {
+    const Pair pair(1);
+    const tutti::PlacementRef places[] = {{}, pair.on[0], pair.anywhere};
+    for (const tutti_access_mode mode : {TUTTI_ACCESS_INOUT, TUTTI_ACCESS_COMMUTE, TUTTI_ACCESS_REDUCE_SUM}) {
+        for (size_t trial = 0; trial < 12; ++trial) {
+            const tutti::PlacementRef where = places[trial % 3];
+            const bool is_recorded = trial / 3 == 1, is_cancelled = trial / 3 == 2;
+            Words words(TILE, 1);
+            auto array = std::make_shared<tutti::TypedArray<uint32_t>>("owned", words);
+            const tutti::OwnedTask gate;
+            std::vector<Task> tasks;
+            const auto spawn_three = [&] {
+                const auto add = [&pair, array, where](Context context) {
+                    where ? pair.affine(context, 0, TILE, 1, 2) : void(*context.array<uint32_t>(0) += 2);
+                };
+                while (tasks.size() < 3) {
+                    tasks.push_back(pair.spawn(where, {{array->raw(), mode, 0}}, add, gate));
+                }
+            };
+            if (is_recorded) {
+                tasks = {pair.scheduler.record(spawn_three).run()};
+            } else {
+                spawn_three();
+            }
+            array.reset();
+            for (size_t i = tasks.size(); is_cancelled && i-- > 0;) {
+                CHECK(tasks[i].cancel());
+            }
+            pair.scheduler.spawn_task(gate);
+            tutti::when_ended(tasks).wait();
+            CHECK_EQ(words[0], is_cancelled ? 1 : 7);
+            CHECK_EQ(tutti::TypedArray<uint32_t>("again", words).size(), TILE);
+        }
+    }
+}
+
+TEST(the_last_owner_of_an_array_may_be_cancelled_by_a_failure_in_its_group) {
+    const tutti::Scheduler scheduler(1);
+    Words words(1);
+    auto array = std::make_shared<tutti::TypedArray<uint32_t>>("owned", words);
+    const tutti::OwnedTask gate;
+    const tutti::TaskGroup group(scheduler);
+    group.spawn([array] { throw std::runtime_error("no"); }, gate, tutti::with({inout(*array)}));
+    // The task that combines this owns nothing, and waits for the first.
+    group.spawn([array] {}, {}, tutti::with({tutti::reduce_sum(*array)}));
+    group.spawn([array] {}, {}, tutti::with({inout(*array)}));
+    array.reset();
+    scheduler.spawn_task(gate);
+    CHECK_STATUS(tutti_task_group_wait(group.raw(), TUTTI_FOREVER), TUTTI_TASK_FAILED);
+    CHECK_EQ(tutti::TypedArray<uint32_t>("again", words).size(), 1);
+}
+
+TEST(a_user_that_comes_after_the_last_owner_of_its_array_is_in_a_deadlock) {
+    const tutti::Scheduler scheduler(1);
+    Words words(1);
+    auto array = std::make_shared<tutti::TypedArray<uint32_t>>("owned", words);
+    const tutti::OwnedTask gate;
+    const Task owner = scheduler.spawn([array] {}, gate, tutti::with({inout(*array)}));
+    const Task later = scheduler.spawn([] {}, {}, tutti::with({in(*array)}));
+    array.reset();
+    scheduler.spawn_task(gate);
+    CHECK_THROWN(later.wait(), TUTTI_DEADLOCK, "has array 'owned'");
+    owner.wait();
+    CHECK_EQ(tutti::TypedArray<uint32_t>("again", words).size(), 1);
+}
+
 TEST(a_scheduler_neither_waits_for_nor_reports_another_ones_users_of_a_destroyed_array) {
     const tutti::Scheduler own(1), other(1);
     Latch go_on, fail;

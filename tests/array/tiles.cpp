@@ -59,6 +59,33 @@ TEST(a_view_that_is_assigned_another_releases_its_array) {
     CHECK_EQ(view(0), 4);
 }
 
+TEST(what_is_acquired_from_a_temporary_keeps_that_and_releases_it) {
+    const tutti::Scheduler scheduler(1);
+    const Matrix matrix(2, 2, 2);
+    {
+        auto words = matrix.whole.column(0).acquire<uint32_t>();
+        words[0] = 7;
+        words = ArrayRef(matrix.whole).slice(2 * WORD, WORD).acquire<uint32_t>();
+        words[0] = 8;
+        scheduler.spawn(inout(matrix.whole.column(0)), [](View<uint32_t, 2> own) { ++own(0, 0); }).wait();
+    }
+    CHECK_EQ(read(matrix.whole), (Words{8, 1, 8, 3}));
+}
+
+TEST(a_thread_that_reads_one_tile_waits_for_the_writers_of_the_rest_of_another) {
+    const tutti::Scheduler scheduler(1);
+    const Matrix matrix(2, 2, 2);
+    const tutti::OwnedTask gate;
+    scheduler.spawn(inout(matrix.whole.row(1)), gate, [](View<uint32_t, 2> own) { own(0, 0) = 9; });
+    const auto row = matrix.whole.row(0).read();
+    CHECK_THROWN(matrix.whole.column(0).read(briefly), TUTTI_TIMEOUT, "has not been spawned");
+    CHECK_THROWN(matrix.whole.column(0).modify(), TUTTI_INVALID_STATE, "must release it first");
+    scheduler.spawn_task(gate);
+    CHECK_EQ(matrix.whole.column(0).read()(1, 0), 9);
+    scheduler.spawn(out(matrix.whole.row(0)), nullptr);
+    CHECK_THROWN(matrix.whole.column(0).read(), TUTTI_INVALID_STATE, "must release it first");
+}
+
 TEST(a_body_takes_views_of_its_typed_arrays) {
     const tutti::Scheduler scheduler(2);
     const std::vector<float> weights{1, 2, 3};
@@ -162,6 +189,10 @@ TEST(tilings_have_ragged_edges_and_halos) {
     CHECK_THROWN(blocks.tile(-1, 0, 0), TUTTI_INVALID_ARGUMENT, "tile -1");
     CHECK_THROWN(grid.tile({-1, 0, 0}, {1, 1, 1}), TUTTI_INVALID_ARGUMENT, "at [-1, 0, 0]");
     CHECK_THROWN(grid.tiles({1, 0, 1}), TUTTI_INVALID_ARGUMENT, "extent of 0");
+    auto moved = grid.tiles({7, 9, 6});
+    CHECK_EQ(decltype(moved)(std::move(moved)).counts()[2], 2);
+    // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+    CHECK_THROWN(moved.tile(0, 0, 1), TUTTI_INVALID_ARGUMENT, "which has 0 tiles");
     CHECK_EQ(grid.interior(4).tiles({1, 1, 1}).counts()[0], 0);
 }
 
