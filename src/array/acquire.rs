@@ -76,9 +76,15 @@ fn outlast_others(
         others.extend(reductions.flat_map(|reduction| reduction.members.iter()));
         drop(state);
         others.retain(|&other| other != ending && other.is_unfinished());
-        // One that has failed may be cancelling its group, further down this very stack.
-        let (failed, others): (Vec<_>, Vec<_>) =
-            others.into_iter().partition(|other| other.recall_cause().is_some());
+        // One that has failed may be cancelling the group, further down this very stack. It need not be among the others
+        // if it has a private copy.
+        let has_failed = |other: &Task| other.recall_cause().is_some();
+        let (mut failed, others): (Vec<_>, Vec<_>) = others.into_iter().partition(has_failed);
+        if let Some(group) = ending.slot().group() {
+            let members =
+                find_users(&|_| true).into_iter().filter(|other| other.slot().group() == Some(group));
+            failed.extend(members.filter(has_failed));
+        }
         if others.is_empty() {
             failed.into_iter().chain([ending]).for_each(|task| let_go(task, view));
             array.lock().cold().is_deserted = true;
