@@ -25,8 +25,14 @@ use crate::tsan::{self, Key};
 /// Gives the unfinished tasks whose uses pass a test. It is called with no lock held.
 pub type FindUsers = fn(&dyn Fn(&Uses) -> bool) -> Vec<Task>;
 
-/// Has a task that is ending let go of an array at once.
-pub type LetGo = fn(Task, &Array);
+/// What the planner does for an array that is destroyed in a task's drop function.
+pub struct DropHooks {
+    pub find_users: FindUsers,
+    /// How many accesses the task has to the array.
+    pub count_uses: fn(Task, &Array) -> usize,
+    /// Has the task let go of the array at once.
+    pub let_go: fn(Task, &Array),
+}
 
 type Wait<'a> = &'a mut dyn FnMut(Task) -> Result<()>;
 
@@ -64,12 +70,13 @@ fn is_behind_own_hold(array: &Managed, state: &State, span: Span, mode: Mode) ->
 }
 
 /// Waits for all users but a task that is ending, which then lets go of the array.
-fn outlast_others(
-    view: &Array,
-    array: &Arc<Managed>,
-    ending: Task,
-    (find_users, let_go): (FindUsers, LetGo),
-) -> Result<()> {
+fn outlast_others(view: &Array, array: &Arc<Managed>, ending: Task, hooks: &DropHooks) -> Result<()> {
+    // Every user holds a reference, as do the array's view and its whole. A search would read all unfinished tasks.
+    let own = (hooks.count_uses)(ending, view);
+    let state = array.lock();
+    let is_alone = view.num_slices() == 1 && Arc::strong_count(array) == 2 + own + state.spare_refs.len();
+    drop(state);
+    let find_users = if is_alone { |_: &dyn Fn(&Uses) -> bool| Vec::new() } else { hooks.find_users };
     loop {
         let (mut others, state) = (find_users(&|uses| uses.overlaps(array, array.span())), array.lock());
         let reductions = state.uncombined(array.span()).filter_map(|span| state.reduction(span));
@@ -86,7 +93,7 @@ fn outlast_others(
             failed.extend(members.filter(has_failed));
         }
         if others.is_empty() {
-            failed.into_iter().chain([ending]).for_each(|task| let_go(task, view));
+            failed.into_iter().chain([ending]).for_each(|task| (hooks.let_go)(task, view));
             array.lock().cold().is_deserted = true;
             return Ok(());
         } else if !failed.is_empty() {
@@ -347,7 +354,7 @@ impl Array {
     }
 
     /// The host is about to let go of this array, and may then free memory that it had registered.
-    pub fn before_destruction(&self, find_users: FindUsers, let_go: LetGo) -> Result<()> {
+    pub fn before_destruction(&self, hooks: &DropHooks) -> Result<()> {
         let Some(array) = self.managed().filter(|_| self.is_registration()) else { return Ok(()) };
         array.end_holds();
         // The last owner may be the argument of a task that uses it, and that task ends only after its drop function.
@@ -356,9 +363,9 @@ impl Array {
         if let Some(ending) =
             ending.filter(|task| task.slot().kind().has(Kind::EXTENDED) && array.span().len() > 0)
         {
-            outlast_others(self, array, ending, (find_users, let_go))?;
+            outlast_others(self, array, ending, hooks)?;
         }
-        match self.unregister_after(find_users, &mut wait_unavoidably) {
+        match self.unregister_after(hooks.find_users, &mut wait_unavoidably) {
             Err(refusal) if refusal.status() != Status::InvalidState => Err(refusal),
             _ => Ok(()),
         }

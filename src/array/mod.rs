@@ -34,6 +34,7 @@ mod users;
 mod uses;
 mod view;
 
+pub use self::acquire::DropHooks;
 pub use self::extras::{Extras, SpareExtras};
 pub use self::footprint::{Covering, Footprint, Positions, cover};
 pub use self::layout::{Layout, MAX_RANK, Number, Shape};

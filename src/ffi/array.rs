@@ -196,7 +196,7 @@ pub unsafe extern "C" fn tutti_array_slice(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tutti_array_destroy(array: *mut tutti_array) -> tutti_status {
     guard(|| unsafe {
-        borrow(array)?.clone().before_destruction(place::find_users, place::let_go)?;
+        borrow(array)?.clone().before_destruction(&place::DROP_HOOKS)?;
         shared::release(array).map(drop)
     })
 }

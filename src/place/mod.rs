@@ -44,7 +44,7 @@ pub use self::query::{Readiness, State, counters, devices, num_users, readiness,
 pub use self::replayed::{Replayed, device_in_body, with_uses};
 pub use self::requirement::{Amounts, Requirement, Synchronization};
 pub use self::spawn::{add_array, set_placement, spawn, spawn_created, spawn_out_of_line};
-pub use self::staging::{conflict_between, find_users, let_go};
+pub use self::staging::{DROP_HOOKS, conflict_between, find_users};
 pub use self::starvation::{Parked, Starved, make_way, parked_for, starved, unstarve};
 pub use self::transfers::{spawn_discard, spawn_prefetch};
 use crate::array::Released;

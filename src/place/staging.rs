@@ -10,7 +10,7 @@ use std::task::{Poll, Wake, Waker};
 use super::budget::{Class, Rank, with_ledger};
 use super::node::{Data, Node, Stage, Timing};
 use super::requirement::Synchronization;
-use crate::array::{Array, Released, Staging, Uses};
+use crate::array::{Array, DropHooks, Released, Staging, Uses};
 use crate::error::{Error, Result, Status};
 use crate::executor::{Executor, Orders, blocking, carry_out};
 use crate::sync::{Arc, AtomicU32, Lock, Ordering::*};
@@ -216,8 +216,14 @@ pub fn conflict_between(one: Task, other: Task) -> Option<String> {
     Node::of(other).and_then(|node| uses.conflict_with(&node.uses))
 }
 
+pub const DROP_HOOKS: DropHooks = DropHooks { find_users, count_uses, let_go };
+
+fn count_uses(task: Task, array: &Array) -> usize {
+    Node::of(task).map_or(0, |node| node.uses.slots_of(array).count())
+}
+
 /// Has a task that has come as far as its drop function let go of an array, ahead of its end.
-pub fn let_go(task: Task, array: &Array) {
+fn let_go(task: Task, array: &Array) {
     let Some(mut node) = Node::of(task) else { return };
     let has_run = node.stage >= Stage::Running;
     let Node { uses, extras, data, .. } = &mut *node;

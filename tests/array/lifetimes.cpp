@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <optional>
+#include <random>
 #include <stdexcept>
 
 namespace arrays {
@@ -91,6 +93,74 @@ DEVICE_TEST(a_registered_array_whose_last_owner_is_a_body_gets_its_results_and_i
             CHECK_EQ(tutti::TypedArray<uint32_t>("again", words).size(), TILE);
         }
     }
+}
+
+DEVICE_TEST(any_of_some_random_tasks_may_be_the_last_owner_of_their_array) {
+    struct Owned {
+        explicit Owned(std::atomic<int64_t> &result) : result(result) {}
+        Owned(const Owned &) = delete;
+        Owned &operator=(const Owned &) = delete;
+        ~Owned() {
+            const bool is_destroyed = tutti_array_destroy(array.disown()) == TUTTI_OK;
+            result = is_destroyed ? int64_t{words[0]} + words[TILE] : -2;
+        }
+
+        std::atomic<int64_t> &result;
+        Words words = Words(2 * TILE, 0);
+        tutti::TypedArray<uint32_t> array{"owned", words};
+    };
+    for_each_seed([](uint64_t seed) {
+        std::mt19937 random(seed);
+        const Pair pair(2 + random() % 2, 1 + random() % 3);
+        const tutti::PlacementRef places[] = {{}, pair.on[0], pair.on[1], pair.anywhere};
+        const tutti_access_mode modes[] = {TUTTI_ACCESS_IN, TUTTI_ACCESS_INOUT, TUTTI_ACCESS_COMMUTE,
+                                           TUTTI_ACCESS_REDUCE_SUM};
+        std::atomic<int64_t> result = -1;
+        auto owned = std::make_shared<Owned>(result);
+        const tutti::TaskGroup group(pair.scheduler);
+        const bool has_trouble = random() % 3 == 0;
+        std::vector<Task> tasks(1 + random() % 8);
+        int64_t writers = 0;
+        for (Task &task : tasks) {
+            const tutti::PlacementRef where = places[random() % 4];
+            const tutti_access_mode mode = modes[random() % 4];
+            const bool writes = mode != TUTTI_ACCESS_IN, fails = has_trouble && random() % 4 == 0;
+            const auto tile = owned->array.tile(random() % 2 * TILE, TILE);
+            const auto add = [&pair, owned, where, writes, fails](Context context) {
+                if (fails) {
+                    throw std::runtime_error("no");
+                }
+                if (writes) {
+                    where ? pair.affine(context, 0, TILE, 1, 1) : void(++*context.array<uint32_t>(0));
+                }
+            };
+            task = group.spawn(add, {}, tutti::on(where, std::vector<tutti::Access>{{tile.raw(), mode, 0}}));
+            writers += writes ? 1 : 0;
+        }
+        owned.reset();
+        for (const Task task : tasks) {
+            if (has_trouble && random() % 2 == 0) {
+                static_cast<void>(task.cancel());
+            }
+        }
+        tutti::when_ended(tasks).wait();
+        CHECK(has_trouble ? result >= 0 : result == writers);
+    });
+}
+
+TEST(each_of_many_waiting_tasks_may_own_its_array) {
+    const tutti::Scheduler scheduler(2);
+    const tutti::OwnedTask gate;
+    Words words(50'000);
+    for (uint32_t &word : words) {
+        const auto array = std::make_shared<tutti::TypedArray<uint32_t>>("owned", &word, 1);
+        scheduler.spawn([array](Context context) { ++*context.array<uint32_t>(0); }, gate,
+                        tutti::with({inout(*array)}));
+    }
+    scheduler.spawn_task(gate);
+    scheduler.wait();
+    CHECK(words == Words(words.size(), 1));
+    CHECK_EQ(tutti::TypedArray<uint32_t>("again", words).size(), words.size());
 }
 
 TEST(the_last_owner_of_an_array_may_be_cancelled_by_a_failure_in_its_group) {
