@@ -106,7 +106,7 @@ DEVICE_TEST(any_of_some_random_tasks_may_be_the_last_owner_of_their_array) {
         }
 
         std::atomic<int64_t> &result;
-        Words words = Words(2 * TILE, 0);
+        Words words = Words(size_t{2} * TILE, 0);
         tutti::TypedArray<uint32_t> array{"owned", words};
     };
     for_each_seed([](uint64_t seed) {
