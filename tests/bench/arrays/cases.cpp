@@ -4,6 +4,7 @@
 #include "support/tile_blas.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 namespace bench {
@@ -17,6 +18,10 @@ void mix(const Step &step, void *const *cells) {
     uint64_t value = step.reads_target ? *static_cast<uint64_t *>(cells[0]) : 1;
     for (uint32_t i = 1; i < step.count; ++i) {
         value = value * 0x9e3779b97f4a7c15 + *static_cast<uint64_t *>(cells[i]);
+    }
+    if (!step.reads_target) {
+        // An output starts with no contents, and the check compares all its bytes.
+        std::memset(cells[0], 0, sizeof(Cell));
     }
     *static_cast<uint64_t *>(cells[0]) = value ^ value >> 29U;
 }
