@@ -12,5 +12,7 @@ export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo O
 export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
 export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+# By default all of a user's jobs share this folder, and one that ends removes it under one that starts.
+export OMPI_MCA_orte_top_session_dir=${TMPDIR:-/tmp}/tutti-ompi.$UID.$$
 
 exec "$1" -host localhost -n "${@:2}"
