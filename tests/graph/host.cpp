@@ -213,25 +213,21 @@ TEST(every_edge_holds_while_rounds_change_between_alone_and_shared) {
 TEST(rounds_allocate_nothing) {
     const tutti::Scheduler scheduler(1);
     const Cells cells("cells", 0, 100);
-    // A long run makes way for other tasks after each time slice, and allocates then. How often that is
-    // depends on the machine's load, so this looks for a stretch of rounds that lies within one slice.
-    constexpr uint32_t stretch = 50;
-    std::vector<uint64_t> counts{allocations_by_library()};
     const Graph step = scheduler.record([&] {
         for (uint64_t i = 0; i < 100; ++i) {
-            scheduler.spawn(inout(cells.tile(i, 1)), [&counts, i](Word word) {
-                if (++word(0) % stretch == 0 && i == 0) {
-                    counts.push_back(allocations_by_library());
-                }
-            });
+            scheduler.spawn(inout(cells.tile(i, 1)), [](Word word) { ++word(0); });
         }
     });
     step.run(10'000).wait();
-    CHECK(std::adjacent_find(counts.begin(), counts.end()) != counts.end());
-    const uint64_t before = allocations_by_library();
-    step.run(20).wait();
-    CHECK(allocations_by_library() - before < 20);
-    CHECK_EQ(cells.read()(99), 10'020);
+    // A run makes way after each time slice and allocates then, so one that the machine holds up makes more.
+    uint64_t fewest = UINT64_MAX;
+    for (int run = 0; run < 12; ++run) {
+        const uint64_t before = allocations_by_library();
+        step.run(1000).wait();
+        fewest = std::min(fewest, allocations_by_library() - before);
+    }
+    CHECK(fewest < 20);
+    CHECK_EQ(cells.read()(99), 22'000);
 }
 
 TEST(a_failure_names_the_task_and_the_run_and_the_graph_stays_usable) {
