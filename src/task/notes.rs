@@ -83,11 +83,15 @@ impl Task {
         let mut record = self.slot().record();
         if self.slot().gate.note(self.generation()).is_some() {
             let relayed = &mut record.notes().relayed;
-            relayed.retain(|&raw| Self::from_raw(raw).is_unfinished());
-            // Without them it is only that no waiter and no priority reaches these tasks.
-            if relayed.try_reserve_exact(dependencies.len()).is_ok() {
-                relayed.extend_from_slice(dependencies);
+            // Data tasks come one at a time, so the list is swept only when it is full, and then gets room to double.
+            if relayed.capacity() - relayed.len() < dependencies.len() {
+                relayed.retain(|&raw| Self::from_raw(raw).is_unfinished());
+                // Without them it is only that no waiter and no priority reaches these tasks.
+                if relayed.try_reserve_exact(relayed.len() + dependencies.len()).is_err() {
+                    return;
+                }
             }
+            relayed.extend_from_slice(dependencies);
         }
     }
 
