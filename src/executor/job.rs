@@ -3,7 +3,7 @@
 //! Both count as active, so waiting for a scheduler, or destroying it, covers them.
 
 use std::ffi::c_void;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Poll;
 
@@ -11,7 +11,7 @@ use super::batch;
 use super::context::Context;
 use super::instance::Executor;
 use super::local::Local;
-use super::spawn::Spawn;
+use super::spawn::{Spawn, bytes_of};
 use crate::error::{Result, error};
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
@@ -82,10 +82,7 @@ impl Executor {
         }
 
         let mut job = ManuallyDrop::new(Some(job));
-        // SAFETY: any value may be viewed as bytes that may be uninitialised.
-        let arg_bytes = unsafe {
-            std::slice::from_raw_parts((&raw const job).cast::<MaybeUninit<u8>>(), size_of_val(&job))
-        };
+        let arg_bytes = bytes_of(&job);
         let spawn = Spawn { body: Some(run::<F>), drop: Some(discard::<F>), arg_bytes, ..Spawn::default() };
         self.spawn_own(Spawn { dependencies, ..spawn }).inspect_err(|_| drop(job.take()))
     }

@@ -53,7 +53,7 @@ pub use self::signal::{AtLimit, Awaited, Deadline, Group, Signal, Work};
 pub use self::sleep::{paused, sleep, sleep_holding};
 pub use self::sleepers::{Interruption, Search, Sleeper, sleepers, suspect, suspect_if_awaited};
 pub use self::slice::Slice;
-pub use self::spawn::{NewTask, Spawn, count_down_listener, spawn_forgiving_join, spawn_join};
+pub use self::spawn::{NewTask, Spawn, bytes_of, count_down_listener, spawn_forgiving_join, spawn_join};
 pub use self::thread_queue::ThreadQueue;
 pub use self::wait::{timed_out, wait, wait_unavoidably, wait_until_ended};
 pub use crate::sync::Wakers;

@@ -33,6 +33,13 @@ pub struct Spawn<'a> {
     pub is_job: bool,
 }
 
+/// For [`Spawn::arg_bytes`].
+#[inline(always)]
+pub fn bytes_of<T>(value: &T) -> &[MaybeUninit<u8>] {
+    // SAFETY: any value may be viewed as bytes that may be uninitialised.
+    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) }
+}
+
 impl Spawn<'_> {
     /// Fills a slot that the caller has just taken, and makes its handle valid. Returns the whole kind.
     #[inline(always)]

@@ -15,7 +15,7 @@ use super::rounds::{Idle, Member, Rounds, Strands};
 use crate::array::Uses;
 use crate::device::Stream;
 use crate::error::{HostPointer, Result, Status};
-use crate::executor::{Context, Deadline, Executor, Failed, Local, Spawn, wait_unavoidably};
+use crate::executor::{Context, Deadline, Executor, Failed, Local, Spawn, bytes_of, wait_unavoidably};
 use crate::place::Replayed;
 use crate::sync::{Arc, AtomicBool, AtomicU64, Lock, Ordering::Relaxed};
 use crate::sys::clock;
@@ -181,7 +181,7 @@ struct Timed<'a> {
     strands_and_ticks: Cell<(u64, u64)>,
 }
 
-/// The argument of a helper's task.
+/// The argument of a helper's task. It lies in the task's slot, since a long run starts one in each time slice.
 struct Helper {
     part: Arc<HostPart>,
     is_searcher: bool,
@@ -210,20 +210,17 @@ impl Member for Runner<'_> {
     fn start_searcher(&self) -> bool {
         let mut helpers = self.part.helpers.lock();
         helpers.retain(|helper| helper.is_unfinished());
-        let helper = Box::into_raw(Box::new(Helper { part: self.part.clone(), is_searcher: true }));
+        let helper = Helper { part: self.part.clone(), is_searcher: true };
         let spawn = Spawn {
             body: Some(Helper::run),
-            arg: helper.cast(),
+            arg_bytes: bytes_of(&helper),
             drop: Some(Helper::release),
             priority: self.task.priority().max(0),
             is_job: true,
             ..Spawn::default()
         };
-        // SAFETY: a task that is refused leaves its argument alone. Without the helper the round only takes longer.
-        self.executor
-            .spawn(&spawn, |task| helpers.push(task))
-            .map_err(|_| drop(unsafe { Box::from_raw(helper) }))
-            .is_ok()
+        // A task that is accepted owns the helper. Without one the round only takes longer.
+        self.executor.spawn(&spawn, |task| helpers.push(task)).map(|()| std::mem::forget(helper)).is_ok()
     }
 }
 
@@ -314,7 +311,7 @@ impl Helper {
 
     unsafe extern "C" fn release(helper: *mut c_void) {
         // SAFETY: the task has ended, and this is its argument.
-        let helper = unsafe { Box::from_raw(helper.cast::<Self>()) };
+        let helper = unsafe { helper.cast::<Self>().read() };
         if helper.is_searcher {
             helper.part.rounds.lose_searcher();
         }

@@ -3,7 +3,6 @@
 //! It waits instead of continuing, so the run cannot be cancelled, and let go of its arrays, while a part uses them.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -14,7 +13,7 @@ use super::plan::{Part, Plan, Work};
 use super::recorded::Repeat;
 use crate::array::{Access, AccessRef, AccessRole, Array, AsAccess, Mode, Uses};
 use crate::error::{Cause, Error, Result, Status};
-use crate::executor::{Context, Executor, Slice, Spawn, offer};
+use crate::executor::{Context, Executor, Slice, Spawn, bytes_of, offer};
 use crate::place;
 use crate::sync::{Arc, AtomicBool, AtomicU64, Lock, Ordering::*};
 use crate::task::{Body, Task};
@@ -236,15 +235,8 @@ impl Replay {
             let closure = &self.plan.recording.tasks[task as usize].closure;
             (spawn.body, spawn.arg) = (closure.body, closure.arg());
         } else {
-            // SAFETY: any value may be viewed as bytes that may be uninitialised.
-            let bytes = unsafe {
-                std::slice::from_raw_parts(
-                    std::ptr::from_ref(argument).cast::<MaybeUninit<u8>>(),
-                    size_of_val(argument),
-                )
-            };
             (spawn.body, spawn.arg_bytes, spawn.is_job) =
-                (Some(run_part as Body), bytes, self.run.executor.is_hosted());
+                (Some(run_part as Body), bytes_of(argument), self.run.executor.is_hosted());
         }
         match (&part.placement, &part.accesses[..]) {
             (None, []) => self.run.executor.spawn(&spawn, accepted),

@@ -219,15 +219,11 @@ TEST(rounds_allocate_nothing) {
         }
     });
     step.run(10'000).wait();
-    // A run makes way after each time slice and allocates then, so one that the machine holds up makes more.
-    uint64_t fewest = UINT64_MAX;
-    for (int run = 0; run < 12; ++run) {
-        const uint64_t before = allocations_by_library();
-        step.run(1000).wait();
-        fewest = std::min(fewest, allocations_by_library() - before);
-    }
-    CHECK(fewest < 20);
-    CHECK_EQ(cells.read()(99), 22'000);
+    // So many rounds last for many time slices, and making way after each allocates nothing either.
+    const uint64_t before = allocations_by_library();
+    step.run(10'000).wait();
+    CHECK(allocations_by_library() - before < 20);
+    CHECK_EQ(cells.read()(99), 20'000);
 }
 
 TEST(a_failure_names_the_task_and_the_run_and_the_graph_stays_usable) {
