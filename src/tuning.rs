@@ -20,11 +20,11 @@ pub const NESTING_STACK_BYTES: usize = 4 << 20;
 /// acquisitions, and more slots idling in each thread.
 pub const SLOT_BATCH: usize = 256;
 
-/// How many slots' extensions a thread allocates at once. It loses those that it has not used when it exits.
-pub const EXTENSION_BATCH: usize = 16;
-
 /// There are this many such lists, and schedulers take turns with them.
 pub const SLOT_SHARDS: usize = 16;
+
+/// How many slots' extensions a thread allocates at once. It loses those that it has not used when it exits.
+pub const EXTENSION_BATCH: usize = 16;
 
 /// Address space that must be left for each task slot: enough for all tasks to be cancelled with a message
 /// each. It is never touched, so it matters only under a limit such as `RLIMIT_AS`.

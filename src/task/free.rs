@@ -1,7 +1,8 @@
 //! Free slots: each thread's own, and the lists through which they pass from workers back to spawners.
 //!
 //! Each scheduler has such a list, as long as there are enough to go round. So its slots stay in the caches of its
-//! own cores, and two schedulers take no lock in common.
+//! own cores, and two schedulers take no lock in common. A list grows by whole segments, because prefetches run past
+//! the last slot of a batch: where the batches of two schedulers lie in turns, that doubles the cost of a plain task.
 
 use std::cell::Cell;
 
@@ -23,20 +24,36 @@ fn shard(number: usize) -> &'static Lock<Vacancies> {
     &SHARDS.get()[number]
 }
 
-/// Locks a list that is not empty: the `own`, with new slots if need be, or one that has more than it is likely to use.
+/// Moves a segment's worth of slots to the `own` list and locks it, if the `other` has more than it is likely to use.
+fn take_surplus(own: usize, other: usize) -> Option<MutexGuard<'static, Vacancies>> {
+    let (first, second) = (shard(own.min(other)).lock(), shard(own.max(other)).lock());
+    let (mut free, mut surplus) = if own < other { (first, second) } else { (second, first) };
+    (surplus.len() > SEGMENT_SLOTS as usize).then(|| {
+        surplus.give_highest(SEGMENT_SLOTS as usize, &mut free);
+        free
+    })
+}
+
+/// Locks a list that is not empty: the `own`, with more slots if need be, or any other once memory has run out.
 fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
-    let with_more_than = |least, number| Some(shard(number).lock()).filter(|free| free.len() > least);
-    let any_with_more_than = |least| (0..SLOT_SHARDS).find_map(|number| with_more_than(least, number));
-    if let Some(free) = with_more_than(0, own).or_else(|| any_with_more_than(SEGMENT_SLOTS as usize)) {
+    let unless_empty = |number| Some(shard(number).lock()).filter(|free| free.len() > 0);
+    if let Some(free) = unless_empty(own) {
         return Ok(free);
     }
-    match slab::extend(|end| (0..SLOT_SHARDS).all(|number| shard(number).lock().grow(end).is_ok())) {
+    // Or else each of the threads that find the list empty would add a segment.
+    static GROWING: PerProcess<Lock<()>> = PerProcess::new();
+    let _growing = GROWING.get().lock();
+    let mut others = (0..SLOT_SHARDS).filter(|&number| number != own);
+    if let Some(free) = unless_empty(own).or_else(|| others.find_map(|other| take_surplus(own, other))) {
+        return Ok(free);
+    }
+    match slab::extend(own, |end| (0..SLOT_SHARDS).all(|number| shard(number).lock().grow(end).is_ok())) {
         Ok(new) => {
             let mut free = shard(own).lock();
             free.add(new);
             Ok(free)
         }
-        Err(refusal) => any_with_more_than(0).ok_or(refusal),
+        Err(refusal) => (0..SLOT_SHARDS).find_map(unless_empty).ok_or(refusal),
     }
 }
 
@@ -58,19 +75,31 @@ pub struct SlotCache {
     len: Cell<usize>,
     /// Where it gets slots from and gives them back to.
     shard: Cell<usize>,
+    /// Until it serves an executor, a thread has the list of the first one.
+    has_served: Cell<bool>,
     indices: [Cell<u32>; 2 * SLOT_BATCH],
 }
 
 impl Default for SlotCache {
     fn default() -> Self {
-        Self { len: Cell::new(0), shard: Cell::new(0), indices: [const { Cell::new(0) }; _] }
+        Self {
+            len: Cell::new(0),
+            shard: Cell::new(0),
+            has_served: Cell::new(false),
+            indices: [const { Cell::new(0) }; _],
+        }
     }
 }
 
 impl SlotCache {
     /// The thread now mostly spawns or runs the tasks of this executor.
     pub fn serve(&self, executor: u16) {
-        self.shard.set(usize::from(executor) % SLOT_SHARDS);
+        let shard = usize::from(executor - 1) % SLOT_SHARDS;
+        // A thread takes its first slot before it has a queue. Later on it may change executors with each spawn.
+        if !self.has_served.replace(true) && shard != self.shard.get() {
+            self.spill(self.len.get());
+        }
+        self.shard.set(shard);
     }
 
     /// Takes a free slot, and returns the handle that it will have once it is opened.

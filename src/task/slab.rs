@@ -7,7 +7,7 @@ use crate::error::{Result, ensure, error};
 use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefer_huge_pages};
-use crate::tuning::{HEADROOM_PER_TASK, SLOT_BATCH};
+use crate::tuning::HEADROOM_PER_TASK;
 
 pub(super) const INDEX_BITS: u32 = 28;
 const MAX_SLOTS: u32 = 1 << INDEX_BITS;
@@ -57,7 +57,7 @@ pub fn expect_bytes(bytes: usize) -> Result<()> {
 
 /// Whether `bytes` could be allocated now without eating the headroom. This makes system calls.
 pub fn has_headroom(bytes: usize) -> bool {
-    let slots = (END.load(Relaxed) - FIRST.load(Relaxed)).next_multiple_of(SEGMENT_SLOTS);
+    let slots = END.load(Relaxed) - FIRST.load(Relaxed);
     has_room_for(bytes.saturating_add(headroom(slots as usize)))
 }
 
@@ -71,42 +71,32 @@ fn expect_many_bytes(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives a batch of slots that have never been used. `make_room` learns first if their indices may grow, up to which.
+/// Gives a new segment's slots to the free list numbered `list`. `make_room` learns first up to which their indices go.
 #[cold]
-pub(super) fn extend(make_room: impl FnOnce(u32) -> bool) -> Result<Range<u32>> {
-    static BLOCKS: PerProcess<Lock<Vec<Block>>> = PerProcess::new();
-    let mut blocks = BLOCKS.get().lock();
-    let start = END.load(Relaxed);
-    if start.is_multiple_of(SEGMENT_SLOTS) {
-        add_segment(&mut blocks, start, make_room)?;
-    }
-    let end = start + SLOT_BATCH as u32;
-    END.store(end, Release);
-    Ok(start..end)
-}
-
-fn add_segment(blocks: &mut Vec<Block>, start: u32, make_room: impl FnOnce(u32) -> bool) -> Result<()> {
+pub(super) fn extend(list: usize, make_room: impl FnOnce(u32) -> bool) -> Result<Range<u32>> {
     extern "C" fn disown_slots() {
-        let end = END.load(Relaxed).next_multiple_of(SEGMENT_SLOTS);
-        FIRST.store(end, Relaxed);
-        END.store(end, Relaxed);
+        FIRST.store(END.load(Relaxed), Relaxed);
     }
     static DISOWN: ChildHandler = ChildHandler::new(disown_slots);
+    static BLOCKS: PerProcess<Lock<Vec<(usize, Block)>>> = PerProcess::new();
+    let mut blocks = BLOCKS.get().lock();
     DISOWN.install();
 
+    let start = END.load(Relaxed);
     ensure!(start < MAX_SLOTS, OutOfResources, "{MAX_SLOTS} tasks are alive; wait for some to end");
     let end = start + SEGMENT_SLOTS;
     let block = (make_room(end) && has_room_for(headroom(end as usize))).then(|| Block::new(SEGMENT_BYTES));
     let block = block.flatten().ok_or_else(|| {
         error!(OutOfResources, "out of memory with {start} task slots; wait for tasks to end")
     })?;
-    // A program with few tasks should not pay for a whole huge page.
-    if !blocks.is_empty() {
+    // A scheduler with few tasks should not pay for a whole huge page.
+    if blocks.iter().any(|&(owner, _)| owner == list) {
         prefer_huge_pages(block.start(), EXTENSIONS);
     }
     block.start().expose_provenance();
     SEGMENTS[(start / SEGMENT_SLOTS) as usize]
         .store(block.start().cast::<Slot>().wrapping_sub(start as usize), Release);
-    blocks.push(block);
-    Ok(())
+    blocks.push((list, block));
+    END.store(end, Release);
+    Ok(start..end)
 }

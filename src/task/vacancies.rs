@@ -10,10 +10,12 @@ const WORD_BITS: u32 = u64::BITS;
 const ROW_WORDS: usize = 4;
 const ROW_SLOTS: u32 = WORD_BITS * ROW_WORDS as u32;
 
+type Row = [u64; ROW_WORDS];
+
 #[derive(Default)]
 pub struct Vacancies {
     /// A bit for each slot.
-    rows: Vec<[u64; ROW_WORDS]>,
+    rows: Vec<Row>,
     /// The rows with a bit set.
     open: BinaryHeap<Reverse<u32>>,
     len: usize,
@@ -53,28 +55,48 @@ impl Vacancies {
         }
     }
 
+    /// Moves at least `count` slots to `other`: the highest, which are furthest from those in use. It must have as many.
+    pub fn give_highest(&mut self, count: usize, other: &mut Self) {
+        let (mut number, goal) = (self.rows.len(), self.len - count);
+        while self.len > goal {
+            number -= 1;
+            let row = std::mem::take(&mut self.rows[number]);
+            self.len -= slots_in(&row);
+            for_each_slot(number as u32, row, |slot| other.add(std::iter::once(slot)));
+        }
+        self.open.retain(|&Reverse(open)| (open as usize) < number);
+    }
+
     /// Gives `each` the lowest slots in order, up to `most`, which is at least a row's worth. Returns how many.
     #[inline]
     pub fn take(&mut self, most: usize, mut each: impl FnMut(u32)) -> usize {
         let mut count = 0;
         while let Some(&Reverse(number)) = self.open.peek() {
             let row = &mut self.rows[number as usize];
-            let vacant = row.iter().map(|word| word.count_ones() as usize).sum::<usize>();
+            let vacant = slots_in(row);
             if count + vacant > most {
                 break;
             }
-            for (first, mut word) in
-                (number * ROW_SLOTS..).step_by(WORD_BITS as usize).zip(std::mem::take(row))
-            {
-                while word != 0 {
-                    each(first + word.trailing_zeros());
-                    word &= word - 1;
-                }
-            }
+            for_each_slot(number, std::mem::take(row), &mut each);
             self.open.pop();
             count += vacant;
         }
         self.len -= count;
         count
+    }
+}
+
+#[inline(always)]
+fn slots_in(row: &Row) -> usize {
+    row.iter().map(|word| word.count_ones() as usize).sum()
+}
+
+#[inline(always)]
+fn for_each_slot(number: u32, row: Row, mut each: impl FnMut(u32)) {
+    for (first, mut word) in (number * ROW_SLOTS..).step_by(WORD_BITS as usize).zip(row) {
+        while word != 0 {
+            each(first + word.trailing_zeros());
+            word &= word - 1;
+        }
     }
 }

@@ -3,8 +3,8 @@ add_library(tutti_test_shorthand STATIC support.cpp)
 target_link_libraries(tutti_test_shorthand PUBLIC tutti_test_harness)
 
 tutti_add_tests(tasks LIBRARIES tutti_test_shorthand SOURCES
-  barriers.cpp failures.cpp graph.cpp hosts.cpp input.cpp lazy_tasks.cpp lifetimes.cpp loops.cpp model.cpp priorities.cpp process.cpp
-  stalls.cpp task_groups.cpp waits.cpp workers.cpp)
+  barriers.cpp failures.cpp graph.cpp hosts.cpp input.cpp lazy_tasks.cpp lifetimes.cpp locality.cpp loops.cpp model.cpp priorities.cpp
+  process.cpp stalls.cpp task_groups.cpp waits.cpp workers.cpp)
 target_compile_definitions(test_tasks PRIVATE PROJECT_VERSION="${PROJECT_VERSION}")
 
 add_executable(test_tasks_reload reload.c)
