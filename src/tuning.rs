@@ -23,6 +23,9 @@ pub const SLOT_BATCH: usize = 256;
 /// There are this many such lists, and schedulers take turns with them.
 pub const SLOT_SHARDS: usize = 16;
 
+/// With less address space left than this, a list uses the free slots of the others before it gets a segment of its own.
+pub const AMPLE_ADDRESS_SPACE: usize = 2 << 30;
+
 /// How many slots' extensions a thread allocates at once. It loses those that it has not used when it exits.
 pub const EXTENSION_BATCH: usize = 16;
 

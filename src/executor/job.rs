@@ -130,9 +130,8 @@ impl Executor {
     /// cancelled, and it ends when the promise is kept.
     pub fn promise(&self, name: &str) -> Result<Promise> {
         let local = Local::get();
-        let task = local.slots.take()?;
+        let (task, slot) = local.slots.take_for(self.id)?;
         self.queue(local).count_spawned().inspect_err(|_| local.slots.put(task))?;
-        let slot = task.slot();
         slot.set_body(None);
         slot.set_kind(Kind::new(self.id, Kind::RECORDED));
         if !name.is_empty() {

@@ -140,7 +140,7 @@ impl Executor {
     #[inline(always)]
     pub fn spawn(&self, spawn: &Spawn, accepted: impl FnOnce(Task)) -> Result<()> {
         let local = Local::get();
-        let (task, slot) = local.slots.take_with_slot()?;
+        let (task, slot) = local.slots.take_for(self.id)?;
         let new = self.accept(local, (task, slot), spawn, 0).inspect_err(|_| local.slots.put(task))?;
         accepted(task);
         new.link(local, spawn.dependencies);

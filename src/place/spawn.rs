@@ -42,7 +42,7 @@ pub fn spawn<A: AsAccess>(
     if accesses.len() > FEW_ARRAYS {
         expect_arrays(name, accesses.len())?;
     }
-    let (task, slot) = local.slots.take_with_slot()?;
+    let (task, slot) = local.slots.take_for(executor.id())?;
     prefetch(local.slots.upcoming(NODE_PREFETCH), placement.is_some());
     let mut node = Node::in_slot(slot);
     let mut found = Inference::default();

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::sync::{Lock, MutexGuard};
 use crate::sys::fork::PerProcess;
 use crate::sys::memory::prefetch_for_write;
-use crate::tuning::{SLOT_BATCH, SLOT_PREFETCH, SLOT_SHARDS};
+use crate::tuning::{AMPLE_ADDRESS_SPACE, SLOT_BATCH, SLOT_PREFETCH, SLOT_SHARDS};
 
 fn shard(number: usize) -> &'static Lock<Vacancies> {
     static SHARDS: PerProcess<[CachePadded<Lock<Vacancies>>; SLOT_SHARDS]> = PerProcess::new();
@@ -34,7 +34,7 @@ fn take_surplus(own: usize, other: usize) -> Option<MutexGuard<'static, Vacancie
     })
 }
 
-/// Locks a list that is not empty: the `own`, with more slots if need be, or any other once memory has run out.
+/// Locks a list that is not empty: the `own`, with more slots if need be, or any other if address space is short.
 fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
     let unless_empty = |number| Some(shard(number).lock()).filter(|free| free.len() > 0);
     if let Some(free) = unless_empty(own) {
@@ -47,13 +47,21 @@ fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
     if let Some(free) = unless_empty(own).or_else(|| others.find_map(|other| take_surplus(own, other))) {
         return Ok(free);
     }
+    let borrow = || (0..SLOT_SHARDS).find_map(unless_empty);
+    let can_borrow = borrow().is_some();
+    if can_borrow
+        && !slab::has_headroom(AMPLE_ADDRESS_SPACE)
+        && let Some(free) = borrow()
+    {
+        return Ok(free);
+    }
     match slab::extend(own, |end| (0..SLOT_SHARDS).all(|number| shard(number).lock().grow(end).is_ok())) {
         Ok(new) => {
             let mut free = shard(own).lock();
             free.add(new);
             Ok(free)
         }
-        Err(refusal) => (0..SLOT_SHARDS).find_map(unless_empty).ok_or(refusal),
+        Err(refusal) => borrow().ok_or(refusal),
     }
 }
 
@@ -93,9 +101,10 @@ impl Default for SlotCache {
 
 impl SlotCache {
     /// The thread now mostly spawns or runs the tasks of this executor.
+    #[inline(never)]
     pub fn serve(&self, executor: u16) {
         let shard = usize::from(executor - 1) % SLOT_SHARDS;
-        // A thread takes its first slot before it has a queue. Later on it may change executors with each spawn.
+        // It may have made tasks that had no executor yet. Later on it may change executors with each spawn.
         if !self.has_served.replace(true) && shard != self.shard.get() {
             self.spill(self.len.get());
         }
@@ -122,6 +131,15 @@ impl SlotCache {
         let index = self.indices[len % (2 * SLOT_BATCH)].get();
         let slot = slot(index);
         Ok((Task::new(index, slot.links.generation()), slot))
+    }
+
+    /// The same for a task of this executor, in which the thread may not have a queue yet.
+    #[inline(always)]
+    pub fn take_for(&self, executor: u16) -> Result<(Task, &'static Slot)> {
+        if self.len.get() == 0 && !self.has_served.get() {
+            self.serve(executor);
+        }
+        self.take_with_slot()
     }
 
     /// Most likely the slot that will be taken after so many others. One has just been taken.

@@ -17,7 +17,7 @@ const MAX_SEGMENTS: usize = (MAX_SLOTS / SEGMENT_SLOTS) as usize;
 static SEGMENTS: [AtomicPtr<Slot>; MAX_SEGMENTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 /// Slots below this index belong to the process that forked this one.
 static FIRST: AtomicU32 = AtomicU32::new(0);
-/// Slots from this index on have never been handed out.
+/// Slots from this index on do not exist yet.
 static END: AtomicU32 = AtomicU32::new(0);
 
 #[inline]
@@ -37,7 +37,7 @@ pub(super) fn slot(index: u32) -> &'static Slot {
     unsafe { &*segment.wrapping_add(index as usize) }
 }
 
-/// The slots that this process has handed out.
+/// The slots that this process has made.
 #[inline]
 pub(super) fn indices() -> Range<u32> {
     FIRST.load(Relaxed)..END.load(Acquire)
@@ -85,7 +85,8 @@ pub(super) fn extend(list: usize, make_room: impl FnOnce(u32) -> bool) -> Result
     let start = END.load(Relaxed);
     ensure!(start < MAX_SLOTS, OutOfResources, "{MAX_SLOTS} tasks are alive; wait for some to end");
     let end = start + SEGMENT_SLOTS;
-    let block = (make_room(end) && has_room_for(headroom(end as usize))).then(|| Block::new(SEGMENT_BYTES));
+    let own_slots = (end - FIRST.load(Relaxed)) as usize;
+    let block = (make_room(end) && has_room_for(headroom(own_slots))).then(|| Block::new(SEGMENT_BYTES));
     let block = block.flatten().ok_or_else(|| {
         error!(OutOfResources, "out of memory with {start} task slots; wait for tasks to end")
     })?;

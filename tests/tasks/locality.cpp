@@ -81,6 +81,16 @@ TEST(the_tasks_of_two_schedulers_lie_apart) {
     CHECK_EQ(count_near(first, second, FAR), 0U);
 }
 
+TEST(the_tasks_of_two_schedulers_lie_apart_with_a_new_thread_for_each_spawn) {
+    constexpr size_t COUNT = 20;
+    Wave first(COUNT), second(COUNT);
+    for (size_t i = 0; i < COUNT; ++i) {
+        Thread([&] { first.spawn_more(1); }).join();
+        Thread([&] { second.spawn_more(1); }).join();
+    }
+    CHECK_EQ(count_near(first.run(), second.run(), FAR), 0U);
+}
+
 TEST(a_scheduler_takes_the_slots_that_another_needs_least) {
     constexpr size_t MANY = 80'000;
     Addresses used;

@@ -349,6 +349,36 @@ TEST(running_out_of_memory_refuses_a_spawn_and_loses_no_task) {
     }
 }
 
+TEST(schedulers_with_few_tasks_each_do_not_use_up_a_limit_on_memory) {
+    const Scheduler schedulers[] = {Scheduler(1), Scheduler(1), Scheduler(1),
+                                    Scheduler(1), Scheduler(1), Scheduler(1)};
+    std::for_each(std::begin(schedulers), std::end(schedulers), warm_up);
+    const Tasks many(500'000, spawn_plain(schedulers[0], succeed));
+    leave_room_for(116 * MIB);
+    for (const Scheduler &scheduler : schedulers) {
+        // More than a thread has slots for.
+        const tutti_task gate = spawn_deferred(scheduler);
+        for (int i = 0; i < 1000; ++i) {
+            spawn_plain(scheduler, succeed, nullptr, {gate});
+        }
+        CHECK_OK(tutti_task_complete(gate, 0, nullptr));
+        CHECK_OK(drain(scheduler));
+    }
+    Barrier().add(many);
+}
+
+TEST(a_forked_child_needs_no_room_for_the_tasks_of_its_parent) {
+    const Scheduler scheduler(1);
+    const tutti_task gate = spawn_deferred(scheduler);
+    for (int i = 0; i < 500'000; ++i) {
+        spawn_plain(scheduler, succeed, nullptr, {gate});
+    }
+    leave_room_for(200 * MIB);
+    CHECK_EQ(exit_status_of([] { return tutti_task_release(create()); }), 0);
+    leave_room_for(RLIM_INFINITY);
+    CHECK_OK(tutti_task_complete(gate, 0, nullptr));
+}
+
 TEST(tasks_that_fill_memory_can_still_be_explained_and_cancelled) {
     Scheduler scheduler(1);
     warm_up(scheduler);
