@@ -1,7 +1,6 @@
 //! Nesting, cancelling, and the first failure.
 //!
-//! A group is cancelled if it or one around it has been. Nobody walks up for each task: a group remembers how many
-//! cancellations the process had seen when it last looked. A member in a queue is skipped when a worker takes it. One
+//! A group is cancelled if it or one around it has been. A member in a queue is skipped when a worker takes it. One
 //! that waits for something else is *listed*, so that a cancellation can end it at once.
 
 use super::state::{Notes, RoundFailure, TaskGroup};
@@ -31,7 +30,7 @@ impl TaskGroup {
     #[inline(always)]
     pub(super) fn nest_in(&self, outer: Option<&Self>) {
         self.outer.store(outer.map_or(0, Self::key), Release);
-        self.checked.store(outer.map_or(&CANCELLATIONS, |outer| &outer.checked).load(Relaxed), Relaxed);
+        self.cancelled.nest_in(outer.map(|outer| &outer.cancelled), &CANCELLATIONS);
     }
 
     /// Whether `test` holds for this group or one around it.
@@ -63,17 +62,15 @@ impl TaskGroup {
     /// Whether nothing has been cancelled since it was last found not to be.
     #[inline(always)]
     pub(super) fn is_surely_going_on(&self) -> bool {
-        self.checked.load(Relaxed) == CANCELLATIONS.load(Acquire)
+        self.cancelled.is_up_to_date(&CANCELLATIONS)
     }
 
     #[cold]
     fn look_outwards(&self) -> bool {
-        let seen = CANCELLATIONS.load(Acquire);
-        let is_cancelled = self.any_outwards(|group| group.cancelled.load(Acquire));
+        let is_cancelled =
+            self.cancelled.look(&CANCELLATIONS, || self.any_outwards(|group| group.cancelled.is_set()));
         if is_cancelled {
             Key::of(&CANCELLATIONS).acquire();
-        } else {
-            self.checked.store(seen, Relaxed);
         }
         is_cancelled
     }
@@ -96,10 +93,9 @@ impl TaskGroup {
     /// That runs the host's drop functions, so it releases the lock first.
     fn cancel_members(&self, notes: MutexGuard<'_, Notes>) {
         Key::of(&CANCELLATIONS).release();
-        if self.cancelled.swap(true, AcqRel) {
+        if !self.cancelled.set(&CANCELLATIONS) {
             return;
         }
-        CANCELLATIONS.fetch_add(1, SeqCst);
         let (mut tasks, mut nested) = (Vec::from(notes.listed.clone()), notes.nested.clone());
         drop(notes);
         while let Some(key) = nested.pop() {
@@ -194,7 +190,7 @@ impl TaskGroup {
         let mut notes = self.notes.lock();
         notes.listed.retain(|task| task.is_unfinished());
         notes.listed.shrink_to(64);
-        self.cancelled.store(false, Release);
+        self.cancelled.clear();
         let outdated = notes.failure.take().map(|failure| {
             let payloads = std::mem::take(&mut notes.with_payloads[0]);
             notes.reported.0 += 1;
@@ -219,7 +215,7 @@ impl TaskGroup {
         let mut current = self.notes.lock();
         let notes = std::mem::take(&mut *current);
         self.has_notes.store(false, Relaxed);
-        self.cancelled.store(false, Release);
+        self.cancelled.clear();
         drop(current);
         let unreported = match notes.failure {
             Some(RoundFailure::Member(task, cause)) => Some((task, cause)),

@@ -5,6 +5,8 @@ mod barrier;
 #[forbid(unsafe_code)]
 mod cancel;
 #[forbid(unsafe_code)]
+mod cancel_flag;
+#[forbid(unsafe_code)]
 mod loops;
 #[forbid(unsafe_code)]
 mod member_count;

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 
+use super::cancel_flag::CancelFlag;
 use super::member_count::MemberCount;
 use crate::error::{Cause, HostPointer, Result, ensure, error};
 use crate::sync::{Arc, AtomicBool, AtomicI32, AtomicPtr, AtomicU64, AtomicUsize, Lock, Ordering::*};
@@ -26,11 +27,9 @@ pub struct TaskGroup {
     pub(super) executor: AtomicU64,
     /// The address of the `Local` of the thread that made it.
     pub(super) maker: AtomicUsize,
-    /// How many cancellations there had been in the process when it was last found not to be cancelled.
-    pub(super) checked: AtomicU64,
+    pub(super) cancelled: CancelFlag,
     /// That of the code that made it, if it is above 0. Members with none get it.
     pub(super) priority: AtomicI32,
-    pub(super) cancelled: AtomicBool,
     pub(super) keeps_going: AtomicBool,
     /// Its notes may not be empty.
     pub(super) has_notes: AtomicBool,
@@ -124,7 +123,12 @@ impl TaskGroup {
             return Ok(group);
         }
         let number = NEXT_CHUNK.load(Relaxed);
-        ensure!(number < CHUNKS.len(), OutOfResources, "{MAX_TASK_GROUPS} groups exist; destroy some");
+        ensure!(
+            number < CHUNKS.len(),
+            OutOfResources,
+            "{} groups exist; destroy some",
+            MAX_TASK_GROUPS - CHUNK
+        );
         expect_bytes(2 * CHUNK * size_of::<Self>())?;
         shared
             .try_reserve(number * CHUNK)

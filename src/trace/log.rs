@@ -1,8 +1,7 @@
 //! Where events go: one mapping, which threads take a chunk at a time.
 //!
-//! A chunk has one writer, which appends events and then publishes the new length in the chunk's first word.
-//! A reader looks at nothing beyond that length, so it can read at any time and no writer ever waits. Each
-//! writer keeps the mapping alive, so one that is late for the end of a trace writes to a log that nobody reads.
+//! A chunk has one writer, and its first word is its [`Length`]. Each writer keeps the mapping alive, so one that is
+//! late for the end of a trace writes to a log that nobody reads.
 
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -13,9 +12,10 @@ use super::events_file::EventsFile;
 use super::format::{
     CHUNK_BYTES, CHUNK_HEAD_WORDS, CHUNK_WORDS, HEADER_BYTES, Header, MAGIC, Recording, VERSION,
 };
+use super::length::Length;
 use super::listeners::{LISTENERS, SANITIZER, TOOLS};
 use crate::error::{Result, error};
-use crate::sync::{Arc, AtomicU32, AtomicU64, AtomicUsize, Lock, Ordering::*};
+use crate::sync::{Arc, AtomicU32, AtomicUsize, Lock, Ordering::*};
 use crate::sys::clock::{Clock, Pace};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::mapping::Mapping;
@@ -152,7 +152,7 @@ impl Log {
         (0..self.taken.load(Relaxed).min(self.chunks)).filter_map(|number| {
             // SAFETY: the chunk is mapped, and what its length covers is never written again.
             let words = unsafe {
-                let length = AtomicU64::from_ptr(self.chunk(number)).load(Acquire) as usize;
+                let length = (*self.chunk(number).cast::<Length>()).published();
                 std::slice::from_raw_parts(self.chunk(number).add(1), length.checked_sub(1)?)
             };
             words.split_first().map(|(&thread, events)| (thread as u32, events))
@@ -218,7 +218,7 @@ impl Writer {
         unsafe {
             let place = std::slice::from_raw_parts_mut(chunk.as_ptr().add(used), words);
             event.encode(clock.now(event.is_ordered()), place);
-            AtomicU64::from_ptr(chunk.as_ptr()).store((used + words) as u64, Release);
+            chunk.cast::<Length>().as_ref().publish(used + words);
         }
     }
 

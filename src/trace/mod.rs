@@ -9,6 +9,7 @@ mod convert;
 mod event;
 mod events_file;
 mod format;
+mod length;
 mod listeners;
 mod log;
 mod model;

@@ -2,6 +2,7 @@
 //!
 //! The modules under test are the library's own source files. Only `sync` differs.
 
+mod cancel;
 mod counts;
 mod fences;
 mod groups;
@@ -16,12 +17,15 @@ mod slots;
 mod stopping;
 mod streams;
 mod sync;
+mod trace;
 
 #[expect(dead_code, reason = "the models use only the parts that race")]
 #[path = "../../src"]
 mod real {
     #[path = "executor/activity.rs"]
     pub mod activity;
+    #[path = "group/cancel_flag.rs"]
+    pub mod cancel_flag;
     #[path = "executor/queue/counts.rs"]
     pub mod counts;
     #[path = "executor/queue/deque.rs"]
@@ -34,6 +38,8 @@ mod real {
     pub mod lane;
     #[path = "executor/queue/lazy.rs"]
     pub mod lazy;
+    #[path = "trace/length.rs"]
+    pub mod length;
     #[path = "task/links.rs"]
     pub mod links;
     #[path = "group/member_count.rs"]
