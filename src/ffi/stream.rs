@@ -131,9 +131,9 @@ pub type tutti_stream_value_fn =
 
 /// A value that belongs to the stream, such as a cuBLAS handle. `key` is any address of the host's, and names it.
 ///
-/// If the stream has none yet, `create` is called here. `drop`, which may be NULL, is called once, with a GPU's context
-/// current, when the stream has been destroyed and its work is over. Tasks share their streams until the scheduler is
-/// destroyed, but no two bodies have one at the same time. So a body asks each time, and needs no lock.
+/// If the stream has none yet, `create` is called here with `arg`. `drop`, which may be NULL, gets the value once, with a
+/// GPU's context current, when the stream has been destroyed and its work is over. Tasks share their streams until the
+/// scheduler is destroyed, but no two bodies have one at the same time. So a body asks each time, and needs no lock.
 ///
 /// On a GPU the call counts as `tutti_stream_get_native`, and the value belongs to the handle that that gives.
 #[unsafe(no_mangle)]
