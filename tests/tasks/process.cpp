@@ -352,7 +352,9 @@ TEST(running_out_of_memory_refuses_a_spawn_and_loses_no_task) {
 TEST(schedulers_with_few_tasks_each_do_not_use_up_a_limit_on_memory) {
     const Scheduler schedulers[] = {Scheduler(1), Scheduler(1), Scheduler(1),
                                     Scheduler(1), Scheduler(1), Scheduler(1)};
-    std::for_each(std::begin(schedulers), std::end(schedulers), warm_up);
+    for (const Scheduler &scheduler : schedulers) {
+        warm_up(scheduler);
+    }
     const Tasks many(500'000, spawn_plain(schedulers[0], succeed));
     leave_room_for(116 * MIB);
     for (const Scheduler &scheduler : schedulers) {
