@@ -1,7 +1,8 @@
 add_executable(test_stress
-  arrays.cpp bank.cpp bodies.cpp bursts.cpp chores.cpp commands.cpp copies.cpp cycles.cpp forks.cpp graphs.cpp
-  groups.cpp hosts.cpp kernels.cpp machine.cpp main.cpp observers.cpp outcomes.cpp outside.cpp parla.cpp
-  placements.cpp report.cpp round.cpp schedulers.cpp streams.cpp tasks.cpp updates.cpp waits.cpp)
+  algorithms.cpp arrays.cpp bank.cpp bodies.cpp bursts.cpp chores.cpp commands.cpp copies.cpp cycles.cpp
+  delegations.cpp forks.cpp graphs.cpp groups.cpp hosts.cpp kernels.cpp machine.cpp main.cpp moves.cpp observers.cpp
+  outcomes.cpp outside.cpp parla.cpp placements.cpp report.cpp round.cpp schedulers.cpp streams.cpp tasks.cpp
+  updates.cpp values.cpp waits.cpp)
 target_link_libraries(test_stress PRIVATE Tutti::parla tutti_double_control Threads::Threads)
 target_compile_definitions(test_stress PRIVATE
   KERNELS_PTX="${PROJECT_SOURCE_DIR}/tests/conformance/kernels.ptx"

@@ -3,6 +3,8 @@
 #include "features.hpp"
 #include "kernels.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 namespace stress {
@@ -29,6 +31,10 @@ void spawn_on(Actor &actor, Bank &bank, Team *team = nullptr) {
     for (uint32_t count = 1 + actor.random.below(3); count > 0; --count) {
         Use &use = node->uses.emplace_back(pick_use(actor.random, 2));
         use.mode = !writes(use) && actor.random.one_in(4) ? TUTTI_ACCESS_IN_MAY_FAIL : use.mode;
+        if (!writes(use) && use.array != 0 && actor.random.one_in(4)) {
+            use.array = Bank::CONSTANTS;
+            COUNT("arrays: uses of a read-only one");
+        }
     }
     Request request;
     node->has_drop = true;
@@ -38,13 +44,24 @@ void spawn_on(Actor &actor, Bank &bank, Team *team = nullptr) {
             return &other != &use && overlap(use, other);
         });
         use.slot = is_shared || node->slots < 2 ? 0 : actor.random.below(2);
+        if (!reads(use) && !is_shared && actor.random.one_in(6)) {
+            discard_before(actor, bank, use);
+        }
         request.accesses.push_back({slice_of(bank, use), use.mode, use.slot});
         look_back(bank, use, node->inferred, node->inferred);
     }
     for (const Use &use : node->uses) {
         note_use(bank, use, node, node->index);
     }
+    const bool has_token = actor.random.one_in(6);
+    if (has_token) {
+        request.accesses.push_back(use_token(bank, *node));
+    }
     spawn(*node, request);
+    if (has_token) {
+        // The request would destroy it.
+        request.accesses.pop_back();
+    }
     COUNT("arrays: tasks that use managed ones");
 }
 
@@ -96,20 +113,76 @@ void acquire(Actor &actor, Bank &bank, Use use) {
     }
 }
 
-/// The host's memory must have the last values, wherever their writers succeeded.
+/// The matrix's own memory must have the last values, wherever their writers succeeded.
 void unregister(const Round &round, Bank &bank, bool explicitly) {
     if (explicitly) {
         EXPECT(tutti_array_unregister(bank.arrays[0], TUTTI_FOREVER), TUTTI_OK, TUTTI_DEPENDENCY_FAILED,
                TUTTI_CANCELLED, round.faulted ? TUTTI_DEVICE_ERROR : TUTTI_OK);
     }
     OK(tutti_array_destroy(bank.arrays[0]));
+    void *home = bank.registered.data();
+    if (bank.adopted != nullptr) {
+        OK(tutti_memory_get_address(bank.adopted, &home));
+    }
     for (uint32_t i = 0; i < Bank::WORDS && !round.faulted; ++i) {
         const Bank::Cell &cell = bank.cells[0][i];
         if (cell.writer == nullptr || tutti_task_wait(cell.writer->task, 0) == TUTTI_OK) {
-            REQUIRE(bank.registered[i] == cell.value);
+            REQUIRE(static_cast<uint32_t *>(home)[i] == cell.value);
         }
     }
     bank.registered = Words();
+    if (bank.adopted != nullptr) {
+        OK(tutti_memory_destroy(bank.adopted));
+    }
+}
+
+tutti_array_options some_pinning(Random &random) {
+    constexpr uint32_t FLAGS[] = {0, TUTTI_ARRAY_PINNED, TUTTI_ARRAY_STAGED};
+    auto options = sized<tutti_array_options>();
+    options.flags = random.among(FLAGS);
+    if (options.flags == TUTTI_ARRAY_PINNED) {
+        COUNT("arrays: pinned");
+    } else if (options.flags == TUTTI_ARRAY_STAGED) {
+        COUNT("arrays: staged");
+    }
+    return options;
+}
+
+/// The memory is that of a device of its own, since it would fill a venue.
+void adopt_matrix(Round &round, Bank &bank, const tutti_shape &shape) {
+    auto simulated = sized<tutti_device_options>();
+    simulated.flags = TUTTI_DEVICE_SIMULATED;
+    tutti_device *device = nullptr;
+    void *address = nullptr;
+    OK(tutti_device_create(&simulated, &device));
+    OK(tutti_memory_create(device, Bank::WORDS * WORD, nullptr, &bank.adopted));
+    OK(tutti_memory_get_address(bank.adopted, &address));
+    std::fill_n(static_cast<uint32_t *>(address), Bank::WORDS, 0);
+    OK(tutti_array_adopt(round.machine.scheduler, bank.adopted, &shape, nullptr, &bank.arrays[0]));
+    round.disposals.push_back({false, [device] { OK(tutti_device_destroy(device)); }});
+    COUNT("arrays: adopted");
+}
+
+/// Their page is protected, so any write to it is a crash.
+void add_constants(Round &round, Bank &bank) {
+    constexpr size_t BYTES = Bank::WORDS * WORD;
+    void *const page = mmap(nullptr, BYTES, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);
+    for (uint32_t i = 0; i < Bank::WORDS; ++i) {
+        static_cast<uint32_t *>(page)[i] = bank.cells[Bank::CONSTANTS][i].value = round.random.word();
+    }
+    REQUIRE(mprotect(page, BYTES, PROT_READ) == 0);
+    tutti_array_options options = some_pinning(round.random);
+    options.flags |= TUTTI_ARRAY_READ_ONLY;
+    tutti_array *&array = bank.arrays[Bank::CONSTANTS];
+    OK(tutti_array_register(page, BYTES, &options, &array));
+    void *address = nullptr;
+    EXPECT(tutti_array_acquire(array, TUTTI_ACCESS_INOUT, 0, &address), TUTTI_INVALID_ARGUMENT);
+    EXPECT(tutti_array_discard(array, round.sites[0].scheduler, nullptr), TUTTI_INVALID_ARGUMENT);
+    round.disposals.push_back({true, [array, page] {
+                                   OK(tutti_array_destroy(array));
+                                   REQUIRE(munmap(page, BYTES) == 0);
+                               }});
 }
 
 } // namespace
@@ -118,12 +191,18 @@ void add_bank(Round &round) {
     Bank &bank = *round.banks.emplace_back(std::make_shared<Bank>());
     void *address = nullptr;
     const tutti_shape shape{sizeof shape, 0, 2, TUTTI_ELEMENT_UNSIGNED, WORD, {Bank::ROWS, Bank::TILE}, {}};
-    OK(tutti_array_register_shaped(bank.registered.data(), &shape, nullptr, &bank.arrays[0]));
+    if (round.random.one_in(4)) {
+        adopt_matrix(round, bank, shape);
+    } else {
+        const tutti_array_options options = some_pinning(round.random);
+        OK(tutti_array_register_shaped(bank.registered.data(), &shape, &options, &bank.arrays[0]));
+    }
     round.disposals.push_back({true, [&round, &bank, explicitly = round.random.one_in(2)] {
                                    unregister(round, bank, explicitly);
                                }});
     for (tutti_array **array : {&bank.arrays[1], &bank.arrays[2]}) {
-        OK(tutti_array_allocate(Bank::WORDS * WORD, nullptr, array));
+        const tutti_array_options options = some_pinning(round.random);
+        OK(tutti_array_allocate(Bank::WORDS * WORD, &options, array));
         OK(tutti_array_acquire(*array, TUTTI_ACCESS_OUT, 0, &address));
         std::fill_n(static_cast<uint32_t *>(address), Bank::WORDS, 0);
         OK(tutti_array_release(*array));
@@ -136,6 +215,9 @@ void add_bank(Round &round) {
                                        OK(tutti_array_destroy(*array));
                                    }});
     }
+    add_constants(round, bank);
+    OK(tutti_array_create_token("token", &bank.token));
+    round.disposals.push_back({false, [&bank] { OK(tutti_array_destroy(bank.token)); }});
     round.disposals.push_back({false, [&bank] { bank.graph = nullptr; }});
 }
 

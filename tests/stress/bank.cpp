@@ -87,4 +87,25 @@ void note_use(Bank &bank, const Use &use, Node *user, uint32_t salt) {
     }
 }
 
+tutti_access use_token(Bank &bank, Node &user) {
+    Bank::Cell &cell = bank.token_cell;
+    // Otherwise one failure would skip all later users.
+    if (user.random.one_in(8)) {
+        OK(tutti_array_destroy(bank.token));
+        OK(tutti_array_create_token(nullptr, &bank.token));
+        cell = {};
+    }
+    COUNT("arrays: tasks that use a token");
+    add_once(user.inferred, cell.writer);
+    if (user.random.one_in(2)) {
+        add_once(cell.readers, &user);
+        return {bank.token, TUTTI_ACCESS_IN, 0};
+    }
+    for (Node *reader : cell.readers) {
+        add_once(user.inferred, reader);
+    }
+    cell = {0, &user, {}};
+    return {bank.token, TUTTI_ACCESS_INOUT, 0};
+}
+
 } // namespace stress

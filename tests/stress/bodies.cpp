@@ -1,6 +1,7 @@
 // What a task's body checks and does.
 #include "kernels.hpp"
 #include "node.hpp"
+#include "values.hpp"
 
 namespace stress {
 namespace {
@@ -20,7 +21,9 @@ void work_here(Node &node, tutti_context *context) {
     for (const Node *other : node.after) {
         combine_here(node.word(), other->word(), 1);
     }
-    work_on_arrays_here(node, context);
+    if (!node.has_delegated) {
+        work_on_arrays_here(node, context);
+    }
 }
 
 void wait_in_stream(const Node &node, tutti_stream *stream, const Nodes &dependencies) {
@@ -46,6 +49,8 @@ void enqueue_hash(Node &node, tutti_stream *stream) {
     }
     if (node.random.one_in(4)) {
         node.kernels->compiled_affine(sink, node.word(), 1, 0, node.index + 1);
+    } else if (node.random.one_in(16)) {
+        node.kernels->cooperative_affine(sink, node.word(), 1, 0, node.index + 1);
     } else {
         node.kernels->affine(sink, node.word(), 1, 0, node.index + 1);
     }
@@ -65,7 +70,7 @@ void enqueue_hash(Node &node, tutti_stream *stream) {
 }
 
 /// False if some of it was refused.
-bool enqueue_work(Node &node, tutti_context *context) {
+bool enqueue_work(Node &node, tutti_context *context, const Occupancy &occupancy) {
     Round &round = node.round;
     const uint64_t refused_before = refusals;
     tutti_stream *stream = nullptr;
@@ -78,8 +83,19 @@ bool enqueue_work(Node &node, tutti_context *context) {
             wait_in_stream(node, stream, node.inferred);
         }
     }
+    StreamValue *value = nullptr;
+    if (launch_depth == 0 && node.random.one_in(8)) {
+        occupancy.idle([&] { value = value_of(round, stream, node.runs_ahead()); });
+        node.found_stream_failed |= value == nullptr;
+    }
+    REQUIRE(value == nullptr || !value->is_in_use.exchange(true));
     enqueue_hash(node, stream);
-    enqueue_work_on_arrays(node, context);
+    if (!node.has_delegated) {
+        enqueue_work_on_arrays(node, context);
+    }
+    if (value != nullptr) {
+        value->is_in_use = false;
+    }
     if (node.random.one_in(5)) {
         ++node.owed;
         add_callback(round, stream, [&node, random = node.random.fork()](tutti_status) mutable {
@@ -140,8 +156,15 @@ bool run_stages(Node &node, tutti_context *context, uint32_t instance) {
     if (may_wait && node.bytes > 0 && context != nullptr && node.random.one_in(4)) {
         occupancy.idle([&] { use_reservation(node, context); });
     }
+    if (context != nullptr && can_delegate(node) && node.random.one_in(3)) {
+        bool succeeded = false;
+        occupancy.idle([&] { succeeded = delegate_work(node, context); });
+        if (!succeeded) {
+            return false;
+        }
+    }
     if (node.uses_stream) {
-        return enqueue_work(node, context);
+        return enqueue_work(node, context, occupancy);
     }
     work_here(node, context);
     return true;
@@ -159,6 +182,7 @@ int32_t run_body(Node &node, tutti_context *context, std::vector<tutti_task> &ne
     for (Node *other : node.after_end) {
         saw_end(*other, tutti_task_wait(other->task, 0));
     }
+    check_thread(*node.site);
     if (context != nullptr) {
         uint32_t told = 0;
         tutti_task task = 0;

@@ -56,7 +56,7 @@ struct Recorded {
     tutti_graph *graph = nullptr;
     Site *site = nullptr;
     std::vector<Turnover> steps;
-    Binding binding{0, 1, 2};
+    Binding binding{0, 1, 2, Bank::CONSTANTS};
     std::shared_ptr<History> history = std::make_shared<History>();
 };
 

@@ -54,6 +54,20 @@ void launch(Round &round, Sink sink, const tutti_kernel *kernel, uint32_t count,
     }
 }
 
+void run_affine(Round &round, Sink sink, const tutti_instruction *instruction, const tutti_geometry *geometry,
+                void *words, uint32_t count, uint32_t factor, uint32_t addend) {
+    tutti_scope *scope = nullptr;
+    OK(tutti_scope_create(&scope));
+    OK(tutti_scope_set_pointer(scope, "words", words, count * WORD));
+    OK(tutti_scope_set_integer(scope, "count", count));
+    OK(tutti_scope_set_integer(scope, "factor", factor));
+    OK(tutti_scope_set_integer(scope, "addend", addend));
+    WORKS(round, sink.stream != nullptr ? tutti_instruction_run(instruction, scope, sink.stream, geometry)
+                                        : tutti_command_buffer_add_instruction(sink.buffer, sink.scope,
+                                                                               instruction, scope, geometry));
+    OK(tutti_scope_destroy(scope));
+}
+
 struct Callback {
     Round &round;
     std::function<bool(tutti_status)> call;
@@ -65,10 +79,15 @@ Kernels::Kernels(Round &round)
     : round(round), affine_kernel(create_kernel(round, "affine", affine_block)),
       combine_kernel(create_kernel(round, "combine", combine_block)),
       fault_kernel(create_kernel(round, "fault", [](const tutti_block *, void *const *) { return 719; })),
-      compiled(round.machine.compile_affine(round.sites.back().scheduler, true)) {}
+      compiled(round.machine.compile_affine(Affine::plain, round.sites.back().scheduler, true)),
+      with_barriers(round.machine.compile_affine(Affine::with_barriers, round.sites.back().scheduler, true)),
+      without_barriers(
+          round.machine.compile_affine(Affine::without_barriers, round.sites.back().scheduler, true)) {}
 
 Kernels::~Kernels() {
-    OK(tutti_instruction_destroy(compiled));
+    for (tutti_instruction *instruction : {compiled, with_barriers, without_barriers}) {
+        OK(tutti_instruction_destroy(instruction));
+    }
     for (tutti_kernel *kernel : {affine_kernel, combine_kernel, fault_kernel}) {
         OK(tutti_kernel_destroy(kernel));
     }
@@ -84,16 +103,24 @@ void Kernels::compiled_affine(Sink sink, void *words, uint32_t count, uint32_t f
     if (!round.machine.affine_runs_on_gpu && is_gpu(device_of(sink))) {
         return affine(sink, words, count, factor, addend);
     }
-    tutti_scope *scope = nullptr;
-    OK(tutti_scope_create(&scope));
-    OK(tutti_scope_set_pointer(scope, "words", words, count * WORD));
-    OK(tutti_scope_set_integer(scope, "factor", factor));
-    OK(tutti_scope_set_integer(scope, "addend", addend));
-    WORKS(round, sink.stream != nullptr ? tutti_instruction_run(compiled, scope, sink.stream, nullptr)
-                                        : tutti_command_buffer_add_instruction(sink.buffer, sink.scope,
-                                                                               compiled, scope, nullptr));
-    OK(tutti_scope_destroy(scope));
+    run_affine(round, sink, compiled, nullptr, words, count, factor, addend);
     COUNT("compiler: launches of a compiled kernel");
+}
+
+void Kernels::cooperative_affine(Sink sink, void *words, uint32_t count, uint32_t factor,
+                                 uint32_t addend) const {
+    const bool on_gpu = is_gpu(device_of(sink));
+    if (on_gpu && !round.machine.affine_runs_on_gpu) {
+        return affine(sink, words, count, factor, addend);
+    }
+    const tutti_geometry geometry{{count / BLOCK + 1, 1, 1}, {BLOCK, 1, 1}, 0};
+    run_affine(round, sink, on_gpu && round.machine.driver != nullptr ? without_barriers : with_barriers,
+               &geometry, words, count, factor, addend);
+    if (on_gpu) {
+        COUNT("compiler: cooperative launches on a GPU");
+    } else {
+        COUNT("compiler: cooperative launches on the CPU");
+    }
 }
 
 void Kernels::combine(Sink sink, void *to, const void *from, uint32_t count) const {

@@ -22,6 +22,8 @@ struct Kernels {
     void affine(Sink sink, void *words, uint32_t count, uint32_t factor, uint32_t addend) const;
     /// The same by the compiled kernel, if the device can run that.
     void compiled_affine(Sink sink, void *words, uint32_t count, uint32_t factor, uint32_t addend) const;
+    /// The same by a cooperative launch.
+    void cooperative_affine(Sink sink, void *words, uint32_t count, uint32_t factor, uint32_t addend) const;
     /// `to[i] = to[i] * 31 + from[i]`
     void combine(Sink sink, void *to, const void *from, uint32_t count) const;
     /// Fails the stream: by a kernel or, since that would ruin a GPU, by a callback.
@@ -29,7 +31,7 @@ struct Kernels {
 
     Round &round;
     tutti_kernel *affine_kernel, *combine_kernel, *fault_kernel;
-    tutti_instruction *compiled;
+    tutti_instruction *compiled, *with_barriers, *without_barriers;
 };
 
 void affine_here(uint32_t *words, uint32_t count, uint32_t factor, uint32_t addend);

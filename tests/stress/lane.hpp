@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels.hpp"
+#include "values.hpp"
 
 namespace stress {
 
@@ -13,6 +14,8 @@ struct Lane {
     tutti_stream *stream = nullptr;
     tutti_event *event = nullptr;
     tutti_memory *memory = nullptr;
+    /// The stream's, once it has been asked for.
+    const StreamValue *value = nullptr;
     uint32_t *address = nullptr;
     tutti_command_buffer *buffer = nullptr;
     /// The seeds of the buffer's structure and of its last version's values.

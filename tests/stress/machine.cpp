@@ -20,6 +20,30 @@ std::string read_text(const char *path) {
     return text;
 }
 
+tutti_kernel_group cooperative_group(bool has_barriers) {
+    auto group = sized<tutti_kernel_group>();
+    group.flags = TUTTI_KERNEL_GROUP_COOPERATIVE;
+    group.name = "cooperative_affine";
+    group.source = has_barriers ? R"(
+        #include <cooperative_groups.h>
+        __global__ void mirror(unsigned *words, unsigned count, unsigned factor, unsigned addend) {
+            const auto grid = cooperative_groups::this_grid();
+            const unsigned own = grid.thread_rank();
+            for (int turn = 0; turn < 2; turn++) {
+                const unsigned other = own < count ? words[count - 1 - own] : 0;
+                grid.sync();
+                if (own < count) words[own] = turn == 0 ? other * factor : other + addend;
+                grid.sync();
+            }
+        })"
+                                : R"(
+        __global__ void direct(unsigned *words, unsigned count, unsigned factor, unsigned addend) {
+            const unsigned own = blockIdx.x * blockDim.x + threadIdx.x;
+            if (own < count) words[own] = words[own] * factor + addend;
+        })";
+    return group;
+}
+
 } // namespace
 
 tutti_kernel_group affine_group() {
@@ -50,10 +74,12 @@ Machine::Machine(bool on_gpu) : ptx(read_text(KERNELS_PTX)), folder("/tmp/tutti-
                     driver != nullptr ? "compiled kernels on CUDA" : "CUDA");
     }
     OK(tutti_scheduler_create(nullptr, &scheduler));
-    OK(tutti_instruction_destroy(compile_affine(scheduler, false)));
+    for (const Affine kind : {Affine::plain, Affine::with_barriers, Affine::without_barriers}) {
+        OK(tutti_instruction_destroy(compile_affine(kind, scheduler, false)));
+    }
 }
 
-tutti_instruction *Machine::compile_affine(tutti_scheduler *where, bool is_cached) const {
+tutti_instruction *Machine::compile_affine(Affine kind, tutti_scheduler *where, bool is_cached) const {
     tutti_compiler *compiler = nullptr;
     tutti_compilation *compilation = nullptr;
     tutti_instruction *instruction = nullptr;
@@ -65,7 +91,8 @@ tutti_instruction *Machine::compile_affine(tutti_scheduler *where, bool is_cache
     options.targets = affine_runs_on_gpu ? TUTTI_TARGET_CPU | TUTTI_TARGET_CUDA : TUTTI_TARGET_CPU;
     // The double runs PTX, but no cubin.
     options.cuda_architecture = affine_runs_on_gpu ? "compute_75" : nullptr;
-    const tutti_kernel_group group = affine_group();
+    const tutti_kernel_group group =
+        kind == Affine::plain ? affine_group() : cooperative_group(kind == Affine::with_barriers);
     auto result = sized<tutti_kernel_group_result>();
     OK(tutti_compiler_create(where, &setup, &compiler));
     OK(tutti_compiler_compile(compiler, &group, 1, &options, &compilation));

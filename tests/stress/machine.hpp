@@ -7,14 +7,23 @@
 
 namespace stress {
 
+/// The ways in which `words = words * factor + addend` is compiled.
+enum class Affine : uint8_t {
+    plain,
+    /// A cooperative kernel whose blocks pass the words to each other.
+    with_barriers,
+    /// A cooperative kernel for the double, which has no barrier for a grid.
+    without_barriers
+};
+
 class Machine {
 public:
     explicit Machine(bool on_gpu);
     Machine(const Machine &) = delete;
     ~Machine();
 
-    /// `words = words * factor + addend`. It is compiled once, and then comes from the cache in `folder`.
-    tutti_instruction *compile_affine(tutti_scheduler *where, bool is_cached) const;
+    /// Each is compiled once, and then comes from the cache in `folder`.
+    tutti_instruction *compile_affine(Affine kind, tutti_scheduler *where, bool is_cached) const;
 
     /// Waits until the driver has nothing left of the library's, and checks that no rule was broken.
     void check_driver() const;

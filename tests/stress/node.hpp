@@ -65,6 +65,10 @@ struct Node {
     /// Callbacks, polls and completions that must come before it succeeds.
     std::atomic<int> owed{0};
     std::atomic<bool> failed{false}, move_failed{false}, cancelled{false}, abandoned{false}, presynced{false};
+    /// Children do the work on its array.
+    bool has_delegated = false;
+    /// Its stream had failed before it enqueued any work.
+    bool found_stream_failed = false;
     /// It had ended before the first object was destroyed.
     bool ended_in_time = false;
     /// The outcome that some wait gave, or -1.
@@ -142,6 +146,17 @@ private:
 
 void work_on_arrays_here(Node &node, tutti_context *context);
 void enqueue_work_on_arrays(Node &node, tutti_context *context);
+
+// delegations.cpp
+
+bool can_delegate(const Node &node);
+/// Has children do the work on its array, and waits for them. False if that failed.
+bool delegate_work(Node &node, tutti_context *context);
+
+// schedulers.cpp
+
+/// Checks that this thread is between its hooks, if it is one of the scheduler's own.
+void check_thread(const Site &site);
 
 // waits.cpp
 

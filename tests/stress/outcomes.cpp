@@ -109,6 +109,8 @@ void check_outcomes(Round &round) {
             reject(node, __LINE__,
                    std::string("ended as ") + tutti_status_name(outcome) + ", not " + names_of(possible));
         }
+        DEMAND(node, !node.found_stream_failed || round.faulted ||
+                         (inherited_from(node.after) | inherited_from(node.inferred)) != 0);
         if (outcome == TUTTI_OK) {
             check_success(node);
             COUNT("outcomes: succeeded");

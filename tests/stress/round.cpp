@@ -34,6 +34,8 @@ constexpr Step STEPS[] = {
     {use_group, 10},
     {fork_and_join, 10},
     {use_graph, 24},
+    {move_array, 16},
+    {scan_or_sort, 3},
 };
 
 void join_all(std::vector<std::thread> &threads) {

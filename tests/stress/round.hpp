@@ -40,6 +40,8 @@ struct Site {
     /// Null if it has no host workers.
     std::shared_ptr<Hosts> hosts;
     std::atomic<int> stops{0};
+    /// How many of its threads are between their hooks, and how often the hooks' argument was dropped.
+    std::atomic<int> threads{0}, thread_drops{0};
 };
 
 /// A small device that tasks are placed on, and how much of it the running bodies have.

@@ -2,6 +2,8 @@
 #include "features.hpp"
 #include "lane.hpp"
 
+#include <array>
+
 namespace stress {
 
 /// Lanes that one actor at a time has.
@@ -111,6 +113,9 @@ void submit_aside(Actor &actor, Lane &lane) {
     if (WORKS(round,
               tutti_stream_create(actor.random.among(round.sites).scheduler, lane.device, nullptr, &aside))) {
         order(round, lane.stream, lane.event, aside);
+        if (actor.may_wait && actor.random.one_in(3)) {
+            value_of(round, aside, lane.will_fail);
+        }
         submit_commands(actor, lane, aside);
         order(round, aside, lane.event, lane.stream);
         OK(tutti_stream_destroy(aside));
@@ -131,9 +136,18 @@ void synchronize(Actor &actor, Lane &lane) {
 void compute(Actor &actor, Lane &lane) {
     const uint32_t count = 1 + actor.random.below(Lane::WORDS), addend = actor.random.word();
     const Kernels &kernels = *actor.round.kernels;
-    (kernels.*(actor.random.one_in(3) ? &Kernels::compiled_affine : &Kernels::affine))(
-        {lane.stream}, lane.address, count, 5, addend);
+    constexpr std::array WAYS{&Kernels::affine, &Kernels::affine, &Kernels::compiled_affine,
+                              &Kernels::cooperative_affine};
+    (kernels.*actor.random.among(WAYS))({lane.stream}, lane.address, count, 5, addend);
     affine_here(lane.model.data(), count, 5, addend);
+}
+
+/// Not for a GPU: its stream would from then on block the callbacks that make it wait for events.
+void check_value(Round &round, Lane &lane) {
+    if (const StreamValue *value = value_of(round, lane.stream, lane.will_fail)) {
+        REQUIRE(lane.value == nullptr || lane.value == value);
+        lane.value = value;
+    }
 }
 
 } // namespace
@@ -156,6 +170,9 @@ void use_stream(Actor &actor) {
     Lane &lane = actor.random.among(lanes.all), &other = actor.random.among(lanes.all);
     if (!turn || (lane.stream == nullptr && !open_lane(actor, lane))) {
         return;
+    }
+    if (!is_gpu(lane.device) && actor.random.one_in(16)) {
+        check_value(round, lane);
     }
     const uint32_t draw = actor.random.below(32);
     if (actor.has_mishap()) {
