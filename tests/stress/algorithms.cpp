@@ -75,13 +75,8 @@ void scan_or_sort(Actor &actor) {
     if (actor.may_wait && actor.random.one_in(2)) {
         const Site &site = actor.random.among(round.sites);
         check_algorithm(round, site.has_own_workers ? site : round.sites[0], actor.random);
-    } else if (Node *node = draft(actor, round.age())) {
-        node->site = node->site->has_own_workers ? node->site : &round.sites[0];
-        node->bodies = 1;
-        const std::vector<tutti_task> after = dependencies_of(*node);
-        OK(tutti_spawn(node->site->scheduler, call_algorithm, node, after.data(), after.size(), nullptr,
-                       &node->task));
-        round.publish(*node);
+    } else {
+        spawn_on_own_workers(actor, call_algorithm);
     }
 }
 

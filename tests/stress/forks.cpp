@@ -162,13 +162,8 @@ void fork_and_join(Actor &actor) {
         Squares squares(round, site.scheduler, actor.random.fork());
         squares.may_spawn = actor.may_wait && site.has_own_workers;
         squares.check(!actor.may_wait && round.may_cancel_forks);
-    } else if (Node *node = draft(actor, round.age())) {
-        node->site = node->site->has_own_workers ? node->site : &round.sites[0];
-        node->bodies = 1;
-        const std::vector<tutti_task> after = dependencies_of(*node);
-        OK(tutti_spawn(node->site->scheduler, add_squares, node, after.data(), after.size(), nullptr,
-                       &node->task));
-        round.publish(*node);
+    } else {
+        spawn_on_own_workers(actor, add_squares);
     }
 }
 

@@ -99,6 +99,8 @@ Node *spawn_child(Node &parent, bool modest, Node *sibling);
 std::vector<tutti_task> tasks_of(const Nodes &nodes);
 /// What its spawn names as dependencies.
 std::vector<tutti_task> dependencies_of(const Node &node);
+/// Spawns a task on a scheduler that has workers of its own. `body` runs once, and gets the node.
+void spawn_on_own_workers(Actor &actor, tutti_task_fn body);
 int32_t some_priority(Random &random);
 
 // groups.cpp

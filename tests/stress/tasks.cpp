@@ -303,4 +303,15 @@ void cancel_task(Actor &actor) {
     }
 }
 
+void spawn_on_own_workers(Actor &actor, tutti_task_fn body) {
+    Round &round = actor.round;
+    if (Node *node = draft(actor, round.age())) {
+        node->site = node->site->has_own_workers ? node->site : &round.sites[0];
+        node->bodies = 1;
+        const std::vector<tutti_task> after = dependencies_of(*node);
+        OK(tutti_spawn(node->site->scheduler, body, node, after.data(), after.size(), nullptr, &node->task));
+        round.publish(*node);
+    }
+}
+
 } // namespace stress
