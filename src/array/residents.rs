@@ -5,6 +5,9 @@
 //!
 //! A thread that needs room first [listens](Residents::listen), and then looks at the buffers under their arrays'
 //! locks. Whoever lets go of one does that under the same lock, and then looks for listeners. So one sees the other.
+//!
+//! Tasks whose allocations the device refuses try again in [turns](Turn). A task may fail for lack of room only if nothing
+//! has changed during its try, and the tries of several would keep changing things for each other.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -25,7 +28,8 @@ pub type Resident = (Weak<dyn Any + Send + Sync>, u32);
 /// It is locked after any array.
 #[derive(Default)]
 pub struct Residents {
-    has_listeners: AtomicBool,
+    /// There is a listener, or a turn is taken.
+    is_watched: AtomicBool,
     state: Lock<State>,
 }
 
@@ -33,19 +37,48 @@ pub struct Residents {
 struct State {
     list: BTreeMap<Position, Resident>,
     listeners: Vec<(Waker, WakeOn)>,
+    /// Some while a turn is taken: those who wait for the next.
+    turn: Option<Vec<Waker>>,
     counts: Counts,
+    allocations: u64,
     /// For each executor that has buffers here.
     streams: Vec<Weak<Pool>>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
     /// Allocations and frees that are under way.
     pub in_transit: u64,
-    pub allocations: u64,
-    pub frees: u64,
-    /// How often a buffer has been let go of or freed, while somebody listened.
-    pub releases: u64,
+    /// How often a buffer has been made, let go of or freed. None of that is missed during a turn.
+    pub changes: u64,
+}
+
+/// The right to try again after a refused allocation. Nobody waits while holding it, and it is dropped with no lock held.
+pub struct Turn(Arc<Residents>);
+
+impl Turn {
+    /// If another has it, `waker` is woken when that is over.
+    pub fn take(residents: &Arc<Residents>, waker: &Waker) -> Option<Self> {
+        let mut state = residents.state.lock();
+        if let Some(waiting) = &mut state.turn {
+            waiting.push(waker.clone());
+            return None;
+        }
+        state.turn = Some(Vec::new());
+        residents.is_watched.store(true, Relaxed);
+        Some(Self(residents.clone()))
+    }
+
+    pub fn is_on(&self, residents: &Arc<Residents>) -> bool {
+        Arc::ptr_eq(&self.0, residents)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let waiting = self.0.state.lock().turn.take();
+        waiting.into_iter().flatten().for_each(Waker::wake);
+    }
 }
 
 /// What wakes a listener.
@@ -86,9 +119,10 @@ impl Residents {
     /// An allocation has succeeded.
     pub fn add(&self, stamp: u64, resident: Resident) -> Position {
         let mut state = self.state.lock();
-        state.counts.allocations += 1;
+        state.allocations += 1;
+        state.counts.changes += 1;
         state.counts.in_transit -= 1;
-        let position = (stamp, state.counts.allocations);
+        let position = (stamp, state.allocations);
         state.list.insert(position, resident);
         position
     }
@@ -103,7 +137,6 @@ impl Residents {
     pub fn end_transit(&self, has_freed: bool) {
         let (mut state, mut woken) = (self.state.lock(), Vec::new());
         state.counts.in_transit -= 1;
-        state.counts.frees += u64::from(has_freed);
         let event = if has_freed { WakeOn::Releases } else { WakeOn::Refusals };
         self.take_listeners(&mut state, event, &mut woken);
         drop(state);
@@ -123,30 +156,31 @@ impl Residents {
         state.list.range((Excluded(position), Unbounded)).next().map(|(&at, resident)| (at, resident.clone()))
     }
 
-    /// `waker` is woken once, when there may be more room.
-    pub fn listen(&self, waker: &Waker, interest: WakeOn) {
-        let listeners = &mut self.state.lock().listeners;
-        match listeners.iter_mut().find(|(known, _)| known.will_wake(waker)) {
+    /// `waker` is woken once, when there may be more room than there is with the counts that this gives.
+    pub fn listen(&self, waker: &Waker, interest: WakeOn) -> Counts {
+        let mut state = self.state.lock();
+        match state.listeners.iter_mut().find(|(known, _)| known.will_wake(waker)) {
             Some((_, known)) => *known = interest,
-            None => listeners.push((waker.clone(), interest)),
+            None => state.listeners.push((waker.clone(), interest)),
         }
-        self.has_listeners.store(true, Relaxed);
+        self.is_watched.store(true, Relaxed);
+        state.counts
     }
 
     /// The caller holds an array's lock, and has let go of one of its buffers.
     #[inline(always)]
     pub fn notify(&self, woken: &mut Vec<Waker>) {
-        if self.has_listeners.load(Relaxed) {
+        if self.is_watched.load(Relaxed) {
             self.take_listeners(&mut self.state.lock(), WakeOn::Releases, woken);
         }
     }
 
     #[inline(never)]
     fn take_listeners(&self, state: &mut State, event: WakeOn, woken: &mut Vec<Waker>) {
-        state.counts.releases += u64::from(event == WakeOn::Releases);
+        state.counts.changes += u64::from(event == WakeOn::Releases);
         woken.extend(
             state.listeners.extract_if(.., |(_, interest)| *interest >= event).map(|(waker, _)| waker),
         );
-        self.has_listeners.store(!state.listeners.is_empty(), Relaxed);
+        self.is_watched.store(!state.listeners.is_empty() || state.turn.is_some(), Relaxed);
     }
 }

@@ -12,7 +12,7 @@ use super::eviction::{self, Eviction, evict};
 use super::layout::Span;
 use super::managed::Managed;
 use super::mode::Mode;
-use super::residents::{Residents, WakeOn};
+use super::residents::{Residents, Turn, WakeOn};
 use super::transfer::{PendingCopies, PendingCopy};
 use super::upload::Upload;
 use super::uses::{Released, Uses};
@@ -34,6 +34,8 @@ pub struct Staging {
     receipt: Option<Arc<PendingCopies>>,
     /// Some if the task's streams can wait for uploads in its place: those that they must, each with its slot.
     uploads: Option<Vec<(u8, Upload)>>,
+    /// Those of the device that has refused it a buffer. It needs a turn there to look for buffers again.
+    refused_by: Option<Arc<Residents>>,
 }
 
 /// What one call of [`Staging::advance`] keeps.
@@ -44,6 +46,7 @@ struct Attempt<'a> {
     listens_to: u64,
     /// It has sent uploads and kept no receipt. If they are missing again they have failed, and it must learn why.
     has_gone_on: bool,
+    turn: Option<Turn>,
 }
 
 impl Attempt<'_> {
@@ -62,7 +65,7 @@ impl Attempt<'_> {
 impl Staging {
     /// Takes over the pins that `uses` has. What it writes is claimed with `ticket`.
     pub fn new(uses: Uses, devices: Devices, ticket: Ticket) -> Self {
-        Self { uses, devices, ticket, receipt: None, uploads: None }
+        Self { uses, devices, ticket, receipt: None, uploads: None, refused_by: None }
     }
 
     /// If `it_may`, it is done as soon as a GPU has been given all that it lacks from the host.
@@ -82,7 +85,8 @@ impl Staging {
 
     /// Goes as far as it can without waiting. `waker` is woken when it may get further. Hold no lock.
     pub fn advance(&mut self, executor: Option<&Arc<Executor>>, waker: Option<&Waker>) -> Poll<Result<()>> {
-        let (mut attempt, mut next) = (Attempt { executor, waker, listens_to: 0, has_gone_on: false }, 0);
+        let mut attempt = Attempt { executor, waker, listens_to: 0, has_gone_on: false, turn: None };
+        let mut next = 0;
         loop {
             if let Some(receipt) = &self.receipt {
                 let outcome = ready!(receipt.poll(waker));
@@ -91,9 +95,15 @@ impl Staging {
             }
             next += self.uses.needs[next..].iter().take_while(|need| need.pinned.is_some()).count();
             if next < self.uses.needs.len() {
+                if let (Some(residents), Some(waker), None) = (&self.refused_by, waker, &attempt.turn) {
+                    let Some(turn) = Turn::take(residents, waker) else { return Poll::Pending };
+                    attempt.turn = Some(turn);
+                }
                 next = ready!(self.find_buffer(next, &mut attempt))?;
-            } else if let Some(device) = self.devices.iter().find(|device| device.room.is_overfull()).cloned()
-            {
+                continue;
+            }
+            attempt.turn = None;
+            if let Some(device) = self.devices.iter().find(|device| device.room.is_overfull()).cloned() {
                 ready!(self.make_room(&device, &mut attempt));
             } else {
                 match self.fill(waker) {
@@ -151,7 +161,7 @@ impl Staging {
         if !device.room.cache(need.bytes) {
             return self.make_room(&device, attempt).map(|()| Ok(at));
         }
-        let frees = Residents::of(&device).counts().frees;
+        let changes = Residents::of(&device).counts().changes;
         match eviction::allocate(array, need.span, &device, attempt.executor.expect("only tasks use devices"))
         {
             Ok(made) => {
@@ -160,7 +170,7 @@ impl Staging {
             }
             Err(why) => {
                 let why = why.context(format_args!("there is no room for {array}"));
-                self.free_memory(&device, frees, why, attempt).map_ok(|()| 0)
+                self.free_memory(&device, changes, why, attempt).map_ok(|()| 0)
             }
         }
     }
@@ -178,12 +188,12 @@ impl Staging {
         Poll::Ready(())
     }
 
-    /// The device has refused an allocation for which there was room on paper, when it had seen this many `frees`.
+    /// The device has refused an allocation for which there was room on paper, when it had seen this many `changes`.
     /// So something that nobody reserved has taken its memory. Ready if the allocation is worth another try.
     fn free_memory(
         &mut self,
         device: &Device,
-        frees: u64,
+        changes: u64,
         why: Error,
         attempt: &mut Attempt,
     ) -> Poll<Result<()>> {
@@ -191,40 +201,42 @@ impl Staging {
         if why.status() != Status::OutOfResources {
             return Poll::Ready(Err(why));
         }
-        residents.listen(Waker::noop(), WakeOn::Releases);
-        let releases = residents.counts().releases;
         if let Some(eviction) = evict(device) {
             self.start(eviction);
             return Poll::Ready(Ok(()));
         }
-        let has_changed = residents.counts().releases != releases;
         // Without its own pins, the last of several tasks that are squeezed gets all that there is.
-        self.unpin_device_buffers();
-        let listen = |interest| {
-            attempt.waker.iter().for_each(|waker| residents.listen(waker, interest));
-            residents.counts()
-        };
-        let before = listen(WakeOn::Releases);
-        // A refusal proves nothing if room has been made since.
-        if has_changed || before.frees != frees {
+        let own_changes = self.unpin_device_buffers(residents, attempt.waker);
+        let Some(waker) = attempt.waker else { return Poll::Pending };
+        if !attempt.turn.as_ref().is_some_and(|turn| turn.is_on(residents)) {
+            (self.refused_by, attempt.turn) = (Some(residents.clone()), None);
             return Poll::Ready(Ok(()));
-        } else if eviction::may_make_room(device) {
-            return Poll::Pending;
         }
-        match listen(WakeOn::Refusals) {
-            now if now.in_transit > 0 => Poll::Pending,
-            now => Poll::Ready(if now == before { Err(why) } else { Ok(()) }),
+        let may_make_room = eviction::may_make_room(device);
+        let now = residents.listen(waker, if may_make_room { WakeOn::Releases } else { WakeOn::Refusals });
+        if now.changes != changes + own_changes {
+            // The refusal, and what it has seen of the buffers, may be out of date.
+            Poll::Ready(Ok(()))
+        } else if may_make_room || now.in_transit > 0 {
+            Poll::Pending
+        } else {
+            Poll::Ready(Err(why))
         }
     }
 
-    fn unpin_device_buffers(&mut self) {
-        let (Uses { all, parts, needs, .. }, mut woken) = (&mut self.uses, Vec::new());
+    /// Gives how many of the buffers were among `residents`. It wakes any listener but its `own`.
+    fn unpin_device_buffers(&mut self, residents: &Arc<Residents>, own: Option<&Waker>) -> u64 {
+        let (Uses { all, parts, needs, .. }, mut woken, mut count) = (&mut self.uses, Vec::new(), 0);
         for need in needs {
-            if let Some(id) = need.pinned.take_if(|id| *id != HOST) {
-                need.array(all, parts).lock().copies().unpin(id, &mut woken);
+            if let Some(id) = need.pinned.take_if(|id| *id != HOST)
+                && let Some(buffer) = need.array(all, parts).lock().copies().unpin(id, &mut woken)
+            {
+                count += u64::from(Arc::ptr_eq(&buffer.residents, residents));
             }
         }
+        woken.retain(|waker| own.is_none_or(|own| !own.will_wake(waker)));
         woken.into_iter().for_each(Waker::wake);
+        count
     }
 
     /// Gives the copies of the bytes that are missing, and waits for those that are in the way. True if there are neither.

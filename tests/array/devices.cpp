@@ -205,6 +205,35 @@ DEVICE_TEST(memory_that_nobody_reserved_slows_tasks_down_or_fails_them) {
     CHECK_EQ(read(tiled.whole), Words(tiled.words.size(), 16));
 }
 
+TEST(no_task_fails_while_many_take_turns_at_the_only_room) {
+    const tutti::Device device = tutti::Device::simulated("small", 16 * TILE_BYTES);
+    const tutti::Memory taken(device, 15 * TILE_BYTES);
+    const tutti::Placement there = tutti::Placement::on(device);
+    const Tiled tiled(3);
+    tutti::Scheduler scheduler(8);
+    for (size_t round = 0; round < 30000; ++round) {
+        for (size_t i = 0; i < 3; ++i) {
+            scheduler.spawn([] {}, {}, tutti::on(there, {in(tiled[i])}));
+        }
+        scheduler.wait();
+    }
+    CHECK_EQ(read(tiled.whole), tiled.words);
+}
+
+DEVICE_TEST(many_tasks_that_share_a_tile_and_can_never_fit_all_fail) {
+    const Pair pair(4, 16);
+    const Tiled tiled(2);
+    const tutti::Memory taken(pair.devices[0], 3 * TILE_BYTES);
+    std::vector<Task> tasks;
+    tasks.reserve(200);
+    for (size_t i = 0; i < 200; ++i) {
+        tasks.push_back(pair.spawn(pair.on[0], {in(tiled[0]), in(tiled[1])}));
+    }
+    for (const Task &task : tasks) {
+        CHECK_ERROR(outcome(task.raw()), TUTTI_TASK_FAILED, "no room for array 'tiled'");
+    }
+}
+
 DEVICE_TEST(a_task_waits_for_room_whatever_the_earlier_tasks_of_a_slot_did) {
     const Pair pair(2, 2);
     const Tiled tiled(2);
