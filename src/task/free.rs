@@ -41,8 +41,7 @@ fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
         return Ok(free);
     }
     // Or else each of the threads that find the list empty would add a segment.
-    static GROWING: PerProcess<Lock<()>> = PerProcess::new();
-    let _growing = GROWING.get().lock();
+    let mut blocks = slab::lock_blocks();
     let mut others = (0..SLOT_SHARDS).filter(|&number| number != own);
     if let Some(free) = unless_empty(own).or_else(|| others.find_map(|other| take_surplus(own, other))) {
         return Ok(free);
@@ -55,7 +54,8 @@ fn lock_with_vacancies(own: usize) -> Result<MutexGuard<'static, Vacancies>> {
     {
         return Ok(free);
     }
-    match slab::extend(own, |end| (0..SLOT_SHARDS).all(|number| shard(number).lock().grow(end).is_ok())) {
+    let make_room = |end| (0..SLOT_SHARDS).all(|number| shard(number).lock().grow(end).is_ok());
+    match slab::extend(&mut blocks, own, make_room) {
         Ok(new) => {
             let mut free = shard(own).lock();
             free.add(new);

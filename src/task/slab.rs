@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::slot::{EXTENSIONS, SEGMENT_BYTES, SEGMENT_SLOTS, Slot};
 use crate::error::{Result, ensure, error};
-use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, Ordering::*};
+use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Lock, MutexGuard, Ordering::*};
 use crate::sys::fork::{ChildHandler, PerProcess};
 use crate::sys::memory::{Block, HUGE_PAGE, has_room_for, prefer_huge_pages};
 use crate::tuning::HEADROOM_PER_TASK;
@@ -71,15 +71,26 @@ fn expect_many_bytes(bytes: usize) -> Result<()> {
     Ok(())
 }
 
+/// The memory of each segment, with the number of the free list that got it.
+pub(super) type Blocks = Vec<(usize, Block)>;
+
+/// One thread at a time extends the slab. This is locked before any free list.
+pub(super) fn lock_blocks() -> MutexGuard<'static, Blocks> {
+    static BLOCKS: PerProcess<Lock<Blocks>> = PerProcess::new();
+    BLOCKS.get().lock()
+}
+
 /// Gives a new segment's slots to the free list numbered `list`. `make_room` learns first up to which their indices go.
 #[cold]
-pub(super) fn extend(list: usize, make_room: impl FnOnce(u32) -> bool) -> Result<Range<u32>> {
+pub(super) fn extend(
+    blocks: &mut Blocks,
+    list: usize,
+    make_room: impl FnOnce(u32) -> bool,
+) -> Result<Range<u32>> {
     extern "C" fn disown_slots() {
         FIRST.store(END.load(Relaxed), Relaxed);
     }
     static DISOWN: ChildHandler = ChildHandler::new(disown_slots);
-    static BLOCKS: PerProcess<Lock<Vec<(usize, Block)>>> = PerProcess::new();
-    let mut blocks = BLOCKS.get().lock();
     DISOWN.install();
 
     let start = END.load(Relaxed);
