@@ -68,14 +68,11 @@ void simulate(sample::HeatStrip &cells, int block, int steps, bool on_gpus, bool
     if (steps % 2 == 1) {
         spawn_step(plates[0], plates[1]);
     }
-    uint64_t crossed = 0;
     for (const Plate &plate : plates) {
         plate.whole.unregister();
-        crossed += plate.whole.traffic().bytes_between_devices;
     }
-    std::printf("%d x %d cells in %zu x %zu blocks on two %s: %.0f bytes a step went from one to the other\n",
-                cells.size(), cells.size(), count, count, on_gpus ? "CUDA devices" : "simulated devices",
-                static_cast<double>(crossed) / steps);
+    std::printf("%d x %d cells in %zu x %zu blocks on two %s\n", cells.size(), cells.size(), count, count,
+                on_gpus ? "CUDA devices" : "simulated devices");
 }
 
 } // namespace
