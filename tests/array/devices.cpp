@@ -343,8 +343,14 @@ DEVICE_TEST(a_fault_on_a_device_reaches_every_reader) {
     }
     CHECK_THROWN(read(tiled[0]), TUTTI_DEPENDENCY_FAILED, "array 'tiled' has no good data");
     tiled[0].acquire<uint32_t>(TUTTI_ACCESS_OUT)[0] = 3;
-    pair.affine(pair.on[1], tiled[0], 2, 0);
-    CHECK_EQ(read(tiled[0])[0], 6);
+    CHECK_EQ(read(tiled[0])[0], 3);
+    const Task later = pair.affine(pair.on[1], tiled[0], 2, 0);
+    if (conformance::is_cuda() && conformance::ordinal_of(1) == conformance::ordinal_of(0)) {
+        // Both devices are declared on the one GPU, which is ruined.
+        CHECK_ERROR(outcome(later.raw()), TUTTI_TASK_FAILED, "can do no more work");
+    } else {
+        CHECK_EQ(read(tiled[0])[0], 6);
+    }
 }
 
 DOUBLE_TEST(data_that_only_a_ruined_gpu_has_is_an_error_and_other_data_is_not) {
