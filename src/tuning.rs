@@ -148,9 +148,6 @@ pub const SEARCH_PAUSE_A_SEARCHER: Duration = Duration::from_nanos(250);
 /// How long a wait polls before it sleeps.
 pub const WAIT_SPIN: Duration = Duration::from_micros(15);
 
-/// The same while workers have work on a GPU: many times what a launch and a short kernel take.
-pub const DEVICE_TASK_SPIN: Duration = Duration::from_micros(200);
-
 /// A waiter looks for cycles only after sleeping this long, so brief waits never pay for it.
 pub const PATROL_DELAY: Duration = Duration::from_millis(1);
 
@@ -398,8 +395,8 @@ pub const POLL_PAUSE_DIVISOR: u32 = 64;
 /// what the shortest kernels take.
 pub const POLL_PAUSE_A_RECORD: Duration = Duration::from_nanos(500);
 
-/// How long a waiter or an idle worker polls a GPU before it leaves that to the monitor. The monitor and the wake-ups
-/// add about 150 µs, which is 4% of this.
+/// How long a waiter or an idle worker polls a GPU before it leaves that to the monitor, and how long any wait polls while
+/// a worker does. The monitor and the wake-ups add about 150 µs, which is 4% of this.
 pub const DEVICE_SPIN: Duration = Duration::from_millis(4);
 
 /// The streams of normal and of high priority that are made when a GPU is opened, since making one later can wait

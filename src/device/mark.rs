@@ -67,6 +67,10 @@ impl Watcher {
     pub fn is(&self, waker: &Waker) -> bool {
         matches!(self, Self::Wake(own) if own.data() == waker.data())
     }
+
+    pub fn is_for(&self, task: Task) -> bool {
+        matches!(self, Self::Call(Listener::Plain(_, own, _)) if *own == task.raw())
+    }
 }
 
 #[derive(Clone)]
@@ -113,7 +117,7 @@ impl Mark {
         self.timeline.watch(self.position, Watcher::Call(Listener::Boxed(Box::new(listener))));
     }
 
-    /// The same with no allocation.
+    /// The same with no allocation. The argument is the handle of the task that waits for the work.
     pub fn when_done_call(&self, function: fn(u64, Outcome), argument: u64) {
         self.timeline.watch(self.position, Watcher::Call(Listener::Plain(function, argument, self.key())));
     }

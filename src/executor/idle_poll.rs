@@ -1,4 +1,4 @@
-//! Device work whose end only polling finds, and that the worker which started it looks for when it is idle.
+//! Device work whose end only polling finds, and that the worker which started it looks for when it is idle, or waits.
 
 use std::cell::Cell;
 
@@ -17,7 +17,8 @@ pub enum Polled {
     Job(Task),
 }
 
-pub type IdlePoll = fn(&Arc<Executor>) -> Polled;
+/// It is given the task that the worker waits for, if any. That one it may end on the spot, with no job.
+pub type IdlePoll = fn(&Arc<Executor>, Option<Task>) -> Polled;
 
 thread_local!(static POLL: Cell<Option<IdlePoll>> = const { Cell::new(None) });
 
@@ -34,8 +35,8 @@ pub fn poll_when_idle(poll: IdlePoll) -> bool {
 }
 
 #[inline]
-pub(super) fn poll(executor: &Arc<Executor>) -> Polled {
-    POLL.get().map_or(Polled::Nothing, |poll| poll(executor))
+pub(super) fn poll(executor: &Arc<Executor>, awaited: Option<Task>) -> Polled {
+    POLL.get().map_or(Polled::Nothing, |poll| poll(executor, awaited))
 }
 
 pub(super) fn stop_polling() {

@@ -71,6 +71,8 @@ pub struct Executor {
     pub planner: Attachment,
     pub(super) lanes: CachePadded<Lanes>,
     pub(super) intake: CachePadded<Lock<Intake>>,
+    /// A submitter has begun to wait with tasks in its queue, so a searcher need not wait for its turn at that.
+    pub(super) submitter_waits: CachePadded<AtomicBool>,
     pub(super) ranked: CachePadded<Ranked>,
     pub(super) handed_over: CachePadded<HandedOver>,
     pub idle: Idle,
@@ -140,6 +142,7 @@ impl Executor {
             id,
             key: MADE.fetch_add(1, Relaxed) << u16::BITS | u64::from(id),
             intake: CachePadded::default(),
+            submitter_waits: CachePadded::default(),
             hosted,
             handle: OnceLock::new(),
             lanes: CachePadded::default(),

@@ -9,7 +9,7 @@ use super::idle_poll::{self, Polled};
 use super::instance::Executor;
 use super::queue::{ANY_RANK, Lane, URGENT};
 use super::thread_queue::ThreadQueue;
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 use crate::sys::memory::prefetch_for_write;
 use crate::task::Task;
 use crate::tuning::{
@@ -46,7 +46,7 @@ impl<'a> Searcher<'a> {
         let (mut now, mut end, mut next_round) = (start, start + patience, start);
         let mut next_yield = start + 2 * SUBMITTER_POLL;
         while !executor.idle.has_surplus() {
-            let mut found = match idle_poll::poll(executor) {
+            let mut found = match idle_poll::poll(executor, None) {
                 Polled::Job(job) => Some(job),
                 Polled::Nothing if patience.is_zero() && now >= end => break,
                 Polled::Nothing => None,
@@ -81,8 +81,12 @@ impl<'a> Searcher<'a> {
     fn look(&mut self, now: Instant) -> Option<Task> {
         let executor = self.executor;
         // Before a task of low priority is taken, every other source must have been looked at.
-        let poll =
-            !executor.ranked.is_empty() || executor.activity.is_watched() || self.has_turn_to_poll(now);
+        let is_asked =
+            executor.submitter_waits.load(Relaxed) && executor.submitter_waits.swap(false, Relaxed);
+        let poll = is_asked
+            || !executor.ranked.is_empty()
+            || executor.activity.is_watched()
+            || self.has_turn_to_poll(now);
         let found = executor.ranked.pop(URGENT).or_else(|| executor.handed_over.pop());
         let found = found.or_else(|| self.steal(STEAL_BATCH, poll, Some(now)));
         found.or_else(|| poll.then(|| executor.ranked.pop(ANY_RANK)).flatten())

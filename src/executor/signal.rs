@@ -8,7 +8,7 @@ use super::local::Local;
 use crate::sync::Arc;
 use crate::sys::thread::PerThread;
 use crate::task::Task;
-use crate::tuning::{DEVICE_TASK_SPIN, WAIT_SPIN};
+use crate::tuning::{DEVICE_SPIN, WAIT_SPIN};
 
 /// When a wait gives up. The clock is first read when the wait turns out to need it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +45,11 @@ pub trait Signal {
 
     /// How long a wait polls before it sleeps.
     fn spin(&self) -> Duration {
-        if idle_poll::has_pollers() { DEVICE_TASK_SPIN } else { WAIT_SPIN }
+        if idle_poll::has_pollers() { DEVICE_SPIN } else { WAIT_SPIN }
     }
+
+    /// What a wait with no timeout can do for its own end, between two polls.
+    fn hasten(&self) {}
 
     /// Whether the caller waits again after every timeout, so that its deadline is no way out of a cycle.
     fn is_awaited_for_good(&self) -> bool {

@@ -62,6 +62,7 @@ pub fn sleep_holding(signal: &dyn Signal, awaited: Awaited, deadline: &mut Deadl
         } else if polls % 16 == 15 {
             std::thread::yield_now();
         } else {
+            deadline.is_none().then(|| signal.hasten());
             (0..4).for_each(|_| std::hint::spin_loop());
         }
         polls += 1;

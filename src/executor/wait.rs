@@ -3,6 +3,7 @@
 use std::task::Waker;
 
 use super::help::Helper;
+use super::idle_poll;
 use super::instance::Executor;
 use super::local::Local;
 use super::observe;
@@ -11,6 +12,7 @@ use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleep::{paused, sleep, sleep_holding};
 use super::sleepers::sleepers;
 use crate::error::{Error, Result, Status, ensure};
+use crate::sync::Ordering::Relaxed;
 use crate::sys::thread::PerThread;
 use crate::task::{Kind, Phase, Task, sanitizer};
 use crate::tsan::Key;
@@ -82,8 +84,19 @@ fn wait_paused(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadl
 #[inline(never)]
 fn block_on(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadline) -> Result<()> {
     ensure!(local.current() != Some(task), Deadlock, "{task} cannot wait for itself");
+    ask_for_a_look(local, task.slot().kind().executor(), *deadline);
     let ended = sleep_holding(&Ended { task, is_unavoidable: false }, awaited.clone(), deadline)?;
     if ended { Ok(()) } else { Err(timed_out(awaited)) }
+}
+
+/// Searchers stay away from a submitter's queue while it may be adding to it. One that waits is not.
+fn ask_for_a_look(local: &Local, executor: u16, deadline: Deadline) {
+    if !deadline.only_polls()
+        && let Some(queue) =
+            local.queue(executor).filter(|queue| !queue.is_worker() && !queue.lane.is_empty())
+    {
+        queue.executor.submitter_waits.store(true, Relaxed);
+    }
 }
 
 /// Waits for a task when the caller has no way to report a lack of threads. Only a cycle or a shutdown ends it early.
@@ -121,6 +134,14 @@ impl Signal for Ended {
         self.task.slot().record().cold().waiters.retain(|other| other.data() != waker.data());
     }
 
+    /// A worker that has run the task's body is the one to notice the end of its device work.
+    fn hasten(&self) {
+        let local = Local::get();
+        if let Some(queue) = local.worker().filter(|_| Helper::new(local).is_some()) {
+            idle_poll::poll(&queue.executor, Some(self.task));
+        }
+    }
+
     fn urgent_tasks(&self) -> Vec<Task> {
         vec![self.task]
     }
@@ -149,6 +170,7 @@ impl Executor {
     pub fn wait(&self, mut deadline: Deadline) -> Result<()> {
         self.refuse_from_inside("wait for")?;
         let id = self.id;
+        ask_for_a_look(Local::get(), id, deadline);
         if !sleep(&AllEnded { executor: self, stopped: false }, Awaited::Executor(id), &mut deadline)? {
             return Err(timed_out(Awaited::Executor(id)));
         }

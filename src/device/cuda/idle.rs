@@ -10,6 +10,7 @@ use std::time::Instant;
 use crate::executor::{Executor, Polled, poll_when_idle};
 use crate::sync::Arc;
 use crate::sys::thread::{PerThread, per_thread};
+use crate::task::Task;
 use crate::tuning::{DEVICE_SPIN, POLL_PAUSE_A_RECORD, POLL_PAUSE_DIVISOR};
 
 pub enum Progress {
@@ -25,6 +26,8 @@ pub trait Pollable: Send + Sync {
     /// `last` is the record that the caller asked to be told of.
     fn progress(&self, last: u64) -> Progress;
     fn notify(&self);
+    /// Tells the first in line, if that is this task. False if it is not.
+    fn notify_task(&self, task: Task) -> bool;
 }
 
 #[derive(Default)]
@@ -55,7 +58,7 @@ pub fn poll_later(stream: &Weak<impl Pollable + 'static>, last: u64) {
     }
 }
 
-fn poll(executor: &Arc<Executor>) -> Polled {
+fn poll(executor: &Arc<Executor>, awaited: Option<Task>) -> Polled {
     let mut state = Polls::get().0.borrow_mut();
     let now = Instant::now();
     let (since, next) = state.times.unwrap_or((now, now));
@@ -73,7 +76,12 @@ fn poll(executor: &Arc<Executor>) -> Polled {
             }
             Some((Progress::Due, stream)) => {
                 state.times = None;
+                // A waiter cannot run the job below, and must not spawn one at each poll.
+                awaited.inspect(|_| drop(state.streams.swap_remove(at)));
                 drop(state);
+                if awaited.is_some_and(|task| stream.notify_task(task)) {
+                    return Polled::Nothing;
+                }
                 // Listeners call the host's code, which must not run while this worker counts as searching.
                 return executor.spawn_job(&[], move || stream.notify()).map_or(Polled::Nothing, Polled::Job);
             }

@@ -20,6 +20,7 @@ use crate::device::{Fault, Mark, Outcome};
 use crate::error::{Error, Result};
 use crate::sync::{Arc, AtomicU64, Lock, Ordering::*};
 use crate::sys::memory::{prefetch, prefetch_for_write};
+use crate::task::Task;
 use crate::tsan::Key;
 use crate::tuning::{FAILED_QUERIES, UNCHECKED_RECORDS};
 
@@ -253,9 +254,19 @@ impl EventTimeline {
     }
 
     /// One at a time, so that a listener which takes long leaves the rest to the monitor.
-    fn take_due(&self) -> Option<(Watcher, Outcome)> {
+    fn notify_first(&self, is_wanted: impl FnOnce(&Watcher) -> bool) -> bool {
+        let Some((watcher, outcome)) = self.take_due(is_wanted) else { return false };
+        match watcher {
+            Watcher::Wake(waker) => waker.wake(),
+            // A listener's panic has no caller to be reported to, and the others must still be called.
+            Watcher::Call(listener) => _ = catch_unwind(AssertUnwindSafe(|| listener.call(outcome))),
+        }
+        true
+    }
+
+    fn take_due(&self, is_wanted: impl FnOnce(&Watcher) -> bool) -> Option<(Watcher, Outcome)> {
         let mut state = self.state.lock();
-        let outcome = self.known(state.watchers.front()?.0)?;
+        let outcome = self.known(state.watchers.front().filter(|(_, watcher)| is_wanted(watcher))?.0)?;
         let (_, watcher) = state.watchers.pop_front()?;
         if state.watchers.is_empty() {
             state.kept = None;
@@ -329,13 +340,11 @@ impl Pollable for EventTimeline {
     }
 
     fn notify(&self) {
-        while let Some((watcher, outcome)) = self.take_due() {
-            match watcher {
-                Watcher::Wake(waker) => waker.wake(),
-                // A listener's panic has no caller to be reported to, and the others must still be called.
-                Watcher::Call(listener) => _ = catch_unwind(AssertUnwindSafe(|| listener.call(outcome))),
-            }
-        }
+        while self.notify_first(|_| true) {}
+    }
+
+    fn notify_task(&self, task: Task) -> bool {
+        self.notify_first(|watcher| watcher.is_for(task))
     }
 }
 
