@@ -9,7 +9,7 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::batch::Batch;
 use super::context::{Returned, call_body};
@@ -110,15 +110,16 @@ impl ThreadQueue {
     #[inline]
     pub(super) fn ask_for_lazy(&self, lane: &Lane, is_wanted: impl Fn(Task) -> bool) -> Option<Task> {
         let (stack, is_wanted) = (&lane.lazy, |entry| is_wanted(Task::from_raw(entry)));
-        stack.oldest().filter(|&entry| is_wanted(entry) && lane.is_empty() && !self.owns(lane))?;
-        if stack.ask() {
-            let asked = Instant::now();
-            while stack.is_asked() && asked.elapsed() < LAZY_PATIENCE {
-                std::hint::spin_loop();
-            }
+        let oldest =
+            stack.oldest().filter(|&entry| is_wanted(entry) && lane.is_empty() && !self.owns(lane))?;
+        // The owner gets its time to answer however many ask, or else the second of two thieves would interrupt everybody.
+        let (asked, patience) = (Instant::now(), if stack.ask() { LAZY_PATIENCE } else { Duration::ZERO });
+        let is_unanswered = || stack.is_asked() && stack.oldest() == Some(oldest);
+        while is_unanswered() && asked.elapsed() < patience {
+            std::hint::spin_loop();
         }
         let fencing = || _ = self.executor.idle.heavy_fences.fetch_add(1, Relaxed);
-        let stolen = stack.is_asked().then(|| stack.steal(is_wanted, fencing))??;
+        let stolen = is_unanswered().then(|| stack.steal(is_wanted, fencing))??;
         self.searches().count_steal();
         Some(make_ready(stolen))
     }

@@ -86,9 +86,10 @@ impl<const CAPACITY: usize> LazyStack<CAPACITY> {
         (taken < self.len.load(Acquire)).then(|| self.entries[taken].load(Relaxed))
     }
 
-    /// False if somebody has asked before, and the owner has not answered.
+    /// False if the owner has left a question unanswered for so long that a thief has taken an entry.
     pub fn ask(&self) -> bool {
-        !self.is_asked.swap(true, Relaxed)
+        self.is_asked.store(true, Relaxed);
+        self.taken.load(Relaxed) == 0
     }
 
     pub fn is_asked(&self) -> bool {
