@@ -1,6 +1,7 @@
 """Writes the saved output of `./dev bench` into the tables of docs/performance-*.md.
 
 A row keeps its description. Given several runs, a cell has their median or their range.
+A row that the machine could not measure is left out.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+SERVER_PAGE = DOCS / "performance-server.md"
 SUITE = re.compile(
     r"^(\w+): ([^\n]*); medians of[^\n]*\n(?:  [^\n]*\n)*\n((?:\|[^\n]*\n)+)", re.MULTILINE
 )
@@ -55,7 +57,8 @@ def read_runs(texts: list[str]) -> dict[str, Suite]:
         for cells in read_table(table):
             if "FAILED" in cells.values():
                 sys.exit(f"the row {cells['row']} of the {name} suite has failed")
-            suites[name].rows[cells["row"]].append(cells)
+            if cells["tutti"] != "n/a":
+                suites[name].rows[cells["row"]].append(cells)
     return suites
 
 
@@ -87,7 +90,6 @@ def figures(runs: list[Cells]) -> Cells:
         title: summarise(values, title in ("Tutti", "Speed-up"))
         for title, values in columns.items()
     }
-    cells.setdefault("Tutti", "not measured")
     target = runs[-1]["target"]
     if any(run["verdict"] == "MISSED" for run in runs):
         judged = "Tutti" if target.startswith("<=") else "Speed-up"
@@ -104,18 +106,18 @@ def write_table(rows: list[Cells]) -> str:
     runtimes = [
         title for title in dict.fromkeys([*TITLES.values(), *used]) if title not in FIRST + LAST
     ]
-    header = [*FIRST, *(title for title in (*runtimes, *LAST) if title in used)]
+    header = [title for title in (*FIRST, *runtimes, *LAST) if title in used]
     lines = (" | ".join(row.get(title, "") for title in header) for row in rows)
     body = "".join(f"| {line} |\n".replace("  ", " ") for line in lines)
     return f"| {' | '.join(header)} |\n{'|---' * len(header)}|\n{body}"
 
 
-def fill(name: str, suite: Suite) -> None:
+def fill(name: str, suite: Suite, pages: list[Path]) -> None:
     place = re.compile(
         rf"^## The `{name}` suite\n.*?^(\| Row \|.*?\n)\nMeasured on [^\n]*\n",
         re.MULTILINE | re.DOTALL,
     )
-    for page in sorted(DOCS.glob("performance-*.md")):
+    for page in pages:
         text = page.read_text(encoding="utf-8")
         if found := place.search(text):
             break
@@ -146,11 +148,14 @@ def fill(name: str, suite: Suite) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("outputs", nargs="+", type=Path, help="what ./dev bench printed")
-    suites = read_runs([path.read_text(encoding="utf-8") for path in parser.parse_args().outputs])
+    parser.add_argument("--server", action="store_true", help=f"fill {SERVER_PAGE.name} instead")
+    options = parser.parse_args()
+    others = sorted(set(DOCS.glob("performance-*.md")) - {SERVER_PAGE})
+    suites = read_runs([path.read_text(encoding="utf-8") for path in options.outputs])
     if not suites:
         sys.exit("there is no table of a suite in those files")
     for name, suite in suites.items():
-        fill(name, suite)
+        fill(name, suite, [SERVER_PAGE] if options.server else others)
 
 
 if __name__ == "__main__":
