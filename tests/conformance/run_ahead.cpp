@@ -1,6 +1,8 @@
 // A task enqueues device work and returns. Its dependents start behind that work, and it ends when that does.
 #include "conformance/placed.hpp"
 
+#include <memory>
+
 using namespace conformance;
 
 CONFORMANCE(non_blocking_dependents_start_at_once_and_wait_in_stream) {
@@ -63,6 +65,32 @@ CONFORMANCE(a_user_task_waits_for_its_dependencies_only_where_it_says) {
     CHECK_EQ(rig.host.words(), all(206));
     CHECK_OK(tutti_stream_wait_task(rig.stream, held));
     CHECK_OK(tutti_task_release(unspawned));
+}
+
+CUDA_CONFORMANCE(a_body_that_waits_for_device_work_ends_no_other_task_on_its_stack) {
+    static thread_local bool is_in_waiter = false;
+    const TaskRig rig(1);
+    const Placement placement({rig.device});
+    Counter drops{0};
+    for (int round = 0; round < 100; ++round) {
+        std::shared_ptr<Counter> witness(&drops, [](Counter *count) {
+            CHECK(!is_in_waiter);
+            ++*count;
+        });
+        const tutti_task other =
+            spawn_on(rig.scheduler, placement, [&rig, witness = std::move(witness)](StreamView stream) {
+                rig.affine(stream, rig.host, 1, 1);
+            });
+        const auto waiter = [&] {
+            is_in_waiter = true;
+            CHECK_OK(outcome(rig.spawn_affine(1, 1, {other})));
+            CHECK_OK(outcome(rig.spawn_affine(1, 1, {})));
+            is_in_waiter = false;
+        };
+        CHECK_OK(outcome(spawn(rig.scheduler, waiter)));
+    }
+    CHECK_EQ(drops.load(), 100);
+    CHECK_EQ(rig.host.words(), all(300));
 }
 
 CONFORMANCE(order_passes_through_tasks_that_enqueue_nothing) {
