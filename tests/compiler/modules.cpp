@@ -121,8 +121,7 @@ TEST(nvrtc_takes_host_code_half_precision_and_groups_with_or_without_the_toolkit
 
 ON_EACH_DEVICE(cub_reduces_and_scans_a_block) { check_file(rig, "toolkit.cu", "block_sum", {2, 128}); }
 
-TEST(the_toolkits_cub_runs_on_a_gpu) {
-    auto rig = Rig::on_gpu();
+ON_A_GPU(the_toolkits_cub_runs) {
     auto group = from_file("toolkit.cu", "block_sum");
     group.include_paths.push_back(toolkit_headers());
     CHECK(rig.run(rig.compiler.build(group, rig.targets()), {2, 128}, 2) == std::vector<int>{0, 256});

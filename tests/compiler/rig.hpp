@@ -29,18 +29,23 @@
         CHECK_STATUS(thrown, expected);         \
     } while (false)
 
-/// Defines a case for the CPU, and one for a real GPU. The body has a `rig` on that device.
+/// Defines the case `cuda.gpu.name`. The body has a `rig` on a real GPU.
+#define ON_A_GPU(name)                                                   \
+    static void name##_on(Rig &rig);                                     \
+    static const ::harness::Case gpu_case_##name("cuda.gpu." #name, [] { \
+        auto rig = Rig::on_gpu();                                        \
+        name##_on(rig);                                                  \
+    });                                                                  \
+    static void name##_on(Rig &rig)
+
+/// The same, and a case for the CPU.
 #define ON_EACH_DEVICE(name)         \
     static void name##_on(Rig &rig); \
     TEST(name) {                     \
         Rig rig;                     \
         name##_on(rig);              \
     }                                \
-    TEST(name##_on_a_gpu) {          \
-        auto rig = Rig::on_gpu();    \
-        name##_on(rig);              \
-    }                                \
-    static void name##_on(Rig &rig)
+    ON_A_GPU(name)
 
 namespace rig {
 
