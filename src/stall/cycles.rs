@@ -55,7 +55,8 @@ pub fn search() -> Orders {
             component.into_iter().for_each(suspect);
             continue;
         };
-        let message = describe(&graph.cycle(component[0], |task| members.contains(&task)), &starved);
+        let cycle = graph.cycle(component[0], |task| members.contains(&task));
+        let message = describe(&cycle, &sleepers, &starved);
         for (sleeper, mut interruption) in locked {
             *interruption =
                 Some(Interruption::Deadlock { members: members.clone(), message: message.clone() });
@@ -69,11 +70,21 @@ pub fn search() -> Orders {
     orders
 }
 
-fn describe(cycle: &[Task], starved: &HashMap<Task, String>) -> Arc<str> {
-    let chain = list(cycle.iter(), Task::to_string, ", which waits for ");
+fn describe(cycle: &[Task], sleepers: &[Arc<Sleeper>], starved: &HashMap<Task, String>) -> Arc<str> {
+    // The host has never seen the handle of a stream's job.
+    let is_stream = |task: Task| sleepers.iter().any(|it| it.stream_job.is_some_and(|job| job.task == task));
+    let name = |&task: &Task| {
+        if is_stream(task) { format!("a stream's callback or kernel ({task})") } else { task.to_string() }
+    };
+    if let [only] = cycle
+        && is_stream(*only)
+    {
+        return format!("there is a deadlock: {} waits for work that comes after it", name(only)).into();
+    }
+    let chain = list(cycle.iter(), name, ", which waits for ");
     let need = cycle.iter().find_map(|task| Some(format!("; {task} {}", starved.get(task)?)));
     let remark = need.or_else(|| remedy_for_array(cycle)).unwrap_or_default();
-    format!("there is a deadlock: {chain}, which waits for {}{remark}", cycle[0]).into()
+    format!("there is a deadlock: {chain}, which waits for {}{remark}", name(&cycle[0])).into()
 }
 
 /// For a cycle in which a task comes after a running one that has its array.

@@ -65,6 +65,24 @@ CONFORMANCE(a_callback_can_use_the_device_and_its_own_stream) {
     CHECK_EQ(rig.stream.read(rig.memory), all(17));
 }
 
+CONFORMANCE(a_callback_that_waits_for_a_stream_behind_it_is_told_so) {
+    const Rig rig;
+    const Stream other(rig.scheduler, rig.device);
+    const Event event(rig.device);
+    Latch is_linked;
+    rig.stream.callback([&](tutti_status) {
+        is_linked.pass();
+        CHECK_ERROR(other.outcome(), TUTTI_DEADLOCK, "waits for work that comes after it");
+    });
+    rig.stream.record(event);
+    other.wait(event);
+    rig.affine(other, rig.host, 1, 7);
+    is_linked.open();
+    rig.stream.finish();
+    other.finish();
+    CHECK_EQ(rig.host.words(), all(7));
+}
+
 CONFORMANCE(the_scheduler_waits_for_callbacks_of_destroyed_streams) {
     Rig rig;
     Counter runs{0};
