@@ -109,6 +109,12 @@ impl Buffer {
             is_suspect,
         }
     }
+
+    /// Whether it has a pin that goes without waiting for any task that has not started.
+    #[inline(always)]
+    pub fn is_passing(&self) -> bool {
+        self.pins > self.blocked_pins
+    }
 }
 
 pub struct Resident<'a> {
@@ -270,7 +276,9 @@ impl Copies {
     pub fn unpin(&mut self, id: BufferId, woken: &mut Vec<Waker>) -> Option<&mut Buffer> {
         let buffer = self.buffers.get_mut(id as usize)?;
         buffer.pins -= 1;
-        buffer.residents.notify(woken);
+        if !buffer.is_passing() {
+            buffer.residents.notify(woken);
+        }
         Some(buffer)
     }
 

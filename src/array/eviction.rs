@@ -100,9 +100,8 @@ pub fn evict(device: &Device) -> Option<Eviction> {
 /// Whether a buffer of the device will become idle without waiting for any task that has not started.
 pub fn may_make_room(device: &Device) -> bool {
     let mut is_freeing = false;
-    let is_passing = |buffer: &Buffer| buffer.pins > buffer.blocked_pins;
     let found = find_buffer(device, &mut is_freeing, |_, copies, id| {
-        copies.buffer(id).filter(|it| is_passing(it)).map(drop)
+        copies.buffer(id).filter(|it| it.is_passing()).map(drop)
     });
     found.is_some() || is_freeing
 }

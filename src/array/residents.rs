@@ -49,11 +49,11 @@ struct State {
 pub struct Counts {
     /// Allocations and frees that are under way.
     pub in_transit: u64,
-    /// How often a buffer has been made, let go of or freed. None of that is missed during a turn.
+    /// How often a buffer has been made or freed, or has lost its last passing pin. None of that is missed during a turn.
     pub changes: u64,
 }
 
-/// The right to try again after a refused allocation. Nobody waits while holding it, and it is dropped with no lock held.
+/// The right to try again after a refused allocation. It ends before its task waits to be woken, with no lock held.
 pub struct Turn(Arc<Residents>);
 
 impl Turn {
@@ -84,7 +84,7 @@ impl Drop for Turn {
 /// What wakes a listener.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WakeOn {
-    /// A buffer is let go of, or freed.
+    /// A buffer loses its last passing pin, or is freed.
     Releases,
     /// Also an allocation that is refused. Two that both retried on that would keep waking each other.
     Refusals,

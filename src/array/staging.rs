@@ -207,6 +207,7 @@ impl Staging {
         }
         // Without its own pins, the last of several tasks that are squeezed gets all that there is.
         let own_changes = self.unpin_device_buffers(residents, attempt.waker);
+        attempt.listens_to = 0;
         let Some(waker) = attempt.waker else { return Poll::Pending };
         if !attempt.turn.as_ref().is_some_and(|turn| turn.is_on(residents)) {
             (self.refused_by, attempt.turn) = (Some(residents.clone()), None);
@@ -224,14 +225,14 @@ impl Staging {
         }
     }
 
-    /// Gives how many of the buffers were among `residents`. It wakes any listener but its `own`.
+    /// Gives how many changes that makes among `residents`. It wakes any listener but its `own`.
     fn unpin_device_buffers(&mut self, residents: &Arc<Residents>, own: Option<&Waker>) -> u64 {
         let (Uses { all, parts, needs, .. }, mut woken, mut count) = (&mut self.uses, Vec::new(), 0);
         for need in needs {
             if let Some(id) = need.pinned.take_if(|id| *id != HOST)
                 && let Some(buffer) = need.array(all, parts).lock().copies().unpin(id, &mut woken)
             {
-                count += u64::from(Arc::ptr_eq(&buffer.residents, residents));
+                count += u64::from(!buffer.is_passing() && Arc::ptr_eq(&buffer.residents, residents));
             }
         }
         woken.retain(|waker| own.is_none_or(|own| !own.will_wake(waker)));
