@@ -396,7 +396,7 @@ pub const POLL_PAUSE_DIVISOR: u32 = 64;
 pub const POLL_PAUSE_A_RECORD: Duration = Duration::from_nanos(500);
 
 /// How long a waiter or an idle worker polls a GPU before it leaves that to the monitor, and how long any wait polls while
-/// a worker does. The monitor and the wake-ups add about 150 µs, which is 4% of this.
+/// a worker may. The monitor and the wake-ups add about 150 µs, which is 4% of this.
 pub const DEVICE_SPIN: Duration = Duration::from_millis(4);
 
 /// The streams of normal and of high priority that are made when a GPU is opened, since making one later can wait

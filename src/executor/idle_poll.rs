@@ -22,10 +22,10 @@ pub type IdlePoll = fn(&Arc<Executor>, Option<Task>) -> Polled;
 
 thread_local!(static POLL: Cell<Option<IdlePoll>> = const { Cell::new(None) });
 
-/// How many workers have such a function. It changes only as they go to sleep and come back.
+/// How many workers have such a function. It changes only as they go to sleep, or once in a time slice.
 static POLLERS: AtomicUsize = AtomicUsize::new(0);
 
-/// Has the calling worker call `poll` whenever it looks for tasks, until it next sleeps. False on other threads.
+/// Has the calling worker call `poll` whenever it looks for tasks, until it next sleeps or its time slice ends. False on other threads.
 pub fn poll_when_idle(poll: IdlePoll) -> bool {
     let is_worker = Local::get().worker().is_some();
     if is_worker && POLL.replace(Some(poll)).is_none() {

@@ -105,6 +105,12 @@ impl Local {
     /// This thread's queue in an executor, if that still exists.
     #[inline(always)]
     pub fn queue(&self, executor: u16) -> Option<Rc<ThreadQueue>> {
+        self.usual_queue(executor).or_else(|| self.find_queue(executor))
+    }
+
+    /// The same if that is the one that it has used last. It makes none.
+    #[inline(always)]
+    pub fn usual_queue(&self, executor: u16) -> Option<Rc<ThreadQueue>> {
         let usual = self.usual.get();
         // SAFETY: the pointer is null or that of an `Rc` in `worker` or `queues`, since all who change those mend it.
         unsafe {
@@ -113,7 +119,7 @@ impl Local {
                 return Some(Rc::from_raw(usual));
             }
         }
-        self.find_queue(executor)
+        None
     }
 
     #[inline(never)]

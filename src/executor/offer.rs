@@ -31,8 +31,14 @@ impl Executor {
 }
 
 /// For a task that this thread has just spawned, on an executor that [lets it](Executor::lets_caller_run) or in such a task.
+///
+/// A worker may offer one too, if no task of the host's can depend on it. Its wait then ends it, once its device work is over.
 pub fn offer(task: Task) {
     Offered::get().0.set(Some(task));
+}
+
+pub(super) fn is_offered(task: Task) -> bool {
+    Offered::get().0.get() == Some(task)
 }
 
 /// Runs a task that this thread waits for with no timeout, if it has been offered and is ready.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::carry_out;
 use super::hooks::Orders;
+use super::idle_poll;
 use super::local::Local;
 use super::observe;
 use super::pool::{SleepWithoutSpare, StandIn};
@@ -100,6 +101,7 @@ fn block(
     must_launch: impl Fn() -> bool,
 ) -> Result<()> {
     let worker = local.worker();
+    idle_poll::stop_polling();
     let (stand_in, unreplaced) =
         worker.map(|queue| cover(queue, signal, has_slept)).transpose()?.unwrap_or_default();
     let mut urgent = put_first(local, || signal.urgent_tasks());

@@ -7,7 +7,7 @@ use super::idle_poll;
 use super::instance::Executor;
 use super::local::Local;
 use super::observe;
-use super::offer::run_if_offered;
+use super::offer::{is_offered, run_if_offered};
 use super::signal::{AtLimit, Awaited, Deadline, Signal};
 use super::sleep::{paused, sleep, sleep_holding};
 use super::sleepers::sleepers;
@@ -93,7 +93,7 @@ fn block_on(local: &Local, task: Task, awaited: Awaited, deadline: &mut Deadline
 fn ask_for_a_look(local: &Local, executor: u16, deadline: Deadline) {
     if !deadline.only_polls()
         && let Some(queue) =
-            local.queue(executor).filter(|queue| !queue.is_worker() && !queue.lane.is_empty())
+            local.usual_queue(executor).filter(|queue| !queue.is_worker() && !queue.lane.is_empty())
     {
         queue.executor.submitter_waits.store(true, Relaxed);
     }
@@ -134,10 +134,9 @@ impl Signal for Ended {
         self.task.slot().record().cold().waiters.retain(|other| other.data() != waker.data());
     }
 
-    /// A worker that has run the task's body is the one to notice the end of its device work.
+    /// Ending any other task could end its dependents too, and so call the host's code on top of this wait.
     fn hasten(&self) {
-        let local = Local::get();
-        if let Some(queue) = local.worker().filter(|_| Helper::new(local).is_some()) {
+        if let Some(queue) = Local::get().worker().filter(|_| is_offered(self.task)) {
             idle_poll::poll(&queue.executor, Some(self.task));
         }
     }

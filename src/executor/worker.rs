@@ -122,6 +122,7 @@ impl Worker<'_> {
                 }
                 let mut other = executor.ranked.pop(URGENT);
                 if is_over {
+                    idle_poll::stop_polling();
                     other = other.or_else(|| self.searcher.steal_oldest());
                 }
                 if let (Some(_), Some(next)) = (other, next) {

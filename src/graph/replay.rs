@@ -197,8 +197,15 @@ impl Replay {
                     .map_err(|why| self.refused(round, &why))
             })
         });
-        // Only a run that has itself been offered is on a thread that is not a worker.
-        tasks.last().copied().into_iter().for_each(offer);
+        // Only a run that has itself been offered is on a thread that is not a worker. A body of the host's can
+        // give its task dependents.
+        let is_exposed = |part: &Part| matches!(part.work, Work::Spawned(_)) && part.placement.is_some();
+        tasks
+            .last()
+            .copied()
+            .filter(|_| spawned.is_ok() && !parts.last().is_some_and(is_exposed))
+            .into_iter()
+            .for_each(offer);
         // The last first, so that it seldom has to wait again.
         tasks.iter().rev().try_for_each(|&task| self.outlast(task, rounds.start))?;
         let failed = tasks.iter().filter(|task| matches!(task.outcome(), Some(Err(_))));
