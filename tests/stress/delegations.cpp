@@ -29,7 +29,7 @@ int32_t work_on_share(void *arg, tutti_context *context) {
     return share.fails ? 7 : 0;
 }
 
-void spawn_share(tutti_array *delegated, Share share) {
+tutti_task spawn_share(tutti_array *delegated, Share share) {
     const Use &use = share.parent->uses[0];
     const uint64_t starts[] = {share.first / use.words, 0}, extents[] = {1, share.count};
     tutti_access access{nullptr, use.mode, 0};
@@ -39,8 +39,10 @@ void spawn_share(tutti_array *delegated, Share share) {
     options.arg_size = sizeof share;
     options.accesses = &access;
     options.num_accesses = 1;
-    OK(tutti_spawn(share.parent->site->scheduler, work_on_share, &share, nullptr, 0, &options, nullptr));
+    tutti_task child = 0;
+    OK(tutti_spawn(share.parent->site->scheduler, work_on_share, &share, nullptr, 0, &options, &child));
     OK(tutti_array_destroy(access.array));
+    return child;
 }
 
 } // namespace
@@ -65,11 +67,12 @@ bool delegate_work(Node &node, tutti_context *context) {
     }
     node.has_delegated = true;
     bool child_fails = false;
+    std::vector<tutti_task> children;
     const uint32_t total = use.rows * use.words, step = use.array == 0 ? use.words : (total + 2) / 3;
     for (uint32_t first = 0; first < total; first += step) {
         const bool fails = writes(use) && node.random.one_in(round.mishaps);
         child_fails |= fails;
-        spawn_share(delegated, {&node, first, std::min(step, total - first), fails});
+        children.push_back(spawn_share(delegated, {&node, first, std::min(step, total - first), fails}));
     }
     const tutti_status status = tutti_array_unregister(delegated, TUTTI_FOREVER);
     const tutti_status due = child_fails ? TUTTI_DEPENDENCY_FAILED : TUTTI_OK;
@@ -80,7 +83,13 @@ bool delegate_work(Node &node, tutti_context *context) {
     if (child_fails) {
         COUNT("failures: children on a delegated array");
     }
-    return status == TUTTI_OK;
+    // A child that only reads can fail for want of its data, which harms neither the array nor the parent.
+    const auto has_succeeded = [&](tutti_task child) {
+        const tutti_status outcome = tutti_task_wait(child, TUTTI_FOREVER);
+        return EXPECT(outcome, TUTTI_OK, round.faulted && !writes(use) ? TUTTI_TASK_FAILED : TUTTI_OK) ==
+               TUTTI_OK;
+    };
+    return status == TUTTI_OK && std::all_of(children.begin(), children.end(), has_succeeded);
 }
 
 } // namespace stress

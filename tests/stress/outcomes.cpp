@@ -9,6 +9,7 @@ namespace {
                        " of " + std::to_string(node.bodies) + " bodies, with " + std::to_string(node.slots) +
                        " devices, synchronization " + std::to_string(node.synchronization) + " and " +
                        std::to_string(node.uses.size()) + " managed arrays" +
+                       (node.has_delegated ? " that it delegated" : "") +
                        (node.round.faulted ? ", and a GPU has faulted" : "");
     for (const Nodes *list : {&node.after, &node.inferred, &node.continued_after}) {
         text += list == &node.after      ? "\n  after:"
