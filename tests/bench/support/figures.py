@@ -15,6 +15,8 @@ def numbers(figures: Figures) -> dict[str, float]:
 
 
 def best_peer(figures: Figures) -> float | None:
+    if isinstance(figures.get(BEST_PEER), str):
+        return None
     peers = {runtime: value for runtime, value in numbers(figures).items() if runtime != TUTTI}
     return peers.get(BEST_PEER, min(peers.values(), default=None))
 
