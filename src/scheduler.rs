@@ -90,6 +90,6 @@ mod tests {
 
     #[test]
     fn a_panic_in_a_workers_loop_fails_the_waits() {
-        fails_every_wait(|| assert!(executor::poll_when_idle(|_| panic!("out of order"))));
+        fails_every_wait(|| assert!(executor::poll_when_idle(|_, _| panic!("out of order"))));
     }
 }
