@@ -121,11 +121,13 @@ TEST(nvrtc_takes_host_code_half_precision_and_groups_with_or_without_the_toolkit
 
 ON_EACH_DEVICE(cub_reduces_and_scans_a_block) { check_file(rig, "toolkit.cu", "block_sum", {2, 128}); }
 
-ON_A_GPU(the_toolkits_cub_runs) {
+static void sum_with_the_toolkits_cub(Rig &rig) {
     auto group = from_file("toolkit.cu", "block_sum");
     group.include_paths.push_back(toolkit_headers());
     CHECK(rig.run(rig.compiler.build(group, rig.targets()), {2, 128}, 2) == std::vector<int>{0, 256});
 }
+
+GPU_CASE(the_toolkits_cub_runs, sum_with_the_toolkits_cub);
 
 static KernelGroup rotation() {
     auto group = KernelGroup::from_source("rotate.cu", R"(

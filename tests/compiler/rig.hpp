@@ -29,23 +29,23 @@
         CHECK_STATUS(thrown, expected);         \
     } while (false)
 
-/// Defines the case `cuda.gpu.name`. The body has a `rig` on a real GPU.
-#define ON_A_GPU(name)                                                   \
-    static void name##_on(Rig &rig);                                     \
-    static const ::harness::Case gpu_case_##name("cuda.gpu." #name, [] { \
-        auto rig = Rig::on_gpu();                                        \
-        name##_on(rig);                                                  \
-    });                                                                  \
-    static void name##_on(Rig &rig)
+/// Defines the case `cuda.gpu.name`, which calls `function` with a rig on a real GPU.
+#define GPU_CASE(name, function)    \
+    static void gpu_test_##name() { \
+        auto rig = Rig::on_gpu();   \
+        (function)(rig);            \
+    }                               \
+    static const ::harness::Case gpu_case_##name("cuda.gpu." #name, gpu_test_##name)
 
-/// The same, and a case for the CPU.
+/// Defines a case for the CPU, and one for a real GPU. The body has a `rig` on that device.
 #define ON_EACH_DEVICE(name)         \
     static void name##_on(Rig &rig); \
     TEST(name) {                     \
         Rig rig;                     \
         name##_on(rig);              \
     }                                \
-    ON_A_GPU(name)
+    GPU_CASE(name, name##_on);       \
+    static void name##_on(Rig &rig)
 
 namespace rig {
 
