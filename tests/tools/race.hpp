@@ -43,7 +43,15 @@ private:
 struct Baton {
     /// Checks that it has been passed this often before.
     void pass(long before) { CHECK_EQ(count++, before); }
-    void touch() { ++count; }
+    /// The sanitizer can miss two writes at the same instant, so they take turns, which it is not told.
+    void touch() {
+        static std::atomic<bool> is_touched{false};
+        while (is_touched.exchange(true, std::memory_order_relaxed)) {
+            std::this_thread::yield();
+        }
+        ++count;
+        is_touched.store(false, std::memory_order_relaxed);
+    }
 
     long count = 0;
 };
